@@ -1,0 +1,36 @@
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pytest
+
+from faults import Proxy, Rule
+from harness import Lake, Minio
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Minio]:
+    folder = tmp_path_factory.mktemp("minio")
+    server = Minio(folder)
+    yield server
+    server.stop()
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def lake(minio: Minio, tmp_path: Path) -> Lake:
+    return Lake(minio, tmp_path)
+
+
+@pytest.fixture
+def proxy(minio: Minio) -> Iterator[Callable[..., Proxy]]:
+    """Call it with a rule to get a running Proxy."""
+    started: list[Proxy] = []
+
+    def start(*rule: Rule) -> Proxy:
+        started.append(Proxy(minio, *rule))
+        return started[-1]
+
+    yield start
+    for one in started:
+        one.stop()

@@ -1,0 +1,110 @@
+"""A loopback proxy in front of MinIO that records requests and injects S3 faults."""
+
+import contextlib
+import http.client
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+from harness import Minio
+
+HANG_UP = "close the connection without forwarding"
+LOSE_REPLY = "forward, then close the connection without answering"
+
+
+@dataclass
+class Request:
+    operation: str
+    path: str
+    headers: dict[str, str]
+    body: bytes
+
+
+Rule = Callable[[Request], tuple[int, bytes] | str | None]
+
+
+def error(status: int, code: str) -> tuple[int, bytes]:
+    return status, f'<?xml version="1.0"?>\n<Error><Code>{code}</Code><Message>injected</Message></Error>'.encode()
+
+
+def operation(method: str, path: str) -> str:
+    query = parse_qs(urlsplit(path).query, keep_blank_values=True)
+    if "uploadId" in query:
+        return {"PUT": "part", "POST": "complete", "DELETE": "abort", "GET": "list_parts"}[method]
+    if method == "POST":
+        return "create" if "uploads" in query else "delete_many"
+    if method == "GET":
+        return "list" if "list-type" in query or "prefix" in query else "get"
+    return method.lower()
+
+
+class Proxy:
+    """`rule(request)` returns None to forward, a (status, body) answer, HANG_UP or LOSE_REPLY.
+
+    It may also change `request.body`, which damages the upload on its way.
+    """
+
+    def __init__(self, minio: Minio, rule: Rule = lambda request: None) -> None:
+        self.seen: list[tuple[str, str, dict[str, str], int]] = []
+        self.injected = 0
+        proxy = self
+
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+            disable_nagle_algorithm = True
+
+            def handle_any(self) -> None:
+                body = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
+                if len(body) < length:  # The client has left; MinIO would wait for the rest.
+                    self.close_connection = True
+                    return
+                headers = {name.lower(): value for name, value in self.headers.items()}
+                request = Request(operation(self.command, self.path), self.path, headers, body)
+                proxy.seen.append((request.operation, request.path, headers, len(body)))
+                verdict = rule(request)
+                proxy.injected += verdict is not None
+                if isinstance(verdict, tuple):
+                    return self.answer(verdict[0], [("Content-Length", str(len(verdict[1])))], verdict[1])
+                if verdict != HANG_UP:
+                    upstream = http.client.HTTPConnection("127.0.0.1", minio.port)
+                    with contextlib.suppress(ConnectionError):  # MinIO refuses before it has read the body.
+                        upstream.request(self.command, self.path, request.body, headers)
+                    reply = upstream.getresponse()
+                    content = reply.read()
+                    upstream.close()
+                if verdict is not None:
+                    self.close_connection = True
+                    return
+                kept = [(k, v) for k, v in reply.getheaders() if k.lower() not in ("transfer-encoding", "connection")]
+                if reply.getheader("Content-Length") is None:
+                    kept.append(("Content-Length", str(len(content))))
+                self.answer(reply.status, kept, content)
+
+            def answer(self, status: int, headers: list[tuple[str, str]], body: bytes) -> None:
+                self.send_response_only(status)
+                for name, value in headers:
+                    self.send_header(name, value)
+                self.end_headers()
+                if self.command != "HEAD":
+                    self.wfile.write(body)
+
+            do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = handle_any
+
+            def log_message(self, format: str, *args: object) -> None:
+                pass
+
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 256
+
+            def handle_error(self, *_: object) -> None:
+                pass
+
+        self.server = Server(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server.server_port}"
+        threading.Thread(target=self.server.serve_forever, daemon=True).start()
+
+    def stop(self) -> None:
+        self.server.shutdown()
+        self.server.server_close()
