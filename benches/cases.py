@@ -1,0 +1,78 @@
+"""What the benchmark runs: each case is a shape, a way to run it, and the outputs and tools to run it with."""
+
+from dataclasses import dataclass
+from typing import Any
+
+CONNECTOR = "destination-s3"
+TOOLS = (CONNECTOR, "duckdb", "polars")
+
+
+def text_format(format_type: str, compression: str) -> dict[str, Any]:
+    return {
+        "format_type": format_type,
+        "flattening": "Root level flattening",
+        "compression": {"compression_type": compression},
+    }
+
+
+# Each output is named by its file extension.
+OUTPUTS = {
+    "parquet": {"format_type": "Parquet", "compression_codec": "SNAPPY"},
+    "avro": {"format_type": "Avro", "compression_codec": {"codec": "snappy"}},
+    "jsonl": text_format("JSONL", "No Compression"),
+    "jsonl.gz": text_format("JSONL", "GZIP"),
+    "csv.gz": text_format("CSV", "GZIP"),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    shape: str
+    outputs: tuple[str, ...] = ("parquet", "jsonl")
+    tools: tuple[str, ...] = (CONNECTOR, "duckdb")
+    # The case that the connector's own figures are compared with.
+    baseline: str | None = None
+    size_factor: float = 1
+    # How many times the file is sent through a pipe. With 0 it is read straight from disk.
+    piped_copies: int = 0
+    cores: int = 2
+    minio: bool = False
+    partition_field: str | None = None
+    memory_limit_mb: int | None = None
+
+    @property
+    def copies(self) -> int:
+        return max(1, self.piped_copies)
+
+    def tools_for(self, output: str) -> list[str]:
+        """No peer streams Avro, so it is held against DuckDB's Parquet alone."""
+        return [tool for tool in self.tools if (tool, output) != ("polars", "avro")]
+
+
+ALONE = (CONNECTOR,)
+ONE_GB = 1024 / 400
+
+CASES = {
+    "mixed": Case("mixed", tuple(OUTPUTS), TOOLS),
+    "nested": Case("nested", tuple(OUTPUTS), TOOLS),
+    "spaced": Case("spaced", baseline="mixed"),
+    # Not as JSON Lines: DuckDB spells out every absent field as null, which is twelve times the text.
+    "sparse": Case("sparse", ("parquet",)),
+    "tiny": Case("tiny"),
+    "streams": Case("streams", baseline="mixed"),
+    "dense-20": Case("dense-20", ("parquet", "avro"), ALONE),
+    "dense-2000": Case("dense-2000", ("parquet", "avro"), ALONE, baseline="dense-20"),
+    "unpartitioned": Case("mixed", ("parquet",), size_factor=ONE_GB, memory_limit_mb=256),
+    "partitioned": Case(
+        "mixed",
+        ("parquet",),
+        baseline="unpartitioned",
+        size_factor=ONE_GB,
+        memory_limit_mb=256,
+        partition_field="tenant_id",
+    ),
+    "pipe": Case("mixed", baseline="mixed", piped_copies=1),
+    "tenfold": Case("mixed", tools=ALONE, baseline="pipe", piped_copies=10),
+    "minio": Case("mixed", ("parquet", "avro", "jsonl.gz", "csv.gz"), ALONE, baseline="mixed", minio=True),
+    "one-core": Case("mixed", baseline="mixed", cores=1),
+}
