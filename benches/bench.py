@@ -1,7 +1,6 @@
 """Runs the connector, DuckDB and Polars in turn on the same seeded messages, and reports what each used."""
 
 import argparse
-import math
 import os
 import platform
 import shutil
@@ -22,7 +21,7 @@ from shapes import SHAPES
 from tables import markdown
 
 # A peer that needs this long is not run again on the same job, which keeps the whole benchmark short.
-SLOW_RUN_S = {"duckdb": 25, "polars": 12}
+SLOW_RUN_S = {"duckdb": 25, "polars": 6}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -116,12 +115,18 @@ def warm_page_cache(path: Path) -> None:
             pass
 
 
+def has_run_enough(series: Series, case: Case) -> bool:
+    if series.tool == CONNECTOR or not series.runs:
+        return False
+    return case.peers_once or series.wall_s > SLOW_RUN_S[series.tool]
+
+
 def run_rounds(name: str, job: Job, tools: list[str], repeats: int) -> list[Series]:
     copies = job.case.copies
     all_series = [Series(name, job.output, tool, job.data.size * copies, job.data.rows * copies) for tool in tools]
     for _ in range(repeats):
         for series in all_series:
-            if series.failure or (series.runs and series.wall_s > SLOW_RUN_S.get(series.tool, math.inf)):
+            if series.failure or has_run_enough(series, job.case):
                 continue
             warm_page_cache(job.data.messages)
             job.run(series)

@@ -36,6 +36,8 @@ class Case:
     # How many times the file is sent through a pipe. With 0 it is read straight from disk.
     piped_copies: int = 0
     cores: int = 2
+    # The peers are so slow here that they run once.
+    peers_once: bool = False
     minio: bool = False
     partition_field: str | None = None
     memory_limit_mb: int | None = None
@@ -57,7 +59,7 @@ CASES = {
     "nested": Case("nested", tuple(OUTPUTS), TOOLS),
     "spaced": Case("spaced", baseline="mixed"),
     # Not as JSON Lines: DuckDB spells out every absent field as null, which is twelve times the text.
-    "sparse": Case("sparse", ("parquet",)),
+    "sparse": Case("sparse", ("parquet",), peers_once=True),
     "tiny": Case("tiny"),
     "streams": Case("streams", baseline="mixed"),
     "dense-20": Case("dense-20", ("parquet", "avro"), ALONE),
@@ -72,7 +74,7 @@ CASES = {
         partition_field="tenant_id",
     ),
     "pipe": Case("mixed", baseline="mixed", piped_copies=1),
-    "tenfold": Case("mixed", tools=ALONE, baseline="pipe", piped_copies=10),
+    "tenfold": Case("mixed", ("parquet",), ALONE, baseline="pipe", piped_copies=10),
     "minio": Case("mixed", ("parquet", "avro", "jsonl.gz", "csv.gz"), ALONE, baseline="mixed", minio=True),
     "one-core": Case("mixed", baseline="mixed", cores=1),
 }

@@ -14,20 +14,37 @@ SCALARS: dict[str, pl.DataType] = {
     "integer": pl.Int64(),
     "number": pl.Float64(),
     "boolean": pl.Boolean(),
-    "date": pl.Date(),
-    "date-time": pl.Datetime("us", "UTC"),
 }
 CHANGES = pl.List(pl.Struct({"field": pl.String, "change": pl.String, "reason": pl.String}))
 
 
-def data_type(schema: dict[str, Any], typed: bool) -> pl.DataType:
-    match kind_of(schema, typed):
+def data_type(schema: dict[str, Any]) -> pl.DataType:
+    match kind_of(schema, typed=False):
         case "object":
-            return pl.Struct({name: data_type(child, typed) for name, child in schema["properties"].items()})
+            return pl.Struct({name: data_type(child) for name, child in schema["properties"].items()})
         case "array":
-            return pl.List(data_type(schema["items"], typed))
+            return pl.List(data_type(schema["items"]))
         case kind:
             return SCALARS[kind]
+
+
+def with_dates_parsed(value: pl.Expr, schema: dict[str, Any]) -> pl.Expr:
+    """Parsing with a known format, after the scan, is faster than asking the JSON reader for dates."""
+    match kind_of(schema, typed=True):
+        case "date":
+            return value.str.to_date("%Y-%m-%d")
+        case "date-time":
+            return value.str.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="us", time_zone="UTC", cache=False)
+        case "object":
+            dated = {name: child for name, child in schema["properties"].items() if has_dates(child)}
+            return value.struct.with_fields(with_dates_parsed(pl.field(name), child) for name, child in dated.items())
+        case _:
+            return value.list.eval(with_dates_parsed(pl.element(), schema["items"]))
+
+
+def has_dates(schema: dict[str, Any]) -> bool:
+    children = [schema["items"]] if "items" in schema else schema.get("properties", {}).values()
+    return "format" in schema or any(map(has_dates, children))
 
 
 def uuids(batch: pl.Series) -> pl.Series:
@@ -44,8 +61,9 @@ def json_text(name: str) -> pl.Expr:
 
 
 def convert(job: PeerJob) -> None:
-    record = pl.Struct({"emitted_at": pl.Int64, "data": data_type(job.schema, job.typed)})
+    record = pl.Struct({"emitted_at": pl.Int64, "data": data_type(job.schema)})
     emitted_at = pl.col("record").struct["emitted_at"]
+    data = pl.col("record").struct["data"]
     rows = (
         pl.scan_ndjson(job.messages, schema={"type": pl.String, "record": record})
         .filter(pl.col("type") == "RECORD")
@@ -54,7 +72,7 @@ def convert(job: PeerJob) -> None:
             (emitted_at.cast(pl.Datetime("ms", "UTC")) if job.typed else emitted_at).alias("_airbyte_extracted_at"),
             pl.struct(sync_id=pl.lit(job.sync_id, pl.Int64), changes=pl.lit([], CHANGES)).alias("_airbyte_meta"),
             pl.lit(job.generation_id, pl.Int64).alias("_airbyte_generation_id"),
-            pl.col("record").struct["data"].struct.unnest(),
+            (with_dates_parsed(data, job.schema) if job.typed else data).struct.unnest(),
         )
     )
     match job.output:
