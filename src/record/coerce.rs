@@ -1,0 +1,264 @@
+//! Walks a record along its type tree and writes it in Avro's binary encoding.
+//!
+//! Avro and Parquet files are both made from these rows, so they follow the same value rules.
+
+use super::change::{Misfit, Path};
+use super::losses::Losses;
+use super::scalar::push_scalar;
+use super::tape::{Json, Kind};
+use super::temporal::{Moment, TimeOfDay};
+use super::wire;
+use crate::schema::{Field, JsonShape, KeyIndex, RecordType, Slot, Type};
+
+/// The most that Parquet stores for one value beyond its row bytes: padding to a fixed width,
+/// a dictionary index and levels.
+pub const VALUE_WEIGHT: usize = 13;
+/// The most that Parquet stores for a null, in each column under it.
+const NULL_WEIGHT: usize = 2;
+/// The most that Parquet stores for the name of a union's member.
+const TAG_WEIGHT: usize = 40;
+
+/// A required field of a supplied schema that the record cannot fill.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Unfilled {
+    pub field: String,
+    pub was_missing: bool,
+}
+
+enum Refusal {
+    /// The nearest place that may be null takes the blame.
+    Misfit(Misfit),
+    Unfilled(Box<Unfilled>),
+}
+
+/// Buffers that outlive a row.
+#[derive(Default)]
+pub struct CoerceScratch {
+    /// For each field of each object being written, where its value is; 0 if absent.
+    found: Vec<u32>,
+    text: Vec<u8>,
+}
+
+impl CoerceScratch {
+    /// For each declared key of a record, the offset of its last value; 0 if it has none.
+    pub fn locate(&mut self, index: &KeyIndex, data: Json, left_out: &[String], losses: &mut Losses) -> &[u32] {
+        self.found.clear();
+        self.push_places(index, data, &Path::Root, left_out, losses);
+        &self.found
+    }
+
+    #[inline(always)]
+    fn push_places(&mut self, index: &KeyIndex, object: Json, path: &Path, left_out: &[String], losses: &mut Losses) {
+        let base = self.found.len();
+        self.found.resize(base + index.len(), 0);
+        let mut expected = 0;
+        for (key, value) in object.members() {
+            let name = key.name();
+            if let Some(place) = index.find(&name, expected) {
+                self.found[base + place] = object.offset_of(value);
+                expected = place + 1;
+            } else if !left_out.iter().any(|field| *field.as_bytes() == *name) {
+                losses.dropped(std::ptr::from_ref(index).addr(), path, key, value);
+            }
+        }
+    }
+}
+
+pub struct Coercer<'a> {
+    pub out: &'a mut Vec<u8>,
+    pub losses: &'a mut Losses,
+    pub scratch: &'a mut CoerceScratch,
+    /// An upper bound on what Parquet adds to the bytes written.
+    pub extra_weight: usize,
+}
+
+impl Coercer<'_> {
+    /// Writes the fields of `data`. Those in `left_out` are not reported as undeclared.
+    pub fn root(&mut self, record: &RecordType, data: Json, left_out: &[String]) -> Result<(), Unfilled> {
+        self.scratch.found.clear();
+        self.fields(record, data, &Path::Root, left_out).map_err(|unfilled| *unfilled)
+    }
+
+    fn fields(
+        &mut self,
+        record: &RecordType,
+        object: Json,
+        path: &Path,
+        left_out: &[String],
+    ) -> Result<(), Box<Unfilled>> {
+        let base = self.scratch.found.len();
+        self.scratch.push_places(&record.index, object, path, left_out, self.losses);
+        for (index, field) in record.fields.iter().enumerate() {
+            let offset = self.scratch.found[base + index];
+            let value = (offset != 0).then(|| object.descendant(offset));
+            self.field(field, value, path)?;
+        }
+        self.scratch.found.truncate(base);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn field(&mut self, field: &Field, value: Option<Json>, parent: &Path) -> Result<(), Box<Unfilled>> {
+        if let Some(default) = &field.default
+            && value.is_none_or(|value| value.is_null() && field.slot.null_branch.is_none())
+        {
+            self.out.extend_from_slice(default);
+            self.extra_weight += default.len() * (TAG_WEIGHT + field.slot.columns * VALUE_WEIGHT);
+            return Ok(());
+        }
+        self.slot(&field.slot, value, &Path::Field(parent, &field.key))
+    }
+
+    #[inline(always)]
+    fn slot(&mut self, slot: &Slot, value: Option<Json>, path: &Path) -> Result<(), Box<Unfilled>> {
+        let Some(value) = value.filter(|value| !value.is_null()) else { return self.null(slot, path, true) };
+        let outcome =
+            if slot.options.len() == 1 { self.option(slot, 0, value, path) } else { self.union(slot, value, path) };
+        match outcome {
+            Ok(()) => Ok(()),
+            Err(Refusal::Misfit(misfit)) => {
+                self.losses.nulled(path, value, misfit);
+                self.null(slot, path, false)
+            }
+            Err(Refusal::Unfilled(unfilled)) => Err(unfilled),
+        }
+    }
+
+    #[inline(always)]
+    fn null(&mut self, slot: &Slot, path: &Path, was_missing: bool) -> Result<(), Box<Unfilled>> {
+        let Some(branch) = slot.null_branch else { return Err(unfilled(path, was_missing)) };
+        if slot.tagged {
+            wire::push_long(branch as i64, self.out);
+        }
+        self.extra_weight += slot.columns * NULL_WEIGHT;
+        Ok(())
+    }
+
+    /// Writes nothing if the value is a misfit.
+    #[inline(always)]
+    fn option(&mut self, slot: &Slot, option: usize, value: Json, path: &Path) -> Result<(), Refusal> {
+        let start = self.out.len();
+        if slot.tagged {
+            wire::push_long(slot.branch_of(option) as i64, self.out);
+        }
+        let outcome = match &slot.options[option] {
+            nested @ (Type::Record(_) | Type::Array(_) | Type::Map(_)) => self.nested(nested, value, path),
+            scalar => {
+                self.extra_weight += VALUE_WEIGHT;
+                push_scalar(scalar, value, self.out, &mut self.scratch.text).map_err(Refusal::Misfit)
+            }
+        };
+        if outcome.is_err() {
+            self.out.truncate(start);
+        }
+        outcome
+    }
+
+    fn nested(&mut self, kind: &Type, value: Json, path: &Path) -> Result<(), Refusal> {
+        let outcome = match (kind, value.kind()) {
+            (Type::Record(record), Kind::Object) => self.fields(record, value, path, &[]),
+            (Type::Array(items), Kind::Array) => self.array(items, value, path),
+            (Type::Map(values), Kind::Object) => self.map(values, value, path),
+            _ => return Err(Refusal::Misfit(Misfit::Unreadable)),
+        };
+        outcome.map_err(Refusal::Unfilled)
+    }
+
+    fn array(&mut self, items: &Slot, array: Json, path: &Path) -> Result<(), Box<Unfilled>> {
+        self.start_block(array.children().count(), items);
+        for (index, item) in array.children().enumerate() {
+            self.slot(items, Some(item), &Path::Index(path, index))?;
+        }
+        self.out.push(0);
+        Ok(())
+    }
+
+    fn map(&mut self, values: &Slot, object: Json, path: &Path) -> Result<(), Box<Unfilled>> {
+        // Readers refuse a map with a repeated key, so the last one wins.
+        let entries: indexmap::IndexMap<_, _> =
+            object.members().map(|(key, value)| (key.text().unwrap_or_default(), value)).collect();
+        self.start_block(entries.len(), values);
+        for (key, value) in entries {
+            wire::push_bytes(key.as_bytes(), self.out);
+            self.extra_weight += VALUE_WEIGHT;
+            self.slot(values, Some(value), &Path::Field(path, &key))?;
+        }
+        self.out.push(0);
+        Ok(())
+    }
+
+    fn start_block(&mut self, count: usize, items: &Slot) {
+        if count == 0 {
+            self.extra_weight += (items.columns + 1) * NULL_WEIGHT;
+        } else {
+            wire::push_long(count as i64, self.out);
+        }
+    }
+
+    /// Takes the first option that fits, from the closest match to the loosest.
+    fn union(&mut self, slot: &Slot, value: Json, path: &Path) -> Result<(), Refusal> {
+        self.extra_weight += TAG_WEIGHT + slot.columns * NULL_WEIGHT;
+        let (mark, found) = (self.losses.mark(), self.scratch.found.len());
+        let mut first_refusal = None;
+        for wanted in [Fit::Natural, Fit::Close, Fit::Converted] {
+            for (index, option) in slot.options.iter().enumerate() {
+                if fit(option, value, &slot.options) != wanted {
+                    continue;
+                }
+                let Err(refusal) = self.option(slot, index, value, path) else { return Ok(()) };
+                first_refusal.get_or_insert(refusal);
+                self.losses.rewind(mark);
+                self.scratch.found.truncate(found);
+            }
+        }
+        Err(first_refusal.unwrap_or(Refusal::Misfit(Misfit::Unreadable)))
+    }
+}
+
+#[cold]
+fn unfilled(path: &Path, was_missing: bool) -> Box<Unfilled> {
+    Box::new(Unfilled { field: path.to_string(), was_missing })
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fit {
+    /// The option is of the value's own kind.
+    Natural,
+    /// The value keeps its meaning, as an integer does in a double.
+    Close,
+    Converted,
+}
+
+fn fit(option: &Type, value: Json, siblings: &[Type]) -> Fit {
+    let natural_if = |natural| if natural { Fit::Natural } else { Fit::Close };
+    // A sibling that differs only in having a zone takes the values that are written its way.
+    let suits = |zoned: bool, has_zone: bool, other: Type| zoned == has_zone || !siblings.contains(&other);
+    match (option, value.kind()) {
+        (Type::Boolean, Kind::True | Kind::False)
+        | (Type::Long | Type::Int, Kind::Integer)
+        | (Type::Double | Type::Float | Type::Decimal { .. }, Kind::Decimal)
+        | (Type::Text | Type::Enum(_) | Type::Uuid | Type::Bytes | Type::Fixed(_), Kind::String)
+        | (Type::Array(_) | Type::Json(JsonShape::Array), Kind::Array)
+        | (Type::Map(_) | Type::Json(JsonShape::Object), Kind::Object) => Fit::Natural,
+        (Type::Record(record), Kind::Object) => {
+            let alone =
+                siblings.iter().filter(|sibling| matches!(sibling, Type::Record(_) | Type::Map(_))).count() == 1;
+            natural_if(alone || value.members().all(|(key, _)| record.index.find(&key.name(), 0).is_some()))
+        }
+        (Type::Double | Type::Float | Type::Decimal { .. }, Kind::Integer) => Fit::Close,
+        (Type::Date, Kind::String) => {
+            natural_if(Moment::parse(&value.name()).is_ok_and(|moment| moment.clock.is_none()))
+        }
+        (&Type::Timestamp { zoned, unit, source }, Kind::String) => {
+            natural_if(Moment::parse(&value.name()).is_ok_and(|moment| {
+                moment.clock.is_some()
+                    && suits(zoned, moment.zone.is_some(), Type::Timestamp { zoned: !zoned, unit, source })
+            }))
+        }
+        (&Type::Time { zoned, unit }, Kind::String) => natural_if(
+            TimeOfDay::parse(&value.name())
+                .is_ok_and(|time| suits(zoned, time.zone.is_some(), Type::Time { zoned: !zoned, unit })),
+        ),
+        _ => Fit::Converted,
+    }
+}

@@ -1,0 +1,131 @@
+//! The value rules: what each type takes. Anything that needs no guess is converted.
+
+use std::borrow::Cow;
+
+use super::change::Misfit;
+use super::tape::{Json, Kind};
+use super::temporal::{Moment, TimeOfDay};
+use super::{number, text, wire};
+use crate::schema::{Source, Type, Unit};
+
+/// Appends `value` in Avro's binary encoding. On a misfit the caller discards what was appended.
+#[inline(always)]
+pub(super) fn push_scalar(kind: &Type, value: Json, out: &mut Vec<u8>, scratch: &mut Vec<u8>) -> Result<(), Misfit> {
+    match kind {
+        Type::Text => match value.plain_text() {
+            Some(plain) => wire::push_bytes(plain, out),
+            None => push_written(text::push_text, value, out, scratch),
+        },
+        Type::Long => wire::push_long(integer(value)?, out),
+        Type::Double => out.extend_from_slice(&number::double(&decimal_text(value)?)?.to_le_bytes()),
+        Type::Boolean => out.push(u8::from(boolean(value)?)),
+        _ => return push_other(kind, value, out, scratch),
+    }
+    Ok(())
+}
+
+fn push_other(kind: &Type, value: Json, out: &mut Vec<u8>, scratch: &mut Vec<u8>) -> Result<(), Misfit> {
+    match *kind {
+        Type::Json(_) => push_written(text::push_compact, value, out, scratch),
+        Type::Date => wire::push_long(narrow(Moment::parse(&string(value)?)?.days)?, out),
+        // Only a supplied schema says in which unit a number counts.
+        Type::Timestamp { source: Source::Supplied, .. } if value.is_number() => wire::push_long(integer(value)?, out),
+        Type::Timestamp { zoned, unit, .. } => {
+            let moment = Moment::parse(&string(value)?)?;
+            wire::push_long(in_unit(if zoned { moment.utc_micros()? } else { moment.local_micros()? }, unit), out);
+        }
+        Type::Time { zoned, unit } => {
+            let time = TimeOfDay::parse(&string(value)?)?;
+            wire::push_long(in_unit(if zoned { time.utc_micros()? } else { time.local_micros() }, unit), out);
+        }
+        Type::Int => wire::push_long(narrow(integer(value)?)?, out),
+        Type::Float => out.extend_from_slice(&number::float(&decimal_text(value)?)?.to_le_bytes()),
+        Type::Bytes => wire::push_bytes(&string(value)?, out),
+        Type::Fixed(size) => match string(value)? {
+            bytes if bytes.len() == size => out.extend_from_slice(&bytes),
+            _ => return Err(Misfit::Unreadable),
+        },
+        Type::Uuid => {
+            let id = uuid::Uuid::try_parse_ascii(&string(value)?).map_err(|_| Misfit::Unreadable)?;
+            wire::push_bytes(id.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()).as_bytes(), out);
+        }
+        Type::Enum(ref symbols) => {
+            let name = string(value)?;
+            let index = symbols.iter().position(|symbol| *symbol.as_bytes() == *name).ok_or(Misfit::Unreadable)?;
+            wire::push_long(index as i64, out);
+        }
+        Type::Decimal { precision, scale, size, fixed } => {
+            if !fixed {
+                wire::push_long(size as i64, out);
+            }
+            let start = out.len();
+            out.resize(start + size, 0);
+            number::decimal(decimal_text(value)?.as_bytes(), precision, scale, &mut out[start..])?;
+        }
+        _ => return Err(Misfit::Unreadable),
+    }
+    Ok(())
+}
+
+/// The length comes first, and is known only once the text is written.
+fn push_written(write: fn(Json, &mut Vec<u8>), value: Json, out: &mut Vec<u8>, scratch: &mut Vec<u8>) {
+    write(value, text::cleared(scratch));
+    wire::push_bytes(scratch, out);
+}
+
+#[inline]
+fn string(value: Json<'_>) -> Result<Cow<'_, [u8]>, Misfit> {
+    if value.kind() == Kind::String { Ok(value.name()) } else { Err(Misfit::Unreadable) }
+}
+
+#[inline]
+fn boolean(value: Json) -> Result<bool, Misfit> {
+    match value.kind() {
+        Kind::True => Ok(true),
+        Kind::False => Ok(false),
+        _ => match string(value)?.trim_ascii() {
+            word if word.eq_ignore_ascii_case(b"true") => Ok(true),
+            word if word.eq_ignore_ascii_case(b"false") => Ok(false),
+            _ => Err(Misfit::Unreadable),
+        },
+    }
+}
+
+#[inline]
+pub fn integer(value: Json) -> Result<i64, Misfit> {
+    match value.kind() {
+        Kind::Integer => number::integer_token(value.raw_bytes()),
+        Kind::Decimal => number::integer(value.raw_bytes()),
+        _ => number::integer(&string(value)?),
+    }
+}
+
+#[inline]
+fn decimal_text(value: Json<'_>) -> Result<Cow<'_, str>, Misfit> {
+    if value.is_number() {
+        return Ok(Cow::Borrowed(value.raw()));
+    }
+    match value.text().filter(|text| number::is_decimal(text)) {
+        Some(Cow::Borrowed(text)) => Ok(Cow::Borrowed(text.trim_ascii())),
+        Some(Cow::Owned(text)) => Ok(Cow::Owned(text.trim_ascii().to_owned())),
+        None => Err(Misfit::Unreadable),
+    }
+}
+
+/// Milliseconds since 1970, from a number or a string of digits. A fraction is cut.
+pub fn epoch_millis(value: Json) -> Option<i64> {
+    let rounded = || number::double(&decimal_text(value).ok()?).ok().filter(|millis| millis.abs() < 9e18);
+    integer(value).ok().or_else(|| Some(rounded()?.floor() as i64))
+}
+
+fn narrow(value: i64) -> Result<i64, Misfit> {
+    i32::try_from(value).map(i64::from).map_err(|_| Misfit::OutOfRange)
+}
+
+#[inline]
+fn in_unit(micros: i64, unit: Unit) -> i64 {
+    match unit {
+        Unit::Millis => micros.div_euclid(1000),
+        Unit::Micros => micros,
+    }
+}

@@ -1,0 +1,315 @@
+//! Checks a JSON text and lays it out as tokens, in one pass and without recursion.
+//!
+//! Beyond RFC 8259 it takes what Python sources print: `NaN`, `Infinity` and lone surrogates.
+
+use wide::u8x16;
+
+use super::tape::{Json, Kind, Token};
+
+/// How deep a message may nest. Code that walks a record recurses this far.
+pub const MAX_DEPTH: usize = 1000;
+/// Above this, the tokens of one huge line are not kept for the next.
+const KEPT_TOKENS: usize = 1 << 17;
+const NO_PARENT: u32 = u32::MAX;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("the text ends too early")]
+    Cut,
+    #[error("expected {0}")]
+    Expected(&'static str),
+    #[error("a string holds an unescaped control character")]
+    Control,
+    #[error("a string holds an invalid backslash escape")]
+    Escape,
+    #[error("values are nested more than {MAX_DEPTH} levels deep")]
+    TooDeep,
+    #[error("the text is longer than 4 GB")]
+    TooLong,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SyntaxError {
+    pub fault: Fault,
+    /// In bytes, from 0.
+    pub offset: usize,
+}
+
+pub struct Scanned<'a> {
+    pub root: Json<'a>,
+    pub has_non_finite: bool,
+}
+
+/// Owns the tokens, so that scanning a line allocates nothing.
+#[derive(Default)]
+pub struct Scanner {
+    tokens: Vec<Token>,
+}
+
+impl Scanner {
+    pub fn scan<'a>(&'a mut self, source: &'a str, max_depth: usize) -> Result<Scanned<'a>, SyntaxError> {
+        if u32::try_from(source.len()).is_err() {
+            return Err(SyntaxError { fault: Fault::TooLong, offset: 0 });
+        }
+        self.tokens.clear();
+        self.tokens.shrink_to(KEPT_TOKENS);
+        let tokens = std::mem::take(&mut self.tokens);
+        let mut pass = Pass { bytes: source.as_bytes(), at: 0, irregular_until: 0, has_non_finite: false, tokens };
+        let outcome = pass.document(max_depth);
+        self.tokens = pass.tokens;
+        match outcome {
+            Ok(()) => Ok(Scanned { root: Json { source, tokens: &self.tokens }, has_non_finite: pass.has_non_finite }),
+            Err(_) if pass.at >= source.len() => Err(SyntaxError { fault: Fault::Cut, offset: source.len() }),
+            Err(fault) => Err(SyntaxError { fault, offset: pass.at }),
+        }
+    }
+}
+
+struct Pass<'a> {
+    bytes: &'a [u8],
+    at: usize,
+    /// The end of the latest text that the compact form spells differently.
+    irregular_until: usize,
+    has_non_finite: bool,
+    tokens: Vec<Token>,
+}
+
+impl Pass<'_> {
+    /// An open container keeps its parent's index in `span`, which makes the stack.
+    #[inline(always)]
+    fn document(&mut self, max_depth: usize) -> Result<(), Fault> {
+        let (mut open, mut in_object, mut depth) = (NO_PARENT, false, 0);
+        loop {
+            match self.next_byte() {
+                b'"' => self.string()?,
+                b'-' | b'0'..=b'9' => self.number()?,
+                bracket @ (b'{' | b'[') => {
+                    depth += 1;
+                    if depth > max_depth {
+                        return Err(Fault::TooDeep);
+                    }
+                    in_object = bracket == b'{';
+                    let kind = if in_object { Kind::Object } else { Kind::Array };
+                    let parent = std::mem::replace(&mut open, self.tokens.len() as u32);
+                    self.tokens.push(Token { span: parent, ..self.token(kind, self.at) });
+                    self.at += 1;
+                    if self.next_byte() != closer(in_object) {
+                        if in_object {
+                            self.key()?;
+                        }
+                        continue;
+                    }
+                }
+                b't' => self.word(b"true", Kind::True)?,
+                b'f' => self.word(b"false", Kind::False)?,
+                b'n' => self.word(b"null", Kind::Null)?,
+                _ => self.non_finite()?,
+            }
+            loop {
+                let byte = self.next_byte();
+                if open == NO_PARENT {
+                    let ended = self.at == self.bytes.len();
+                    return if ended { Ok(()) } else { Err(Fault::Expected("nothing after the value")) };
+                }
+                if byte == b',' {
+                    self.at += 1;
+                    if in_object {
+                        self.key()?;
+                    }
+                    break;
+                }
+                if byte != closer(in_object) {
+                    return Err(Fault::Expected(if in_object { "`,` or `}`" } else { "`,` or `]`" }));
+                }
+                self.at += 1;
+                depth -= 1;
+                open = self.close(open);
+                in_object = self.tokens.get(open as usize).is_some_and(|token| token.kind == Kind::Object);
+            }
+        }
+    }
+
+    /// Completes a container's token and returns its parent.
+    #[inline(always)]
+    fn close(&mut self, index: u32) -> u32 {
+        let span = self.tokens.len() as u32 - index;
+        let token = &mut self.tokens[index as usize];
+        token.end = self.at as u32;
+        token.irregular = self.irregular_until > token.start as usize;
+        std::mem::replace(&mut token.span, span)
+    }
+
+    #[inline(always)]
+    fn token(&self, kind: Kind, start: usize) -> Token {
+        Token { kind, escaped: false, irregular: false, start: start as u32, end: self.at as u32, span: 1 }
+    }
+
+    /// Past the end this is NUL, which is valid nowhere.
+    #[inline(always)]
+    fn byte(&self) -> u8 {
+        self.bytes.get(self.at).copied().unwrap_or(0)
+    }
+
+    #[inline(always)]
+    fn next_byte(&mut self) -> u8 {
+        loop {
+            let byte = self.byte();
+            if byte > b' ' || !matches!(byte, b' ' | b'\t' | b'\r' | b'\n') {
+                return byte;
+            }
+            self.at += 1;
+            self.irregular_until = self.at;
+        }
+    }
+
+    #[inline(always)]
+    fn key(&mut self) -> Result<(), Fault> {
+        if self.next_byte() != b'"' {
+            return Err(Fault::Expected("a key in double quotes"));
+        }
+        self.string()?;
+        if self.next_byte() != b':' {
+            return Err(Fault::Expected("`:`"));
+        }
+        self.at += 1;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Result<(), Fault> {
+        let start = self.at;
+        let mut escaped = false;
+        self.at += 1;
+        loop {
+            self.at = next_special(self.bytes, self.at);
+            match self.byte() {
+                b'"' => break,
+                b'\\' => self.escape()?,
+                _ => return Err(Fault::Control),
+            }
+            escaped = true;
+        }
+        self.at += 1;
+        let irregular = self.irregular_until > start;
+        self.tokens.push(Token { escaped, irregular, ..self.token(Kind::String, start) });
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn escape(&mut self) -> Result<(), Fault> {
+        self.at += 1;
+        match self.byte() {
+            b'"' | b'\\' | b'b' | b'f' | b'n' | b'r' | b't' => {}
+            b'/' => self.irregular_until = self.at,
+            b'u' => {
+                for _ in 0..4 {
+                    self.at += 1;
+                    if !self.byte().is_ascii_hexdigit() {
+                        return Err(Fault::Escape);
+                    }
+                }
+                self.irregular_until = self.at;
+            }
+            _ => return Err(Fault::Escape),
+        }
+        self.at += 1;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn number(&mut self) -> Result<(), Fault> {
+        let start = self.at;
+        if self.byte() == b'-' {
+            if self.bytes.get(start + 1) == Some(&b'I') {
+                return self.non_finite();
+            }
+            self.at += 1;
+        }
+        if self.byte() == b'0' {
+            self.at += 1;
+        } else {
+            self.digits()?;
+        }
+        let mut kind = Kind::Integer;
+        if self.byte() == b'.' {
+            kind = Kind::Decimal;
+            self.at += 1;
+            self.digits()?;
+        }
+        if matches!(self.byte(), b'e' | b'E') {
+            kind = Kind::Decimal;
+            self.at += 1;
+            self.at += usize::from(matches!(self.byte(), b'+' | b'-'));
+            self.digits()?;
+        }
+        self.tokens.push(self.token(kind, start));
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn digits(&mut self) -> Result<(), Fault> {
+        let start = self.at;
+        self.at = first_where(
+            self.bytes,
+            start,
+            |lane| (lane - u8x16::splat(b'0')).simd_gt(u8x16::splat(9)),
+            |byte| !byte.is_ascii_digit(),
+        );
+        if self.at == start { Err(Fault::Expected("a digit")) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn word(&mut self, word: &[u8], kind: Kind) -> Result<(), Fault> {
+        let start = self.at;
+        if !self.bytes[start..].starts_with(word) {
+            return Err(Fault::Expected("a value"));
+        }
+        self.at += word.len();
+        self.tokens.push(self.token(kind, start));
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn non_finite(&mut self) -> Result<(), Fault> {
+        let word: &[u8] = match self.byte() {
+            b'N' => b"NaN",
+            b'-' => b"-Infinity",
+            _ => b"Infinity",
+        };
+        self.word(word, Kind::NonFinite)?;
+        self.irregular_until = self.at;
+        self.has_non_finite = true;
+        Ok(())
+    }
+}
+
+fn closer(in_object: bool) -> u8 {
+    if in_object { b'}' } else { b']' }
+}
+
+/// The first quote, backslash or control character from `at` on, or the length.
+#[inline(always)]
+pub(super) fn next_special(bytes: &[u8], at: usize) -> usize {
+    let in_lane = |lane: u8x16| {
+        lane.simd_eq(u8x16::splat(b'"'))
+            | lane.simd_eq(u8x16::splat(b'\\'))
+            | lane.min(u8x16::splat(0x1f)).simd_eq(lane)
+    };
+    first_where(bytes, at, in_lane, |byte| matches!(byte, b'"' | b'\\' | 0..=0x1f))
+}
+
+/// Tests 16 bytes at a time, and the last few one by one.
+#[inline(always)]
+fn first_where(bytes: &[u8], mut at: usize, in_lane: impl Fn(u8x16) -> u8x16, in_tail: impl Fn(u8) -> bool) -> usize {
+    while let Some(lane) = bytes.get(at..).and_then(|rest| rest.first_chunk::<16>()) {
+        let found = in_lane(u8x16::from_array(*lane)).to_bitmask();
+        if found != 0 {
+            return at + found.trailing_zeros() as usize;
+        }
+        at += 16;
+    }
+    while bytes.get(at).is_some_and(|&byte| !in_tail(byte)) {
+        at += 1;
+    }
+    at
+}

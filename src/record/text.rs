@@ -1,0 +1,148 @@
+//! Writes scanned values as text: unescaped strings and compact JSON.
+
+use super::scan::next_special;
+use super::tape::{Json, Kind};
+
+/// Appends `value` with no spaces, only the escapes that JSON needs, and numbers as they came.
+#[inline]
+pub fn push_compact(value: Json, out: &mut Vec<u8>) {
+    if value.tokens[0].irregular || value.kind() == Kind::NonFinite {
+        push_rewritten(value, out);
+    } else {
+        out.extend_from_slice(value.raw_bytes());
+    }
+}
+
+fn push_rewritten(value: Json, out: &mut Vec<u8>) {
+    match value.kind() {
+        Kind::String => {
+            out.push(b'"');
+            unescape(inside_quotes(value), |piece| push_escaped(piece.as_bytes(), out));
+            out.push(b'"');
+        }
+        Kind::Array => {
+            out.push(b'[');
+            for item in value.children() {
+                push_compact(item, out);
+                out.push(b',');
+            }
+            close(b']', out);
+        }
+        Kind::Object => {
+            out.push(b'{');
+            for (key, member) in value.members() {
+                push_member(key, member, out);
+            }
+            close(b'}', out);
+        }
+        _ => out.extend_from_slice(b"null"),
+    }
+}
+
+/// Appends `"key":value,`.
+#[inline]
+pub fn push_member(key: Json, value: Json, out: &mut Vec<u8>) {
+    push_compact(key, out);
+    out.push(b':');
+    push_compact(value, out);
+    out.push(b',');
+}
+
+/// Ends a container whose every item was followed by a comma.
+#[inline]
+pub fn close(bracket: u8, out: &mut Vec<u8>) {
+    match out.last_mut() {
+        Some(last @ b',') => *last = bracket,
+        _ => out.push(bracket),
+    }
+}
+
+/// Appends the text of a string, or the compact JSON of anything else.
+#[inline]
+pub fn push_text(value: Json, out: &mut Vec<u8>) {
+    if value.kind() == Kind::String {
+        unescape(inside_quotes(value), |piece| out.extend_from_slice(piece.as_bytes()));
+    } else {
+        push_compact(value, out);
+    }
+}
+
+/// Appends `text` as a JSON string.
+pub fn push_quoted(text: &str, out: &mut Vec<u8>) {
+    out.push(b'"');
+    push_escaped(text.as_bytes(), out);
+    out.push(b'"');
+}
+
+pub fn push_integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+}
+
+/// Empties a reused buffer, without keeping the room that one huge value took.
+#[inline]
+pub fn cleared(buffer: &mut Vec<u8>) -> &mut Vec<u8> {
+    const KEPT_BYTES: usize = 1 << 20;
+    buffer.clear();
+    buffer.shrink_to(KEPT_BYTES);
+    buffer
+}
+
+fn push_escaped(mut text: &[u8], out: &mut Vec<u8>) {
+    loop {
+        let (plain, rest) = text.split_at(next_special(text, 0));
+        out.extend_from_slice(plain);
+        let Some((&special, rest)) = rest.split_first() else { return };
+        match special {
+            b'"' | b'\\' => out.extend_from_slice(&[b'\\', special]),
+            b'\n' => out.extend_from_slice(b"\\n"),
+            b'\r' => out.extend_from_slice(b"\\r"),
+            b'\t' => out.extend_from_slice(b"\\t"),
+            0x08 => out.extend_from_slice(b"\\b"),
+            0x0c => out.extend_from_slice(b"\\f"),
+            _ => out.extend_from_slice(format!("\\u{special:04X}").as_bytes()),
+        }
+        text = rest;
+    }
+}
+
+fn inside_quotes(string: Json<'_>) -> &str {
+    let raw = string.raw();
+    &raw[1..raw.len() - 1]
+}
+
+pub(super) fn unescaped(inner: &str) -> String {
+    let mut text = String::with_capacity(inner.len());
+    unescape(inner, |piece| text.push_str(piece));
+    text
+}
+
+/// Gives `emit` the text of a string that the scanner has accepted, piece by piece.
+#[inline]
+fn unescape(mut rest: &str, mut emit: impl FnMut(&str)) {
+    loop {
+        let (plain, escape) = rest.split_at(next_special(rest.as_bytes(), 0));
+        emit(plain);
+        let Some(&letter) = escape.as_bytes().get(1) else { return };
+        let (character, length) = match letter {
+            b'u' => code_point(escape),
+            b'n' => ('\n', 2),
+            b'r' => ('\r', 2),
+            b't' => ('\t', 2),
+            b'b' => ('\u{8}', 2),
+            b'f' => ('\u{c}', 2),
+            _ => (char::from(letter), 2),
+        };
+        emit(character.encode_utf8(&mut [0; 4]));
+        rest = &escape[length..];
+    }
+}
+
+/// Reads `\uXXXX`, or a surrogate pair. A lone surrogate becomes U+FFFD.
+fn code_point(escape: &str) -> (char, usize) {
+    let unit = |at: usize| u16::from_str_radix(escape.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+    let units = [0, 6].into_iter().map_while(unit);
+    match char::decode_utf16(units).next() {
+        Some(Ok(character)) => (character, 6 * character.len_utf16()),
+        _ => (char::REPLACEMENT_CHARACTER, 6),
+    }
+}

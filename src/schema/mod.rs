@@ -1,0 +1,172 @@
+//! The type tree that Avro and Parquet share, and the two ways to get one.
+
+pub mod avro;
+mod json_schema;
+pub mod names;
+pub mod supplied;
+mod union;
+
+use foldhash::HashMap;
+
+pub use json_schema::{declared_fields, declared_names, is_temporal_field};
+pub use union::Target;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Type {
+    Boolean,
+    Long,
+    Double,
+    Text,
+    /// Any value, stored as JSON text.
+    Json(JsonShape),
+    Date,
+    Timestamp {
+        zoned: bool,
+        unit: Unit,
+        source: Source,
+    },
+    Time {
+        zoned: bool,
+        unit: Unit,
+    },
+    Record(RecordType),
+    Array(Box<Slot>),
+    // The rest come only from a supplied Avro schema.
+    Int,
+    Float,
+    Bytes,
+    Fixed(usize),
+    Uuid,
+    Enum(Vec<String>),
+    /// Always `size` bytes long. Unless `fixed`, Avro puts that length in front.
+    Decimal {
+        precision: u32,
+        scale: u32,
+        size: usize,
+        fixed: bool,
+    },
+    Map(Box<Slot>),
+}
+
+/// What the schema said of a value that is stored as JSON text. It decides a union's branch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum JsonShape {
+    Object,
+    Array,
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unit {
+    Millis,
+    Micros,
+}
+
+/// Where a type was declared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Catalog,
+    Supplied,
+}
+
+/// A place for a value: a field, an element or a map's value.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Slot {
+    /// None for the null type; several for a union.
+    pub options: Vec<Type>,
+    /// Null's place among the Avro union's branches, if the value may be null.
+    pub null_branch: Option<usize>,
+    /// Whether Avro writes a branch number in front of the value.
+    pub tagged: bool,
+    /// How many Parquet columns lie under it.
+    pub columns: usize,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Field {
+    /// The key in the record.
+    pub key: String,
+    /// The name in the file.
+    pub column: String,
+    pub slot: Slot,
+    /// A supplied schema's default, in Avro's binary encoding.
+    pub default: Option<Vec<u8>>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct RecordType {
+    pub fields: Vec<Field>,
+    pub index: KeyIndex,
+}
+
+/// Finds a key's place among the declared ones.
+#[derive(Debug, Clone, PartialEq)]
+pub struct KeyIndex {
+    keys: Vec<Box<[u8]>>,
+    places: HashMap<Box<[u8]>, usize>,
+}
+
+impl Slot {
+    pub fn new(options: Vec<Type>, null_branch: Option<usize>, tagged: bool) -> Self {
+        let columns = options.iter().map(Type::columns).sum::<usize>() + usize::from(options.len() > 1);
+        Self { options, null_branch, tagged, columns }
+    }
+
+    pub fn nullable(options: Vec<Type>) -> Self {
+        let tagged = !options.is_empty();
+        Self::new(options, Some(0), tagged)
+    }
+
+    pub fn required(kind: Type) -> Self {
+        Self::new(vec![kind], None, false)
+    }
+
+    #[inline]
+    pub fn branch_of(&self, option: usize) -> usize {
+        option + usize::from(self.null_branch.is_some_and(|null| null <= option))
+    }
+}
+
+impl Type {
+    fn columns(&self) -> usize {
+        match self {
+            Type::Record(record) => record.fields.iter().map(|field| field.slot.columns).sum(),
+            Type::Array(items) => items.columns,
+            Type::Map(values) => 1 + values.columns,
+            _ => 1,
+        }
+    }
+}
+
+impl Field {
+    /// A field whose key is also its name in the file.
+    pub fn new(name: &str, slot: Slot) -> Self {
+        Self { key: name.to_owned(), column: name.to_owned(), slot, default: None }
+    }
+}
+
+impl RecordType {
+    pub fn new(fields: Vec<Field>) -> Self {
+        Self { index: KeyIndex::new(fields.iter().map(|field| field.key.as_str())), fields }
+    }
+}
+
+impl KeyIndex {
+    pub fn new<'a>(keys: impl Iterator<Item = &'a str>) -> Self {
+        let keys: Vec<Box<[u8]>> = keys.map(|key| key.as_bytes().into()).collect();
+        Self { places: keys.iter().cloned().zip(0..).collect(), keys }
+    }
+
+    pub fn len(&self) -> usize {
+        self.keys.len()
+    }
+
+    /// Sources mostly print keys in the declared order, so `expected` is tried before hashing.
+    #[inline]
+    pub fn find(&self, key: &[u8], expected: usize) -> Option<usize> {
+        match self.keys.get(expected) {
+            Some(known) if **known == *key => Some(expected),
+            _ => self.places.get(key).copied(),
+        }
+    }
+}
