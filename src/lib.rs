@@ -1,2 +1,4 @@
+mod config;
+mod failure;
 mod record;
 mod schema;

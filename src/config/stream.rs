@@ -1,0 +1,156 @@
+//! The settings that `stream_overrides` may change for a stream.
+
+use jiff::tz::TimeZone;
+use pure_rust_locales::Locale;
+use serde_json::Value;
+
+use super::section::Section;
+use super::{Format, MB};
+use crate::failure::Result;
+use crate::schema::supplied;
+
+const MAX_MILLIS: i64 = 100 * 365 * 86_400_000;
+/// Languages whose usual country does not share their code, as `de_DE` does.
+const HOME_COUNTRIES: [&str; 19] = [
+    "en_US", "ar_SA", "bn_BD", "ca_ES", "cs_CZ", "da_DK", "el_GR", "et_EE", "fa_IR", "he_IL", "hi_IN", "ja_JP",
+    "ko_KR", "ms_MY", "nb_NO", "sv_SE", "uk_UA", "vi_VN", "zh_CN",
+];
+
+#[derive(Debug, Clone)]
+pub struct StreamSettings {
+    pub path_format: String,
+    pub file_name_pattern: String,
+    pub rotation: Rotation,
+    pub extractor: Extractor,
+    pub timestamp_field: Option<String>,
+    pub timezone: TimeZone,
+    pub locale: Locale,
+    pub partition_duration_ms: Option<i64>,
+    pub drop_partition_fields: bool,
+    pub metadata_columns: bool,
+    pub rescue_column: bool,
+    pub avro_schema: Option<Value>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Rotation {
+    pub max_bytes: u64,
+    pub max_rows: Option<u64>,
+    pub max_age_ms: i64,
+    pub schedule_ms: Option<i64>,
+}
+
+/// Where `${TIME:...}` takes a record's time from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Extractor {
+    Record,
+    RecordField,
+    Cursor,
+    Wallclock,
+}
+
+impl Default for StreamSettings {
+    fn default() -> Self {
+        Self {
+            path_format: "${NAMESPACE}/${STREAM_NAME}/${YEAR}_${MONTH}_${DAY}_${EPOCH}_".to_owned(),
+            file_name_pattern: "{part_number}{format_extension}".to_owned(),
+            rotation: Rotation { max_bytes: 200 * MB, max_rows: None, max_age_ms: 900_000, schedule_ms: None },
+            extractor: Extractor::Record,
+            timestamp_field: None,
+            timezone: TimeZone::UTC,
+            locale: Locale::en_US,
+            partition_duration_ms: None,
+            drop_partition_fields: false,
+            metadata_columns: true,
+            rescue_column: false,
+            avro_schema: None,
+        }
+    }
+}
+
+impl StreamSettings {
+    /// What `section` leaves unset comes from `base`.
+    pub(super) fn parse(section: &Section, base: &Self, format: &Format) -> Result<Self> {
+        let template = |key, base: &String| {
+            if section.is_root() {
+                section.note_if_blank(key, "".into(), "the default");
+            }
+            section.verbatim(key).map(|set| set.unwrap_or_else(|| base.clone()))
+        };
+        let millis = |key| section.number(key, 1..=MAX_MILLIS);
+        let extractors = [
+            ("Record", Extractor::Record),
+            ("RecordField", Extractor::RecordField),
+            ("Cursor", Extractor::Cursor),
+            ("Wallclock", Extractor::Wallclock),
+        ];
+        let settings = Self {
+            path_format: template("s3_path_format", &base.path_format)?,
+            file_name_pattern: template("file_name_pattern", &base.file_name_pattern)?,
+            rotation: Rotation {
+                max_bytes: section
+                    .number("max_file_size_mb", 1..=1_000_000)?
+                    .map_or(base.rotation.max_bytes, |size: u64| size * MB),
+                max_rows: section.number("flush_size", 1..=1 << 53)?.or(base.rotation.max_rows),
+                max_age_ms: millis("rotate_interval_ms")?.unwrap_or(base.rotation.max_age_ms),
+                schedule_ms: millis("rotate_schedule_interval_ms")?.or(base.rotation.schedule_ms),
+            },
+            extractor: section.choice("timestamp_extractor", &extractors)?.unwrap_or(base.extractor),
+            timestamp_field: section.text("timestamp_field")?.or_else(|| base.timestamp_field.clone()),
+            timezone: parse_timezone(section)?.unwrap_or_else(|| base.timezone.clone()),
+            locale: parse_locale(section)?.unwrap_or(base.locale),
+            partition_duration_ms: millis("partition_duration_ms")?.or(base.partition_duration_ms),
+            drop_partition_fields: section.flag("drop_partition_fields")?.unwrap_or(base.drop_partition_fields),
+            metadata_columns: section.flag("metadata_columns")?.unwrap_or(base.metadata_columns),
+            rescue_column: section.flag("rescue_column")?.unwrap_or(base.rescue_column),
+            avro_schema: if section.is_root() { None } else { parse_avro_schema(section, format)? },
+        };
+        if settings.extractor == Extractor::RecordField && settings.timestamp_field.is_none() {
+            return Err(section.invalid(
+                "timestamp_field",
+                "is missing. With timestamp_extractor RecordField, it names the field that holds the time",
+            ));
+        }
+        if settings.rescue_column && !base.rescue_column && !format.drops_undeclared_fields() {
+            section.warn("rescue_column", "has no effect, since this format keeps every field of a record");
+        }
+        Ok(settings)
+    }
+}
+
+fn parse_timezone(section: &Section) -> Result<Option<TimeZone>> {
+    let Some(name) = section.text("timezone")? else { return Ok(None) };
+    let zone = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(&name).ok().filter(|zone| !zone.is_unknown());
+    zone.map(Some).ok_or_else(|| {
+        section.invalid("timezone", format!("is {name:?}, but must be a zone such as UTC, Asia/Jakarta or +07:00"))
+    })
+}
+
+fn parse_locale(section: &Section) -> Result<Option<Locale>> {
+    let Some(tag) = section.text("locale")? else { return Ok(None) };
+    let (language, country) = tag.split_once(['-', '_']).unwrap_or((&tag, ""));
+    let language = language.to_ascii_lowercase();
+    let home = HOME_COUNTRIES.iter().find_map(|name| name.strip_prefix(&language)?.strip_prefix('_'));
+    let named = |country: &str| Locale::try_from(format!("{language}_{}", country.to_ascii_uppercase()).as_str()).ok();
+    // Confluent's own examples give the country alone.
+    let locale =
+        if tag == "US" { Some(Locale::en_US) } else { named(country).or_else(|| named(home.unwrap_or(&language))) };
+    locale.map(Some).ok_or_else(|| {
+        section.invalid("locale", format!("is {tag:?}, but must be a language and country such as en-US or de-DE"))
+    })
+}
+
+fn parse_avro_schema(section: &Section, format: &Format) -> Result<Option<Value>> {
+    let schema = match section.value("avro_schema") {
+        None => return Ok(None),
+        Some(Value::String(text)) => serde_json::from_str(text)
+            .map_err(|error| section.invalid("avro_schema", format!("is not valid JSON: {error}")))?,
+        Some(inline) => inline.clone(),
+    };
+    supplied::validate(&schema)
+        .map_err(|problem| section.invalid("avro_schema", format!("cannot be used: {problem}")))?;
+    if !format.is_typed() {
+        section.warn("avro_schema", "has no effect, since the format is neither Avro nor Parquet");
+    }
+    Ok(Some(schema))
+}
