@@ -1,4 +1,7 @@
 mod config;
 mod failure;
+mod format;
 mod record;
 mod schema;
+mod spool;
+mod sync;

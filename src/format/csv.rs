@@ -1,0 +1,150 @@
+//! Rows of CSV files, byte for byte as upstream writes them: numbers bare, all else quoted, CRLF.
+
+use super::json::push_data;
+use super::metadata::{self, DATA, Metadata, NAMES, RESCUED};
+use super::{RowScratch, StreamShape};
+use crate::config::CsvOptions;
+use crate::record::text::cleared;
+use crate::record::{Json, Kind, Record, text};
+use crate::schema::{self, KeyIndex, names};
+
+pub struct CsvRows {
+    delimiter: u8,
+    null: Vec<u8>,
+    escape_formulas: bool,
+    metadata: Option<Metadata>,
+    /// `None` puts the whole record in one column.
+    columns: Option<KeyIndex>,
+    rescuing: bool,
+    left_out: Vec<String>,
+}
+
+impl CsvRows {
+    /// Also returns the header line, which may be empty.
+    pub fn new(
+        options: &CsvOptions,
+        flattened: bool,
+        metadata: Option<Metadata>,
+        rescuing: bool,
+        shape: &StreamShape,
+    ) -> (Self, Vec<u8>) {
+        let declared = if flattened { schema::declared_names(shape.schema) } else { Vec::new() };
+        let keys: Vec<&str> = declared.iter().filter(|key| !shape.left_out.contains(key)).map(String::as_str).collect();
+        let has_columns = !keys.is_empty() || (!declared.is_empty() && metadata.is_some());
+        let own = if has_columns {
+            names::distinct(&keys, &metadata::reserved(metadata.is_some(), rescuing), str::to_owned)
+        } else {
+            vec![DATA.to_owned()]
+        };
+        let rows = Self {
+            delimiter: options.delimiter,
+            null: options.null_text.as_deref().unwrap_or("\"\"").into(),
+            escape_formulas: options.escape_formulas,
+            columns: has_columns.then(|| KeyIndex::new(keys.iter().copied())),
+            left_out: shape.left_out.to_vec(),
+            metadata,
+            rescuing,
+        };
+        let mut header = Vec::new();
+        if options.include_header {
+            let ours = NAMES.into_iter().filter(|_| rows.metadata.is_some());
+            for name in ours.chain(own.iter().map(String::as_str)).chain(rescuing.then_some(RESCUED)) {
+                rows.push_string(name.as_bytes(), &mut header);
+            }
+            end_line(&mut header);
+        }
+        (rows, header)
+    }
+
+    /// Every cell is followed by the delimiter, and the last one gives way to the line's end.
+    pub fn push(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) {
+        if let Some(metadata) = &self.metadata {
+            out.push(b'"');
+            out.extend_from_slice(&scratch.raw_ids.next());
+            out.extend_from_slice(&[b'"', self.delimiter]);
+            text::push_integer(record.emitted_at, out);
+            out.push(self.delimiter);
+            metadata.push_json(&scratch.losses.changes, cleared(&mut scratch.text));
+            self.push_json(&scratch.text, out);
+            text::push_integer(metadata.generation, out);
+            out.push(self.delimiter);
+        }
+        match &self.columns {
+            Some(index) => self.push_columns(index, record.data, scratch, out),
+            None => {
+                push_data(record.data, &self.left_out, cleared(&mut scratch.text));
+                self.push_json(&scratch.text, out);
+            }
+        }
+        if self.rescuing {
+            match scratch.losses.rescued_object() {
+                Some(rescued) => self.push_json(&rescued, out),
+                None => self.push_bare(&self.null, out),
+            }
+        }
+        end_line(out);
+    }
+
+    fn push_columns(&self, index: &KeyIndex, data: Json, scratch: &mut RowScratch, out: &mut Vec<u8>) {
+        let places = scratch.coerce.locate(index, data, &self.left_out, &mut scratch.losses);
+        for value in places.iter().map(|&offset| (offset != 0).then(|| data.descendant(offset))) {
+            let Some(value) = value.filter(|value| !value.is_null()) else {
+                self.push_bare(&self.null, out);
+                continue;
+            };
+            match value.kind() {
+                Kind::Integer | Kind::Decimal => self.push_bare(value.raw_bytes(), out),
+                Kind::String if value.plain_text().is_some() && !self.escape_formulas => {
+                    self.push_bare(value.raw_bytes(), out)
+                }
+                kind => {
+                    text::push_text(value, cleared(&mut scratch.text));
+                    if kind == Kind::String {
+                        self.push_string(&scratch.text, out)
+                    } else {
+                        self.push_json(&scratch.text, out)
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn push_bare(&self, cell: &[u8], out: &mut Vec<u8>) {
+        out.extend_from_slice(cell);
+        out.push(self.delimiter);
+    }
+
+    fn push_string(&self, cell: &[u8], out: &mut Vec<u8>) {
+        out.push(b'"');
+        if self.escape_formulas && matches!(cell.first(), Some(b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r')) {
+            out.push(b'\'');
+        }
+        let mut done = 0;
+        for quote in memchr::memchr_iter(b'"', cell) {
+            // The quote ends one slice and starts the next.
+            out.extend_from_slice(&cell[done..=quote]);
+            done = quote;
+        }
+        out.extend_from_slice(&cell[done..]);
+        out.extend_from_slice(&[b'"', self.delimiter]);
+    }
+
+    /// JSON has a quote every few bytes, where a loop without branches beats searching for them.
+    fn push_json(&self, cell: &[u8], out: &mut Vec<u8>) {
+        let start = out.len() + 1;
+        out.resize(start + cell.len() * 2 + 1, b'"');
+        let mut end = start;
+        for &byte in cell {
+            out[end] = byte;
+            end += 1 + usize::from(byte == b'"');
+        }
+        out.truncate(end + 1);
+        out.push(self.delimiter);
+    }
+}
+
+fn end_line(out: &mut Vec<u8>) {
+    out.pop();
+    out.extend_from_slice(b"\r\n");
+}

@@ -1,0 +1,99 @@
+//! Rows of JSON Lines and JSON files.
+
+use super::RowScratch;
+use super::metadata::{Metadata, NAMES};
+use crate::config::JsonLayout;
+use crate::record::{Json, Record, text};
+use crate::schema::names;
+
+pub struct JsonRows {
+    layout: JsonLayout,
+    flattened: bool,
+    metadata: Option<Metadata>,
+    left_out: Vec<String>,
+}
+
+impl JsonRows {
+    pub fn new(layout: JsonLayout, flattened: bool, metadata: Option<Metadata>, left_out: &[String]) -> Self {
+        Self { layout, flattened, metadata, left_out: left_out.to_vec() }
+    }
+
+    pub fn push(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) {
+        if self.layout == JsonLayout::Array {
+            // The file turns its first comma into the opening bracket.
+            out.extend_from_slice(b",\n");
+        }
+        match &self.metadata {
+            Some(metadata) => self.push_with_metadata(metadata, record, scratch, out),
+            None => push_data(record.data, &self.left_out, out),
+        }
+        if self.layout != JsonLayout::Array {
+            out.push(b'\n');
+        }
+    }
+
+    fn push_with_metadata(&self, metadata: &Metadata, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) {
+        out.extend_from_slice(br#"{"_airbyte_raw_id":""#);
+        out.extend_from_slice(&scratch.raw_ids.next());
+        out.extend_from_slice(br#"","_airbyte_extracted_at":"#);
+        text::push_integer(record.emitted_at, out);
+        out.extend_from_slice(br#","_airbyte_meta":"#);
+        metadata.push_json(&scratch.losses.changes, out);
+        out.extend_from_slice(br#","_airbyte_generation_id":"#);
+        text::push_integer(metadata.generation, out);
+        if !self.flattened {
+            out.extend_from_slice(br#","_airbyte_data":"#);
+            push_data(record.data, &self.left_out, out);
+            out.push(b'}');
+        } else if record.data.members().any(|(key, _)| is_reserved(key)) {
+            self.push_renaming(record.data, out);
+        } else {
+            let brace = out.len();
+            push_data(record.data, &self.left_out, out);
+            if out.len() == brace + 2 {
+                out.remove(brace);
+            } else {
+                out[brace] = b',';
+            }
+        }
+    }
+
+    /// Writes the members of a record that has a field named like one of ours.
+    fn push_renaming(&self, data: Json, out: &mut Vec<u8>) {
+        out.push(b',');
+        for (key, value) in kept_members(data, &self.left_out) {
+            let mut name = key.text().unwrap_or_default();
+            if is_reserved(key) {
+                name = names::with_suffix(&name, |name| data.members().any(|(key, _)| *key.name() == *name.as_bytes()))
+                    .into();
+            }
+            text::push_quoted(&name, out);
+            out.push(b':');
+            text::push_compact(value, out);
+            out.push(b',');
+        }
+        text::close(b'}', out);
+    }
+}
+
+#[inline]
+fn is_reserved(key: Json) -> bool {
+    matches!(key.raw_bytes().get(1), Some(b'_' | b'\\')) && NAMES.iter().any(|name| *name.as_bytes() == *key.name())
+}
+
+fn kept_members<'a>(data: Json<'a>, left_out: &[String]) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
+    data.members().filter(|(key, _)| !left_out.iter().any(|name| *name.as_bytes() == *key.name()))
+}
+
+/// Appends the record as a compact object, without the fields in `left_out`.
+#[inline]
+pub fn push_data(data: Json, left_out: &[String], out: &mut Vec<u8>) {
+    if left_out.is_empty() {
+        return text::push_compact(data, out);
+    }
+    out.push(b'{');
+    for (key, value) in kept_members(data, left_out) {
+        text::push_member(key, value, out);
+    }
+    text::close(b'}', out);
+}

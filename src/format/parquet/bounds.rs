@@ -1,0 +1,158 @@
+//! The least and the greatest value of a column chunk.
+
+use std::cmp::Ordering;
+
+use super::column::Values;
+use super::plan::LeafKind;
+
+/// Longer values are cut, so that a column of documents does not fill the footer.
+pub const MAX_LENGTH: usize = 64;
+
+/// In PLAIN encoding, without a length. One byte past [`MAX_LENGTH`] is kept to show a cut.
+#[derive(Debug, Clone)]
+pub struct Bounds {
+    pub min: Vec<u8>,
+    pub max: Vec<u8>,
+}
+
+impl Bounds {
+    /// `None` if there are no values.
+    pub fn of(plain: &[u8], kind: LeafKind) -> Option<Self> {
+        match kind {
+            LeafKind::Boolean => numbers(plain, u8::from_le_bytes, u8::to_le_bytes),
+            LeafKind::Int32 => numbers(plain, i32::from_le_bytes, i32::to_le_bytes),
+            LeafKind::Int64 => numbers(plain, i64::from_le_bytes, i64::to_le_bytes),
+            LeafKind::Float => numbers(plain, f32::from_le_bytes, f32::to_le_bytes),
+            LeafKind::Double => numbers(plain, f64::from_le_bytes, f64::to_le_bytes),
+            LeafKind::Text | LeafKind::Binary => {
+                strings(Values::new(plain, kind).map(|value| &value[4..]), compare_bytes)
+            }
+            // A value of a fixed size cannot be cut.
+            LeafKind::Fixed(size) | LeafKind::Decimal(size) if size > MAX_LENGTH => None,
+            LeafKind::Fixed(_) | LeafKind::Decimal(_) => strings(Values::new(plain, kind), |a, b| compare(a, b, kind)),
+        }
+    }
+
+    pub fn merge(into: &mut Option<Self>, other: Option<Self>, kind: LeafKind) {
+        match (into, other) {
+            (Some(bounds), Some(other)) => {
+                if compare(&other.min, &bounds.min, kind).is_lt() {
+                    bounds.min = other.min;
+                }
+                if compare(&other.max, &bounds.max, kind).is_gt() {
+                    bounds.max = other.max;
+                }
+            }
+            (into @ None, other) => *into = other,
+            (Some(_), None) => {}
+        }
+    }
+
+    /// Bounds of at most [`MAX_LENGTH`] bytes or so that still enclose every value, and are valid text.
+    pub fn shortened(&self, kind: LeafKind) -> Option<Self> {
+        let min = if self.min.len() > MAX_LENGTH { prefix(&self.min, kind).to_vec() } else { self.min.clone() };
+        if self.max.len() <= MAX_LENGTH {
+            return Some(Self { min, max: self.max.clone() });
+        }
+        let start = prefix(&self.max, kind);
+        let max = if kind == LeafKind::Text {
+            let text = str::from_utf8(start).ok()?;
+            let (at, next) = text.char_indices().rev().find_map(|(at, last)| Some((at, (last..=char::MAX).nth(1)?)))?;
+            format!("{}{next}", &text[..at]).into_bytes()
+        } else {
+            let at = start.iter().rposition(|&byte| byte < u8::MAX)?;
+            [&start[..at], &[start[at] + 1]].concat()
+        };
+        Some(Self { min, max })
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.min.len().max(self.max.len()) <= MAX_LENGTH
+    }
+}
+
+fn prefix(value: &[u8], kind: LeafKind) -> &[u8] {
+    let start = &value[..MAX_LENGTH];
+    if kind == LeafKind::Text {
+        start.utf8_chunks().next().map_or(&[], |chunk| chunk.valid().as_bytes())
+    } else {
+        start
+    }
+}
+
+fn numbers<T: Copy + PartialOrd, const N: usize>(
+    plain: &[u8],
+    read: impl Fn([u8; N]) -> T,
+    write: impl Fn(T) -> [u8; N],
+) -> Option<Bounds> {
+    let mut values = plain.as_chunks().0.iter().map(|&bytes| read(bytes));
+    let first = values.next()?;
+    let (min, max) = values.fold((first, first), |(min, max), value| {
+        (if value < min { value } else { min }, if value > max { value } else { max })
+    });
+    Some(Bounds { min: write(min).into(), max: write(max).into() })
+}
+
+fn strings<'a>(
+    mut values: impl Iterator<Item = &'a [u8]>,
+    compare: impl Fn(&[u8], &[u8]) -> Ordering,
+) -> Option<Bounds> {
+    let first = values.next()?;
+    let (mut min, mut max) = (first, first);
+    for value in values {
+        if compare(value, max).is_gt() {
+            max = value;
+        } else if compare(value, min).is_lt() {
+            min = value;
+        }
+    }
+    let kept = |value: &[u8]| value[..value.len().min(MAX_LENGTH + 1)].to_vec();
+    Some(Bounds { min: kept(min), max: kept(max) })
+}
+
+/// The first eight bytes nearly always decide, without a call.
+#[inline]
+fn compare_bytes(a: &[u8], b: &[u8]) -> Ordering {
+    match (a.first_chunk(), b.first_chunk()) {
+        (Some(x), Some(y)) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
+        _ => a.cmp(b),
+    }
+}
+
+fn compare(a: &[u8], b: &[u8], kind: LeafKind) -> Ordering {
+    match kind {
+        LeafKind::Int32 => i32::from_le_bytes(array(a)).cmp(&i32::from_le_bytes(array(b))),
+        LeafKind::Int64 => i64::from_le_bytes(array(a)).cmp(&i64::from_le_bytes(array(b))),
+        LeafKind::Float => f32::from_le_bytes(array(a)).total_cmp(&f32::from_le_bytes(array(b))),
+        LeafKind::Double => f64::from_le_bytes(array(a)).total_cmp(&f64::from_le_bytes(array(b))),
+        LeafKind::Decimal(_) => (i8::from_be_bytes(array(a)), a).cmp(&(i8::from_be_bytes(array(b)), b)),
+        _ => a.cmp(b),
+    }
+}
+
+pub fn array<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    bytes.first_chunk().copied().unwrap_or([0; N])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_bound_is_valid_text_and_still_encloses_the_value() {
+        for value in ["é".repeat(50), format!("a{}", "日".repeat(30)), format!("z{}", char::MAX.to_string().repeat(20))]
+        {
+            let plain = [&(value.len() as u32).to_le_bytes(), value.as_bytes()].concat();
+            let bounds = Bounds::of(&plain, LeafKind::Text).unwrap().shortened(LeafKind::Text).unwrap();
+            assert!(str::from_utf8(&bounds.min).unwrap() < value.as_str());
+            assert!(str::from_utf8(&bounds.max).unwrap() > value.as_str());
+        }
+    }
+
+    #[test]
+    fn decimals_are_ordered_by_sign() {
+        let plain: Vec<u8> = [300i16, -2, 5].iter().flat_map(|value| value.to_be_bytes()).collect();
+        let bounds = Bounds::of(&plain, LeafKind::Decimal(2)).unwrap();
+        assert_eq!((bounds.min, bounds.max), ((-2i16).to_be_bytes().into(), 300i16.to_be_bytes().into()));
+    }
+}

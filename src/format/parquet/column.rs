@@ -1,0 +1,90 @@
+//! One column of a block, and where its pages begin.
+
+use super::plan::{Leaf, LeafKind};
+
+#[derive(Default)]
+pub struct Column {
+    /// In PLAIN encoding, except that a boolean takes a byte.
+    pub values: Vec<u8>,
+    /// One for each value or null.
+    pub definitions: Vec<u8>,
+    /// Likewise, but only inside a list.
+    pub repetitions: Vec<u8>,
+    pub is_in_list: bool,
+}
+
+/// Whole rows of a column.
+#[derive(Clone, Copy)]
+pub struct Page<'a> {
+    pub values: &'a [u8],
+    pub definitions: &'a [u8],
+    pub repetitions: &'a [u8],
+}
+
+impl Column {
+    /// Cuts the column into pages of at most `size` bytes of values, unless one row has more.
+    pub fn pages(&self, leaf: &Leaf, size: usize) -> Vec<Page<'_>> {
+        let page = |(first_level, first_byte), (end_level, end_byte)| Page {
+            values: &self.values[first_byte..end_byte],
+            definitions: &self.definitions[first_level..end_level],
+            repetitions: self.repetitions.get(first_level..end_level).unwrap_or_default(),
+        };
+        let (mut pages, mut start) = (Vec::new(), (0, 0));
+        if self.values.len() > size {
+            let mut values = Values::new(&self.values, leaf.kind);
+            let (mut row, mut end) = (start, 0);
+            for (level, &definition) in self.definitions.iter().enumerate() {
+                if self.repetitions.get(level).is_none_or(|&repetition| repetition == 0) {
+                    row = (level, end);
+                }
+                if definition == leaf.max_definition {
+                    end += values.next().map_or(0, <[u8]>::len);
+                }
+                if end - start.1 > size && row != start {
+                    pages.push(page(start, row));
+                    start = row;
+                }
+            }
+        }
+        if start.0 < self.definitions.len() {
+            pages.push(page(start, (self.definitions.len(), self.values.len())));
+        }
+        pages
+    }
+
+    /// Empties the buffers, and gives back room that this block came nowhere near using.
+    pub fn recycle(&mut self) {
+        for buffer in [&mut self.values, &mut self.definitions, &mut self.repetitions] {
+            if buffer.capacity() > (4 * buffer.len()).clamp(4096, 4 << 20) {
+                *buffer = Vec::new();
+            }
+            buffer.clear();
+        }
+    }
+}
+
+/// The values in a PLAIN buffer, each with its length in front if it has one.
+pub struct Values<'a> {
+    rest: &'a [u8],
+    width: Option<usize>,
+}
+
+impl<'a> Values<'a> {
+    #[inline]
+    pub fn new(plain: &'a [u8], kind: LeafKind) -> Self {
+        Self { rest: plain, width: kind.width() }
+    }
+}
+
+impl<'a> Iterator for Values<'a> {
+    type Item = &'a [u8];
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        let length = match self.width {
+            Some(width) => width.max(1),
+            None => 4 + u32::from_le_bytes(*self.rest.first_chunk()?) as usize,
+        };
+        self.rest.split_off(..length)
+    }
+}

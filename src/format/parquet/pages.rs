@@ -1,0 +1,221 @@
+//! Encodes and compresses a column's pages.
+
+use std::io;
+
+use bytes::Bytes;
+use parquet::basic::Encoding;
+use parquet::column::page::{CompressedPage, Page as Header, PageWriter};
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+
+use super::bounds::Bounds;
+use super::column::{Column, Page};
+use super::dictionary::{Dictionary, SharedDictionary};
+use super::hybrid;
+use super::plan::{Leaf, LeafKind, MAX_EXPANSION, PAGE_OVERHEAD};
+use crate::config::{ParquetCodec, ParquetOptions};
+use crate::format::codec::{self, Compressors};
+use crate::record::text::cleared;
+
+const GZIP_LEVEL: u32 = 3;
+const ZSTD_LEVEL: i32 = 3;
+
+/// The pages of one column: of a block, or of all the blocks of a row group so far.
+#[derive(Default)]
+pub struct Chunk {
+    /// Comes with the row group's last block.
+    pub dictionary_page: Option<Bytes>,
+    pub pages: Vec<Bytes>,
+    pub has_plain_page: bool,
+    /// Values and nulls.
+    pub entries: u64,
+    pub nulls: u64,
+    pub bounds: Option<Bounds>,
+    /// Of the pages with their headers.
+    pub compressed_size: u64,
+    pub uncompressed_size: u64,
+    /// Until there is a dictionary page: its values' size, and its memory.
+    dictionary_size: u64,
+    dictionary_memory: usize,
+    /// How much of `dictionary_size` these pages added.
+    dictionary_growth: u64,
+}
+
+impl Chunk {
+    pub fn append(&mut self, next: Chunk, leaf: &Leaf) {
+        self.dictionary_page = next.dictionary_page;
+        self.pages.extend(next.pages);
+        self.has_plain_page |= next.has_plain_page;
+        self.entries += next.entries;
+        self.nulls += next.nulls;
+        Bounds::merge(&mut self.bounds, next.bounds, leaf.kind);
+        self.compressed_size += next.compressed_size;
+        self.uncompressed_size += next.uncompressed_size;
+        (self.dictionary_size, self.dictionary_memory) = (next.dictionary_size, next.dictionary_memory);
+    }
+
+    /// What a block's pages add to their row group. The dictionary counts as it grows.
+    pub fn size_before_compression(&self) -> u64 {
+        self.uncompressed_size + self.dictionary_growth
+            - if self.dictionary_page.is_some() { self.dictionary_size } else { 0 }
+    }
+
+    /// The most that the chunk takes in the file if the row group ends now.
+    pub fn size_bound(&self) -> u64 {
+        self.compressed_size + (self.dictionary_size as f64 * MAX_EXPANSION) as u64 + PAGE_OVERHEAD
+    }
+
+    pub fn memory(&self) -> usize {
+        const BOOKKEEPING: usize = size_of::<Chunk>() + size_of::<SharedDictionary>() + 128;
+        self.compressed_size as usize
+            + self.dictionary_memory
+            + self.pages.capacity() * 2 * size_of::<Bytes>()
+            + BOOKKEEPING
+    }
+}
+
+#[derive(Default)]
+pub struct Buffers {
+    page: Vec<u8>,
+    indices: Vec<u32>,
+}
+
+pub struct PageEncoder<'a> {
+    pub options: ParquetOptions,
+    pub compressors: &'a mut Compressors,
+    pub buffers: &'a mut Buffers,
+}
+
+impl PageEncoder<'_> {
+    /// `turn` is the block's place in its row group.
+    pub fn encode(
+        &mut self,
+        column: &Column,
+        leaf: &Leaf,
+        shared: &SharedDictionary,
+        turn: u32,
+        ends_group: bool,
+    ) -> io::Result<Chunk> {
+        let pages = column.pages(leaf, self.options.page_size);
+        let mut chunk = Chunk::default();
+        let (mut indexed, mut finished) = (Vec::new(), None);
+        if let Some(limit) = self.options.dictionary_size.filter(|_| leaf.kind != LeafKind::Boolean) {
+            let is_only_page = turn == 0 && ends_group && pages.len() == 1;
+            // Only the look-ups wait for their turn; compressing does not.
+            shared.in_turn(turn, |dictionary| {
+                indexed = self.index_pages(&pages, leaf.kind, dictionary, limit, is_only_page, &mut chunk);
+                finished = (ends_group && dictionary.is_used).then(|| std::mem::take(dictionary));
+            });
+        }
+        for (number, page) in pages.iter().enumerate() {
+            self.push_data_page(page, leaf, indexed.get(number).map(Vec::as_slice), &mut chunk)?;
+        }
+        if let Some(Dictionary { values, count, .. }) = finished {
+            let header = |buf| Header::DictionaryPage {
+                buf,
+                num_values: count,
+                encoding: Encoding::PLAIN_DICTIONARY,
+                is_sorted: false,
+            };
+            chunk.dictionary_page = Some(seal(self.options.codec, self.compressors, &values, header, &mut chunk)?);
+        }
+        Ok(chunk)
+    }
+
+    /// The encoded indices of as many of the first pages as the dictionary takes.
+    fn index_pages(
+        &mut self,
+        pages: &[Page],
+        kind: LeafKind,
+        dictionary: &mut Dictionary,
+        limit: usize,
+        is_only_page: bool,
+        chunk: &mut Chunk,
+    ) -> Vec<Vec<u8>> {
+        let (known, indices) = (dictionary.values.len(), &mut self.buffers.indices);
+        let index = |page: &Page| {
+            dictionary.index(page.values, kind, limit, is_only_page, indices).then(|| {
+                let mut encoded = vec![dictionary.index_width()];
+                hybrid::encode(indices, dictionary.index_width(), &mut encoded);
+                encoded
+            })
+        };
+        let indexed = pages.iter().map_while(index).collect();
+        // Values that the dictionary already had are within an earlier block's bounds.
+        chunk.bounds = Bounds::of(&dictionary.values[known..], kind);
+        chunk.dictionary_size = dictionary.values.len() as u64;
+        chunk.dictionary_growth = (dictionary.values.len() - known) as u64;
+        chunk.dictionary_memory = dictionary.memory();
+        indexed
+    }
+
+    fn push_data_page(
+        &mut self,
+        page: &Page,
+        leaf: &Leaf,
+        indices: Option<&[u8]>,
+        chunk: &mut Chunk,
+    ) -> io::Result<()> {
+        let body = cleared(&mut self.buffers.page);
+        push_levels(page.repetitions, leaf.max_repetition, body);
+        push_levels(page.definitions, leaf.max_definition, body);
+        match indices {
+            Some(indices) => body.extend_from_slice(indices),
+            None if leaf.kind == LeafKind::Boolean => hybrid::pack_bits(page.values, 1, body),
+            None => body.extend_from_slice(page.values),
+        }
+        if indices.is_none() {
+            chunk.has_plain_page = true;
+            Bounds::merge(&mut chunk.bounds, Bounds::of(page.values, leaf.kind), leaf.kind);
+        }
+        chunk.entries += page.definitions.len() as u64;
+        chunk.nulls +=
+            (page.definitions.len() - memchr::memchr_iter(leaf.max_definition, page.definitions).count()) as u64;
+        let header = |buf| Header::DataPage {
+            buf,
+            num_values: page.definitions.len() as u32,
+            encoding: if indices.is_some() { Encoding::PLAIN_DICTIONARY } else { Encoding::PLAIN },
+            def_level_encoding: Encoding::RLE,
+            rep_level_encoding: Encoding::RLE,
+            statistics: None,
+        };
+        let sealed = seal(self.options.codec, self.compressors, body, header, chunk)?;
+        chunk.pages.push(sealed);
+        Ok(())
+    }
+}
+
+fn push_levels(levels: &[u8], max: u8, body: &mut Vec<u8>) {
+    if max > 0 {
+        let start = body.len() + 4;
+        body.resize(start, 0);
+        hybrid::encode(levels, hybrid::bit_width(max.into()), body);
+        let length = (body.len() - start) as u32;
+        body[start - 4..start].copy_from_slice(&length.to_le_bytes());
+    }
+}
+
+/// Compresses `body`, puts its header in front, and counts both in the chunk's sizes.
+fn seal(
+    codec: ParquetCodec,
+    compressors: &mut Compressors,
+    body: &[u8],
+    header: impl FnOnce(Bytes) -> Header,
+    chunk: &mut Chunk,
+) -> io::Result<Bytes> {
+    const HEADER_ROOM: usize = 32;
+    let mut packed = Vec::new();
+    match codec {
+        ParquetCodec::Uncompressed => packed.extend_from_slice(body),
+        ParquetCodec::Snappy => compressors.snappy(body, &mut packed)?,
+        ParquetCodec::Gzip => compressors.gzip(GZIP_LEVEL, body, &mut packed)?,
+        ParquetCodec::Brotli => codec::brotli(body, &mut packed)?,
+        ParquetCodec::Lz4 => compressors.hadoop_lz4(body, &mut packed)?,
+        ParquetCodec::Zstd => compressors.zstd(ZSTD_LEVEL, false, body, &mut packed)?,
+    }
+    let mut sink = TrackedWrite::new(Vec::with_capacity(packed.len() + HEADER_ROOM));
+    let written =
+        SerializedPageWriter::new(&mut sink).write_page(CompressedPage::new(header(packed.into()), body.len()))?;
+    chunk.compressed_size += written.compressed_size as u64;
+    chunk.uncompressed_size += written.uncompressed_size as u64;
+    Ok(sink.into_inner()?.into())
+}

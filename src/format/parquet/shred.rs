@@ -1,0 +1,142 @@
+//! Splits rows in Avro's binary encoding into columns with definition and repetition levels.
+
+use super::column::Column;
+use super::plan::{LeafKind, Node, Shape};
+use crate::record::wire::Reader;
+
+/// `None` if the rows do not fit the plan.
+pub fn shred(fields: &[Node], rows: &[u8], count: u64, columns: &mut [Column]) -> Option<()> {
+    let mut shredder = Shredder { rows: Reader(rows), columns };
+    for _ in 0..count {
+        shredder.fields(fields, None)?;
+    }
+    shredder.rows.0.is_empty().then_some(())
+}
+
+struct Shredder<'a> {
+    rows: Reader<'a>,
+    columns: &'a mut [Column],
+}
+
+/// The repetition level of the next value; `None` outside any list, where none is stored.
+type Repetition = Option<u8>;
+
+impl Shredder<'_> {
+    fn fields(&mut self, nodes: &[Node], repetition: Repetition) -> Option<()> {
+        for node in nodes {
+            let branch = if node.tagged { self.rows.long()? as usize } else { 0 };
+            if node.null_branch == Some(branch) {
+                self.nulls(node, node.definition - 1, repetition);
+            } else if let Shape::Leaf(kind) = node.shape {
+                self.leaf(node, kind, repetition)?;
+            } else {
+                self.value(node, branch, repetition)?;
+            }
+        }
+        Some(())
+    }
+
+    fn value(&mut self, node: &Node, branch: usize, repetition: Repetition) -> Option<()> {
+        match &node.shape {
+            Shape::Absent => {}
+            Shape::Leaf(kind) => self.leaf(node, *kind, repetition)?,
+            Shape::Enum(symbols) => {
+                let symbol = symbols.get(self.rows.long()? as usize)?;
+                push_sized(symbol.as_bytes(), self.entry(node, repetition));
+            }
+            Shape::SizedDecimal => {
+                let bytes = self.rows.bytes()?;
+                self.entry(node, repetition).extend_from_slice(bytes);
+            }
+            Shape::Group(nodes) => self.fields(nodes, repetition)?,
+            Shape::Repeated { repetition: own, entry } => self.repeated(node, entry, *own, repetition)?,
+            Shape::Union(members) => {
+                let chosen = branch - usize::from(node.null_branch.is_some_and(|null| null < branch));
+                push_sized(members.get(chosen)?.0.as_bytes(), self.entry(node, repetition));
+                for (index, (_, member)) in members.iter().enumerate() {
+                    if index == chosen {
+                        self.value(member, 0, repetition)?
+                    } else {
+                        self.nulls(member, node.definition, repetition)
+                    }
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn repeated(&mut self, node: &Node, entry: &[Node], own: u8, outer: Repetition) -> Option<()> {
+        let mut count = self.rows.long()?;
+        if count == 0 {
+            self.nulls(node, node.definition, outer);
+        }
+        let mut repetition = outer.unwrap_or(0);
+        while count > 0 {
+            for _ in 0..count {
+                self.fields(entry, Some(repetition))?;
+                repetition = own;
+            }
+            count = self.rows.long()?;
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn leaf(&mut self, node: &Node, kind: LeafKind, repetition: Repetition) -> Option<()> {
+        match kind {
+            LeafKind::Text | LeafKind::Binary => {
+                let bytes = self.rows.bytes()?;
+                push_sized(bytes, self.entry(node, repetition));
+            }
+            LeafKind::Int64 => {
+                let value = self.rows.long()?;
+                self.entry(node, repetition).extend_from_slice(&value.to_le_bytes());
+            }
+            LeafKind::Int32 => {
+                let value = self.rows.long()? as i32;
+                self.entry(node, repetition).extend_from_slice(&value.to_le_bytes());
+            }
+            LeafKind::Double => {
+                let bytes = self.rows.fixed(8)?;
+                self.entry(node, repetition).extend_from_slice(bytes);
+            }
+            LeafKind::Boolean => {
+                let byte = self.rows.byte()?;
+                self.entry(node, repetition).push(byte);
+            }
+            _ => {
+                let bytes = self.rows.fixed(kind.width()?)?;
+                self.entry(node, repetition).extend_from_slice(bytes);
+            }
+        }
+        Some(())
+    }
+
+    /// Adds the levels of a value to the node's first column, and returns the place for the value.
+    #[inline(always)]
+    fn entry(&mut self, node: &Node, repetition: Repetition) -> &mut Vec<u8> {
+        let column = &mut self.columns[node.columns.start];
+        column.definitions.push(node.definition);
+        if let Some(level) = repetition {
+            column.repetitions.push(level);
+        }
+        &mut column.values
+    }
+
+    #[inline(always)]
+    fn nulls(&mut self, node: &Node, definition: u8, repetition: Repetition) {
+        for column in &mut self.columns[node.columns.clone()] {
+            column.definitions.push(definition);
+            // A list below a null has levels too.
+            if column.is_in_list {
+                column.repetitions.push(repetition.unwrap_or(0));
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn push_sized(bytes: &[u8], values: &mut Vec<u8>) {
+    values.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
+    values.extend_from_slice(bytes);
+}

@@ -1,0 +1,159 @@
+//! Rows of Avro and Parquet files: which columns a stream has, and a record in those columns.
+
+use serde_json::Value;
+
+use super::json::push_data;
+use super::metadata::{self, DATA, Metadata, RESCUED};
+use super::{RowScratch, StreamShape};
+use crate::failure::{Failure, Result};
+use crate::record::{Coercer, Record, Unfilled, VALUE_WEIGHT, encode_default, text, wire};
+use crate::schema::avro::SchemaWriter;
+use crate::schema::{self, Field, JsonShape, RecordType, Slot, Target, Type, supplied};
+
+pub struct TypedRows {
+    metadata: Option<Metadata>,
+    /// `None` puts the whole record in one column of JSON text.
+    fields: Option<RecordType>,
+    rescuing: bool,
+    left_out: Vec<String>,
+}
+
+/// A file's columns, in order.
+pub struct Columns {
+    metadata: Vec<Field>,
+    own: Vec<Field>,
+    rescued: Vec<Field>,
+}
+
+impl TypedRows {
+    pub fn new(
+        target: Target,
+        metadata: Option<Metadata>,
+        rescuing: bool,
+        shape: &StreamShape,
+    ) -> Result<(Self, Columns)> {
+        let reserved = metadata::reserved(metadata.is_some(), rescuing);
+        let is_storable = |fields: &Vec<Field>| metadata.is_some() || fields.iter().any(|field| field.slot.columns > 0);
+        let fields = match &shape.settings.avro_schema {
+            None => schema::declared_fields(shape.schema, target, shape.left_out, &reserved).filter(is_storable),
+            Some(schema) => {
+                let fields = supplied_fields(schema, target, shape.left_out, &reserved);
+                let fields = fields.and_then(|fields| {
+                    Some(fields).filter(is_storable).ok_or("it leaves no column to write".to_owned())
+                });
+                Some(fields.map_err(|problem| {
+                    Failure::config(format!("The setting avro_schema cannot be used: {problem}."))
+                })?)
+            }
+        };
+        let json_column = |name| vec![Field::new(name, Slot::nullable(vec![Type::Json(JsonShape::Object)]))];
+        let columns = Columns {
+            metadata: if metadata.is_some() { metadata::fields() } else { Vec::new() },
+            own: fields.clone().unwrap_or_else(|| json_column(DATA)),
+            rescued: if rescuing { json_column(RESCUED) } else { Vec::new() },
+        };
+        Ok((
+            Self { metadata, fields: fields.map(RecordType::new), rescuing, left_out: shape.left_out.to_vec() },
+            columns,
+        ))
+    }
+
+    /// Returns a bound on what Parquet adds to the bytes of the row.
+    pub fn push(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) -> Result<usize> {
+        let (start, raw_id) = (out.len(), scratch.raw_ids.next());
+        // The changes come before the fields that cause them, so the row starts as if it had none.
+        if let Some(metadata) = &self.metadata {
+            metadata.push_typed(&raw_id, record.emitted_at, &[], out);
+        }
+        let fields_start = out.len();
+        let mut extra_weight = 7 * VALUE_WEIGHT;
+        if let Some(fields) = &self.fields {
+            let mut coercer = Coercer { out, losses: &mut scratch.losses, scratch: &mut scratch.coerce, extra_weight };
+            coercer.root(fields, record.data, &self.left_out).map_err(unfilled)?;
+            extra_weight = coercer.extra_weight;
+        } else {
+            push_data(record.data, &self.left_out, text::cleared(&mut scratch.text));
+            push_optional_text(Some(&scratch.text), out);
+        }
+        if self.rescuing {
+            push_optional_text(scratch.losses.rescued_object().as_deref(), out);
+        }
+        if let Some(metadata) = self.metadata.as_ref().filter(|_| !scratch.losses.changes.is_empty()) {
+            scratch.losses.order_changes();
+            metadata.push_typed(&raw_id, record.emitted_at, &scratch.losses.changes, text::cleared(&mut scratch.text));
+            out.splice(start..fields_start, scratch.text.iter().copied());
+            extra_weight += scratch.losses.changes.len() * 3 * VALUE_WEIGHT;
+        }
+        Ok(extra_weight)
+    }
+}
+
+fn push_optional_text(text: Option<&[u8]>, out: &mut Vec<u8>) {
+    wire::push_long(text.is_some().into(), out);
+    if let Some(text) = text {
+        wire::push_bytes(text, out);
+    }
+}
+
+fn unfilled(Unfilled { field, was_missing }: Unfilled) -> Failure {
+    let problem = if was_missing { "is missing or null" } else { "has a value that does not fit its type" };
+    Failure::config(format!(
+        "the field {field} {problem}, and avro_schema requires it. Add \"null\" to the field's type there, or mend the record."
+    ))
+}
+
+fn supplied_fields(
+    schema: &Value,
+    target: Target,
+    left_out: &[String],
+    reserved: &[&str],
+) -> Result<Vec<Field>, String> {
+    let mut fields = supplied::fields(schema, encode_default)?;
+    fields.retain(|field| !left_out.contains(&field.key));
+    let keys: Vec<&str> = fields.iter().map(|field| field.key.as_str()).collect();
+    let columns = schema::names::distinct(&keys, reserved, str::to_owned);
+    for (field, column) in fields.iter_mut().zip(columns) {
+        field.column = column;
+    }
+    if target == Target::Avro {
+        // A field that is left out may have defined a type that another one uses.
+        supplied::validate(&supplied_schema(schema, &fields, Vec::new(), Vec::new()))?;
+    }
+    Ok(fields)
+}
+
+/// The user's schema as it was written, with only the fields in `own`, between ours.
+fn supplied_schema(schema: &Value, own: &[Field], before: Vec<Value>, after: Vec<Value>) -> Value {
+    let kept = schema["fields"].as_array().into_iter().flatten().filter_map(|entry| {
+        let field = own.iter().find(|field| entry["name"] == field.key)?;
+        let mut entry = entry.clone();
+        entry["name"] = field.column.as_str().into();
+        Some(entry)
+    });
+    let mut schema = schema.clone();
+    schema["fields"] = before.into_iter().chain(kept).chain(after).collect();
+    schema
+}
+
+impl Columns {
+    pub fn all(&self) -> Vec<Field> {
+        [&self.metadata[..], &self.own, &self.rescued].concat()
+    }
+
+    pub fn avro_schema(&self, shape: &StreamShape) -> Value {
+        let mut writer = SchemaWriter::new(shape.namespace, shape.name);
+        match &shape.settings.avro_schema {
+            None => writer.record(&self.all()),
+            Some(schema) => {
+                supplied_schema(schema, &self.own, writer.fields(&self.metadata), writer.fields(&self.rescued))
+            }
+        }
+    }
+
+    /// Parquet's message is named as the Avro record would be.
+    pub fn message_name(&self, shape: &StreamShape) -> String {
+        let empty = SchemaWriter::new(shape.namespace, shape.name).record(&[]);
+        let root = shape.settings.avro_schema.as_ref().unwrap_or(&empty);
+        ["namespace", "name"].iter().filter_map(|key| root[key].as_str()).collect::<Vec<_>>().join(".")
+    }
+}

@@ -1,0 +1,170 @@
+//! One unnamed temp file, cut into pages that spools take and give back.
+//!
+//! However many files are open, the spill needs one descriptor, and it vanishes with the process.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use crate::sync::lock;
+
+pub const PAGE_SIZE: usize = 8192;
+/// Segments are joined up to this size, to save system calls.
+const WRITE_SIZE: usize = 256 << 10;
+
+pub struct SpillFile {
+    folder: PathBuf,
+    limit: u64,
+    /// Made on first use: most syncs never spill.
+    file: OnceLock<File>,
+    pages: Mutex<Pages>,
+}
+
+#[derive(Default)]
+struct Pages {
+    free: Vec<u32>,
+    count: u32,
+}
+
+impl SpillFile {
+    pub fn new(folder: PathBuf, limit: u64) -> Self {
+        Self { folder, limit, file: OnceLock::new(), pages: Mutex::default() }
+    }
+
+    #[cfg(test)]
+    pub fn used(&self) -> usize {
+        let pages = lock(&self.pages);
+        (pages.count as usize - pages.free.len()) * PAGE_SIZE
+    }
+
+    fn file(&self) -> io::Result<&File> {
+        if let Some(file) = self.file.get() {
+            return Ok(file);
+        }
+        let file = tempfile::tempfile_in(&self.folder)?;
+        Ok(self.file.get_or_init(|| file))
+    }
+
+    fn take_page(&self) -> io::Result<u32> {
+        let mut pages = lock(&self.pages);
+        if let Some(page) = pages.free.pop() {
+            return Ok(page);
+        }
+        if u64::from(pages.count + 1) * PAGE_SIZE as u64 > self.limit {
+            return Err(io::Error::other(format!("the spill has reached its limit of {} MB", self.limit >> 20)));
+        }
+        pages.count += 1;
+        Ok(pages.count - 1)
+    }
+
+    /// Reversed, so that neighbours are taken again in rising order.
+    fn give_back(&self, pages: impl DoubleEndedIterator<Item = u32>) {
+        lock(&self.pages).free.extend(pages.rev());
+    }
+}
+
+/// The part of one spool that is on disk.
+pub(super) struct Spilled {
+    file: Arc<SpillFile>,
+    pages: VecDeque<u32>,
+    /// How much of the first page has been consumed.
+    skip: usize,
+    len: usize,
+}
+
+impl Spilled {
+    pub fn new(file: &Arc<SpillFile>) -> Self {
+        Self { file: file.clone(), pages: VecDeque::new(), skip: 0, len: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Appends all of `segments`, or on an error none.
+    pub fn append<'a>(&mut self, segments: impl Iterator<Item = &'a [u8]>) -> io::Result<()> {
+        let (len, pages) = (self.len, self.pages.len());
+        self.write_joined(segments).inspect_err(|_| {
+            self.len = len;
+            self.file.give_back(self.pages.drain(pages..));
+        })
+    }
+
+    fn write_joined<'a>(&mut self, segments: impl Iterator<Item = &'a [u8]>) -> io::Result<()> {
+        let mut joined = Vec::new();
+        for segment in segments {
+            if joined.len() + segment.len() > WRITE_SIZE {
+                self.write(&joined)?;
+                joined.clear();
+            }
+            if segment.len() > WRITE_SIZE { self.write(segment)? } else { joined.extend_from_slice(segment) }
+        }
+        self.write(&joined)
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        while self.pages.len() * PAGE_SIZE < self.skip + self.len + bytes.len() {
+            self.pages.push_back(self.file.take_page()?);
+        }
+        self.for_each_run(self.len, bytes.len(), |file, position, range| file.write_all_at(&bytes[range], position))?;
+        self.len += bytes.len();
+        Ok(())
+    }
+
+    pub fn read_at(&self, offset: usize, buffer: &mut [u8]) -> io::Result<()> {
+        self.for_each_run(offset, buffer.len(), |file, position, range| {
+            file.read_exact_at(&mut buffer[range], position)
+        })
+    }
+
+    /// Calls `transfer` for each stretch of neighbouring pages, with its position in the file.
+    fn for_each_run(
+        &self,
+        offset: usize,
+        length: usize,
+        mut transfer: impl FnMut(&File, u64, Range<usize>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut done = 0;
+        while done < length {
+            let at = self.skip + offset + done;
+            let (index, within) = (at / PAGE_SIZE, at % PAGE_SIZE);
+            let first = self.pages[index];
+            let wanted = (within + length - done).div_ceil(PAGE_SIZE);
+            let neighbours =
+                self.pages.range(index..).zip(first..).take(wanted).take_while(|(page, next)| *page == next).count();
+            let end = length.min(done + neighbours * PAGE_SIZE - within);
+            transfer(self.file.file()?, u64::from(first) * PAGE_SIZE as u64 + within as u64, done..end)?;
+            done = end;
+        }
+        Ok(())
+    }
+
+    pub fn advance(&mut self, length: usize) {
+        self.len -= length;
+        self.skip += length;
+        self.file.give_back(self.pages.drain(..self.skip / PAGE_SIZE));
+        self.skip %= PAGE_SIZE;
+    }
+
+    /// Splits off up to `length` bytes, a whole number of pages.
+    pub fn split_to(&mut self, length: usize) -> Self {
+        let mut front = Self::new(&self.file);
+        if length >= self.len {
+            return std::mem::replace(self, front);
+        }
+        front.pages = self.pages.drain(..length / PAGE_SIZE).collect();
+        front.len = length;
+        self.len -= length;
+        front
+    }
+}
+
+impl Drop for Spilled {
+    fn drop(&mut self) {
+        self.file.give_back(self.pages.drain(..));
+    }
+}
