@@ -1,6 +1,7 @@
 mod config;
 mod failure;
 mod format;
+mod layout;
 mod record;
 mod schema;
 mod spool;
