@@ -5,4 +5,5 @@ mod layout;
 mod record;
 mod schema;
 mod spool;
+mod store;
 mod sync;

@@ -1,0 +1,268 @@
+//! The `file://` store: `DIR/<bucket>/<key>`.
+//!
+//! Under `DIR/.destination-s3/<bucket>/`, `uploads/` holds unfinished files, and `labels/` holds each
+//! object's metadata as JSON, named by the SHA-256 of its key. Later releases must keep reading that.
+
+use std::collections::HashMap;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sha2::{Digest, Sha256};
+
+use super::{Attempt, Body, Cursor, Label, Listed, Listing, NewObject, Problem, SentPart, Store, StoreError, Upload};
+use crate::failure::{Failure, Result};
+
+const HIDDEN: &str = ".destination-s3";
+/// Ties a label to its file, in case someone puts another file at the key.
+const SIZE: &str = "size";
+/// An unfinished file this old was left by a process that was killed.
+const STALE: Duration = Duration::from_secs(7 * 86_400);
+
+pub struct LocalStore(Arc<Folders>);
+
+struct Folders {
+    objects: PathBuf,
+    labels: PathBuf,
+    uploads: PathBuf,
+    lock: PathBuf,
+}
+
+impl LocalStore {
+    pub fn open(root: &Path, bucket: &str) -> Result<Self> {
+        let hidden = root.join(HIDDEN).join(bucket);
+        let folders = Folders {
+            objects: root.join(bucket),
+            labels: hidden.join("labels"),
+            uploads: hidden.join("uploads"),
+            lock: hidden.join("lock"),
+        };
+        for folder in [&folders.objects, &folders.labels, &folders.uploads] {
+            fs::create_dir_all(folder).map_err(|error| explain("create the folder", folder, &error))?;
+        }
+        for entry in fs::read_dir(&folders.uploads).into_iter().flatten().flatten() {
+            if entry
+                .metadata()
+                .and_then(|file| file.modified())
+                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > STALE))
+            {
+                // Left for the next run if it fails.
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        Ok(Self(Arc::new(folders)))
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        action: &'static str,
+        key: &str,
+        work: impl FnOnce(&Folders, &str) -> io::Result<T> + Send + 'static,
+    ) -> Attempt<T> {
+        let (folders, owned_key) = (self.0.clone(), key.to_owned());
+        let outcome = tokio::task::spawn_blocking(move || work(&folders, &owned_key)).await;
+        outcome
+            .unwrap_or_else(|error| Err(error.into()))
+            .map_err(|error| explain(action, &self.0.objects.join(key), &error))
+    }
+}
+
+fn explain(action: &str, path: &Path, error: &io::Error) -> StoreError {
+    let what = format!("Could not {action} {}: {error}.", path.display());
+    let failure = match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            Failure::system(format!("{what} Free some space on that disk."))
+        }
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+            Failure::config(format!("{what} Set s3_endpoint to a folder that this user may write to."))
+        }
+        ErrorKind::InvalidInput | ErrorKind::InvalidFilename | ErrorKind::NotADirectory | ErrorKind::IsADirectory => {
+            Failure::config(format!(
+                "{what} Change s3_endpoint, s3_bucket_path or s3_path_format so that this is a valid file name."
+            ))
+        }
+        _ => Failure::system(what),
+    };
+    StoreError {
+        problem: if error.kind() == ErrorKind::AlreadyExists { Problem::Taken } else { Problem::Lasting },
+        failure,
+    }
+}
+
+impl Folders {
+    fn object(&self, key: &str) -> io::Result<PathBuf> {
+        if key.split('/').any(|step| matches!(step, "" | "." | "..")) {
+            return Err(io::Error::new(
+                ErrorKind::InvalidInput,
+                "a key in a local folder cannot have an empty, . or .. segment",
+            ));
+        }
+        Ok(self.objects.join(key))
+    }
+
+    fn label(&self, key: &str) -> PathBuf {
+        self.labels.join(Sha256::digest(key).iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+    }
+
+    /// Keeps other threads and processes from changing objects until it is dropped.
+    fn lock(&self) -> io::Result<File> {
+        let file = OpenOptions::new().create(true).append(true).open(&self.lock)?;
+        file.lock()?;
+        Ok(file)
+    }
+
+    fn write_at(&self, id: &str, offset: u64, body: &Body) -> io::Result<()> {
+        let file = OpenOptions::new().write(true).open(self.uploads.join(id))?;
+        body.for_each_frame(&mut |at, frame| file.write_all_at(frame, offset + at))?;
+        file.sync_data()
+    }
+
+    fn create(&self) -> io::Result<String> {
+        let id = uuid::Uuid::new_v4().to_string();
+        File::create_new(self.uploads.join(&id))?;
+        Ok(id)
+    }
+
+    fn discard(&self, id: &str) -> io::Result<()> {
+        unless_missing(fs::remove_file(self.uploads.join(format!("{id}.label"))))?;
+        unless_missing(fs::remove_file(self.uploads.join(id))).map(drop)
+    }
+
+    /// Moves a finished file to its key. The label goes first, so no object is ever without one.
+    fn publish(&self, id: &str, key: &str, label: &Label, if_absent: bool) -> io::Result<()> {
+        let (finished, new_label, object) =
+            (self.uploads.join(id), self.uploads.join(format!("{id}.label")), self.object(key)?);
+        let mut metadata = label.to_metadata();
+        metadata.insert(SIZE.to_owned(), fs::metadata(&finished)?.len().to_string());
+        let mut file = File::create(&new_label)?;
+        file.write_all(&serde_json::to_vec(&metadata)?)?;
+        file.sync_data()?;
+        let folder = object.parent().unwrap_or(&self.objects);
+        let lock = self.lock()?;
+        let missing_folders = folder.ancestors().take_while(|folder| !folder.is_dir()).count();
+        fs::create_dir_all(folder).map_err(|error| {
+            if error.kind() == ErrorKind::AlreadyExists { ErrorKind::NotADirectory.into() } else { error }
+        })?;
+        match unless_missing(fs::symlink_metadata(&object))? {
+            Some(existing) if existing.is_dir() => return Err(ErrorKind::IsADirectory.into()),
+            Some(_) if if_absent => return Err(ErrorKind::AlreadyExists.into()),
+            _ => {}
+        }
+        fs::rename(&new_label, self.label(key))?;
+        fs::rename(&finished, &object)?;
+        drop(lock);
+        folder
+            .ancestors()
+            .take(missing_folders + 1)
+            .chain([self.labels.as_path()])
+            .try_for_each(|folder| File::open(folder)?.sync_all())
+    }
+
+    fn head(&self, key: &str) -> io::Result<Option<Label>> {
+        let Some(file) = unless_missing(fs::metadata(self.object(key)?))?.filter(fs::Metadata::is_file) else {
+            return Ok(None);
+        };
+        let metadata: HashMap<String, String> = match unless_missing(fs::read(self.label(key)))? {
+            Some(json) => serde_json::from_slice(&json)?,
+            None => HashMap::new(),
+        };
+        let is_of_this_file = metadata.get(SIZE) == Some(&file.len().to_string());
+        Ok(Some(if is_of_this_file { Label::from_metadata(&metadata) } else { Label::default() }))
+    }
+
+    fn list(&self, prefix: &str) -> io::Result<Vec<Listed>> {
+        let mut objects = Vec::new();
+        let mut folders = vec![prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)].to_owned()];
+        while let Some(folder) = folders.pop() {
+            for entry in unless_missing(fs::read_dir(self.objects.join(&folder)))?.into_iter().flatten() {
+                let entry = entry?;
+                let key = entry.file_name().to_str().map(|name| format!("{folder}{name}"));
+                let Some(key) = key.filter(|key| key.starts_with(prefix)) else { continue };
+                match unless_missing(entry.metadata())? {
+                    Some(file) if file.is_dir() => folders.push(key + "/"),
+                    Some(file) => objects.push(Listed {
+                        key,
+                        version: format!("{} {}.{}", file.len(), file.mtime(), file.mtime_nsec()),
+                    }),
+                    None => {}
+                }
+            }
+        }
+        Ok(objects)
+    }
+
+    fn delete(&self, key: &str) -> io::Result<()> {
+        let object = self.object(key)?;
+        let _lock = self.lock()?;
+        unless_missing(fs::remove_file(&object))?;
+        unless_missing(fs::remove_file(self.label(key)))?;
+        // A bucket has no empty folders. The first that is not empty ends the climb.
+        let _ = object.ancestors().skip(1).take_while(|folder| *folder != self.objects).try_for_each(fs::remove_dir);
+        Ok(())
+    }
+}
+
+fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+#[async_trait]
+impl Store for LocalStore {
+    async fn put(&self, key: &str, body: Body, object: &NewObject, if_absent: bool) -> Attempt<()> {
+        let label = object.label.clone();
+        self.run("write", key, move |folders, key| {
+            let id = folders.create()?;
+            let outcome = folders.write_at(&id, 0, &body).and_then(|()| folders.publish(&id, key, &label, if_absent));
+            // The first error is the one to report.
+            outcome.inspect_err(|_| drop(folders.discard(&id)))
+        })
+        .await
+    }
+
+    async fn create_upload(&self, key: &str, _: &NewObject) -> Attempt<String> {
+        self.run("write", key, |folders, key| folders.object(key).and_then(|_| folders.create())).await
+    }
+
+    async fn put_part(&self, upload: &Upload, number: u32, offset: u64, body: Body) -> Attempt<SentPart> {
+        let id = upload.id.clone();
+        self.run("write", &upload.key, move |folders, _| folders.write_at(&id, offset, &body)).await?;
+        Ok(SentPart { number, ..SentPart::default() })
+    }
+
+    async fn complete_upload(&self, upload: &Upload, _: &[SentPart], if_absent: bool) -> Attempt<()> {
+        let (id, label) = (upload.id.clone(), upload.object.label.clone());
+        self.run("write", &upload.key, move |folders, key| folders.publish(&id, key, &label, if_absent)).await
+    }
+
+    async fn abort_upload(&self, upload: &Upload) -> Attempt<()> {
+        let id = upload.id.clone();
+        self.run("discard the unfinished", &upload.key, move |folders, _| folders.discard(&id)).await
+    }
+
+    async fn head(&self, key: &str) -> Attempt<Option<Label>> {
+        self.run("read the metadata of", key, Folders::head).await
+    }
+
+    async fn list(&self, prefix: &str, _: &Cursor) -> Attempt<Listing> {
+        Ok(Listing { objects: self.run("list", prefix, Folders::list).await?, next: None })
+    }
+
+    async fn delete_many(&self, keys: &[String]) -> Attempt<Vec<String>> {
+        let keys = keys.to_vec();
+        self.run("delete in", "", |folders, _| {
+            Ok(keys.into_iter().filter(|key| folders.delete(key).is_err()).collect())
+        })
+        .await
+    }
+
+    async fn delete(&self, key: &str) -> Attempt<()> {
+        self.run("delete", key, Folders::delete).await
+    }
+}

@@ -1,0 +1,109 @@
+//! Where objects go: one small trait of single attempts, and a [`Bucket`] that makes them reliable.
+
+mod bucket;
+mod label;
+mod local;
+mod mount;
+mod payload;
+mod s3;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+pub use bucket::{Bucket, Commit, MAX_PARTS, Part, WriteMode};
+pub use label::Label;
+pub use payload::{Body, FileRange, Payload};
+
+use crate::config::{Config, Endpoint, Environment};
+use crate::failure::{Failure, Result};
+
+/// What can be done about a failed request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Problem {
+    /// Worth another try. The request may have taken effect.
+    Passing,
+    /// A conditional write found the key taken.
+    Taken,
+    UploadGone,
+    /// The store does not take the request in this form; a plainer one may work.
+    Rejected,
+    Lasting,
+}
+
+#[derive(Debug, Clone)]
+pub struct StoreError {
+    pub problem: Problem,
+    /// What to tell the user if nothing else helps.
+    pub failure: Failure,
+}
+
+pub type Attempt<T> = std::result::Result<T, StoreError>;
+
+#[derive(Debug, Clone)]
+pub struct NewObject {
+    pub label: Label,
+    pub content_type: &'static str,
+}
+
+/// A multipart upload in progress.
+#[derive(Debug, Clone)]
+pub struct Upload {
+    pub key: String,
+    pub id: String,
+    pub object: NewObject,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct SentPart {
+    pub number: u32,
+    pub etag: Option<String>,
+    pub crc32: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Listed {
+    pub key: String,
+    /// Opaque; it changes when the key is written again.
+    pub version: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Cursor {
+    Start,
+    Token(String),
+    After(String),
+}
+
+pub struct Listing {
+    pub objects: Vec<Listed>,
+    pub next: Option<Cursor>,
+}
+
+/// Each call is one attempt. With `if_absent`, a write fails as [`Problem::Taken`] if the key exists.
+#[async_trait]
+pub trait Store: Send + Sync {
+    async fn put(&self, key: &str, body: Body, object: &NewObject, if_absent: bool) -> Attempt<()>;
+    /// Returns the upload's id.
+    async fn create_upload(&self, key: &str, object: &NewObject) -> Attempt<String>;
+    async fn put_part(&self, upload: &Upload, number: u32, offset: u64, body: Body) -> Attempt<SentPart>;
+    async fn complete_upload(&self, upload: &Upload, parts: &[SentPart], if_absent: bool) -> Attempt<()>;
+    async fn abort_upload(&self, upload: &Upload) -> Attempt<()>;
+    async fn head(&self, key: &str) -> Attempt<Option<Label>>;
+    async fn list(&self, prefix: &str, cursor: &Cursor) -> Attempt<Listing>;
+    /// Returns the keys that were not deleted.
+    async fn delete_many(&self, keys: &[String]) -> Attempt<Vec<String>>;
+    async fn delete(&self, key: &str) -> Attempt<()>;
+}
+
+pub async fn connect(config: &Config, environment: &Environment) -> Result<Arc<dyn Store>> {
+    Ok(match &config.access.endpoint {
+        Endpoint::Folder(folder) => {
+            if environment.in_image {
+                mount::require_mounted_local(folder)?;
+            }
+            Arc::new(local::LocalStore::open(folder, &config.access.bucket)?)
+        }
+        _ => Arc::new(s3::S3Store::connect(config).await?),
+    })
+}

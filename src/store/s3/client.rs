@@ -1,0 +1,114 @@
+//! Builds the SDK's client: HTTP, region and credentials.
+
+use std::time::Duration;
+
+use aws_config::environment::EnvironmentVariableRegionProvider;
+use aws_config::meta::region::RegionProviderChain;
+use aws_config::profile::ProfileFileRegionProvider;
+use aws_config::retry::RetryConfig;
+use aws_config::sts::AssumeRoleProvider;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_credential_types::Credentials;
+use aws_sdk_s3::config::{
+    RequestChecksumCalculation, ResponseChecksumValidation, SharedHttpClient, StalledStreamProtectionConfig,
+};
+use aws_smithy_http_client::proxy::ProxyConfig;
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
+use aws_smithy_http_client::{Connector, tls};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use secrecy::ExposeSecret;
+
+use crate::config::{Access, Addressing, Endpoint};
+use crate::failure::{Failure, Result};
+
+/// Upstream's, so that trust policies which name the session keep working.
+const SESSION_NAME: &str = "airbyte-sts-session";
+/// S3 closes a connection that has been idle for about 20 seconds.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub async fn build(access: &Access) -> Result<aws_sdk_s3::Client> {
+    // The instance's region is not asked for: off EC2 that costs a time-out on every start.
+    let region = RegionProviderChain::first_try(access.region.clone().map(Region::new))
+        .or_else(EnvironmentVariableRegionProvider::new())
+        .or_else(ProfileFileRegionProvider::new())
+        .or_else("us-east-1");
+    let mut loader = aws_config::defaults(BehaviorVersion::latest()).region(region).http_client(http_client(access)?);
+    if let Some(keys) = &access.keys {
+        let token = keys.session_token.as_ref().map(|token| token.expose_secret().to_owned());
+        loader = loader.credentials_provider(Credentials::new(
+            keys.id.expose_secret(),
+            keys.secret.expose_secret(),
+            token,
+            None,
+            "config",
+        ));
+    }
+    let shared = loader.load().await;
+    // Retries, time-outs and checksums are ours, so that they suit every store and follow the settings.
+    let mut config = aws_sdk_s3::config::Builder::from(&shared)
+        .force_path_style(access.addressing == Addressing::Path)
+        .retry_config(RetryConfig::disabled())
+        .timeout_config(TimeoutConfig::disabled())
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
+        .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
+        .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
+    if let Endpoint::Custom(url) = &access.endpoint {
+        config = config.endpoint_url(url).use_fips(false).use_dual_stack(false);
+    }
+    if let Some(role) = &access.role_arn {
+        config = config.credentials_provider(assume_role(role, access, &shared).await);
+    }
+    Ok(aws_sdk_s3::Client::from_conf(config.build()))
+}
+
+async fn assume_role(role: &str, access: &Access, shared: &SdkConfig) -> AssumeRoleProvider {
+    let mut sts = shared.to_builder();
+    // A store such as MinIO is its own STS, and its keys should not be sent to AWS.
+    if let Endpoint::Custom(url) = &access.endpoint
+        && !url.contains(".amazonaws.com")
+        && std::env::var_os("AWS_ENDPOINT_URL_STS").is_none()
+    {
+        sts = sts.endpoint_url(url);
+    }
+    let mut provider = AssumeRoleProvider::builder(role).session_name(SESSION_NAME).configure(&sts.build());
+    if let Some(id) = &access.role_external_id {
+        provider = provider.external_id(id.expose_secret());
+    }
+    provider.build().await
+}
+
+/// One client for S3 and STS, so that both follow the proxy variables and trust the same roots.
+fn http_client(access: &Access) -> Result<SharedHttpClient> {
+    let mut roots = tls::TrustStore::default();
+    if let Some(pem) = &access.ca_certificate {
+        roots.add_pem_certificate(checked_pem(pem)?);
+    }
+    let context = tls::TlsContext::builder().with_trust_store(roots).build();
+    let context = context.map_err(|error| Failure::system(format!("TLS could not be set up: {error}.")))?;
+    Ok(aws_smithy_http_client::Builder::new().build_with_connector_fn(move |settings, components| {
+        let mut connector = Connector::builder().proxy_config(ProxyConfig::from_env()).pool_idle_timeout(IDLE_TIMEOUT);
+        connector
+            .set_connector_settings(settings.cloned())
+            .set_sleep_impl(components.and_then(|parts| parts.sleep_impl()));
+        connector.tls_provider(tls::Provider::Rustls(CryptoMode::Ring)).tls_context(context.clone()).build()
+    }))
+}
+
+/// Mends line breaks that a form has flattened, and refuses what the SDK would panic on.
+fn checked_pem(pasted: &str) -> Result<String> {
+    let mut pem = pasted.replace("\\n", "\n");
+    for marker in ["-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"] {
+        pem = pem.replace(marker, &format!("\n{marker}\n"));
+    }
+    let mut roots = rustls::RootCertStore::empty();
+    let all_valid = CertificateDer::pem_slice_iter(pem.as_bytes())
+        .all(|entry| entry.is_ok_and(|certificate| roots.add(certificate).is_ok()));
+    if !all_valid || roots.is_empty() {
+        return Err(Failure::config(
+            "The setting ca_certificate holds no valid certificate. Paste its PEM text, from -----BEGIN CERTIFICATE----- on.",
+        ));
+    }
+    Ok(pem)
+}

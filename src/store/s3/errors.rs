@@ -1,0 +1,333 @@
+//! The one place that turns a store's error into: retry or not, a failure type, and a remedy.
+
+use std::error::Error;
+
+use aws_credential_types::provider::error::CredentialsError;
+use aws_sdk_s3::config::http::HttpResponse;
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+
+use crate::config::ObjectOptions;
+use crate::failure::FailureKind::{Config, System, Transient};
+use crate::failure::{Failure, FailureKind};
+use crate::store::Problem::{Lasting, Passing, Rejected, Taken, UploadGone};
+use crate::store::{Problem, StoreError};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Write,
+    Abort,
+    Head,
+    List,
+    Delete,
+}
+
+/// What the messages say about the store.
+pub struct Site {
+    pub bucket: String,
+    pub endpoint: String,
+    pub region: String,
+    pub objects: ObjectOptions,
+    pub has_role: bool,
+    /// The credentials are the config's own, so nothing will renew them.
+    pub has_fixed_keys: bool,
+}
+
+/// A failed request, in the terms that matter.
+#[derive(Debug)]
+pub enum Fault {
+    Answer {
+        status: u16,
+        code: String,
+        message: String,
+        right_region: Option<String>,
+    },
+    NoAnswer(String),
+    Stalled {
+        millis: u128,
+    },
+    NoCredentials,
+    Credentials(String),
+    /// The SDK would not send it.
+    Unsendable(String),
+    /// The bytes to send could not be read.
+    Unreadable(String),
+}
+
+impl Fault {
+    /// `has_worked` tells a provider that fails for a moment from one that was never there.
+    pub fn of<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E, HttpResponse>, has_worked: bool) -> Self {
+        let chain = || std::iter::successors(error.source(), |&cause| cause.source());
+        let mut causes: Vec<String> = chain().map(ToString::to_string).collect();
+        causes.dedup();
+        let causes = causes.join(": ");
+        if let Some(response) = error.raw_response() {
+            let body = String::from_utf8_lossy(response.body().bytes().unwrap_or_default());
+            let in_body = || Some(body.split_once("<Region>")?.1.split_once('<')?.0);
+            return Fault::Answer {
+                status: response.status().as_u16(),
+                code: error.code().unwrap_or_default().to_owned(),
+                message: error.message().unwrap_or_default().to_owned(),
+                right_region: response.headers().get("x-amz-bucket-region").or_else(in_body).map(str::to_owned),
+            };
+        }
+        let not_loaded = chain()
+            .filter_map(|cause| cause.downcast_ref())
+            .any(|cause| matches!(cause, CredentialsError::CredentialsNotLoaded(_)));
+        match error {
+            _ if not_loaded && !has_worked => Fault::NoCredentials,
+            _ if chain().any(<dyn Error>::is::<CredentialsError>) => Fault::Credentials(causes),
+            SdkError::ConstructionFailure(_) => Fault::Unsendable(causes),
+            _ if causes.contains("failed to resolve endpoint") => Fault::Unsendable(causes),
+            _ => Fault::NoAnswer(causes),
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Fault::Answer { status: 404, code, .. } if code != "NoSuchBucket")
+    }
+}
+
+type Verdict = (Problem, FailureKind, String);
+
+impl Site {
+    pub fn explain(&self, action: Action, key: &str, fault: &Fault) -> StoreError {
+        let verb = match action {
+            Action::Write => "write",
+            Action::Abort => "abort the upload of",
+            Action::Head => "read the metadata of",
+            Action::List => "list",
+            Action::Delete => "delete",
+        };
+        let cause = match fault {
+            Fault::Answer { status, code, message, .. } => {
+                format!("the store answered {}", format!("{status} {code} {message}").trim_end_matches([' ', '.']))
+            }
+            Fault::Stalled { millis } => format!("the request made no progress for {millis} ms"),
+            Fault::NoCredentials => "no credentials were found".to_owned(),
+            Fault::NoAnswer(cause)
+            | Fault::Credentials(cause)
+            | Fault::Unsendable(cause)
+            | Fault::Unreadable(cause) => cause.clone(),
+        };
+        let (problem, kind, remedy) = self.judge(action, fault);
+        let message = format!("Could not {verb} s3://{}/{key} at {}: {cause}. {remedy}", self.bucket, self.endpoint);
+        StoreError { problem, failure: Failure { kind, message } }
+    }
+
+    fn judge(&self, action: Action, fault: &Fault) -> Verdict {
+        let verdict = |problem, kind, remedy: &str| (problem, kind, remedy.to_owned());
+        match fault {
+            Fault::Answer { status, code, message, right_region } => match right_region {
+                Some(region) if *region != self.region && matches!(status, 301 | 307 | 400) => (
+                    Lasting,
+                    Config,
+                    format!("The bucket is in {region}, not {}: set s3_bucket_region to {region}.", self.region),
+                ),
+                _ => self.judge_answer(action, *status, code, message),
+            },
+            Fault::NoAnswer(cause) if cause.contains("invalid peer certificate") => verdict(
+                Lasting,
+                Config,
+                "Check the host name in s3_endpoint, and if the store or a proxy has a private CA, put that in ca_certificate.",
+            ),
+            Fault::NoAnswer(cause) if cause.contains("corrupt message") => {
+                verdict(Passing, Transient, "If the store does not speak TLS, start s3_endpoint with http://.")
+            }
+            Fault::NoAnswer(cause) if cause.contains("dns error") => verdict(
+                Passing,
+                Transient,
+                "Check the host name in s3_endpoint, s3_bucket_region and s3_addressing_style.",
+            ),
+            Fault::NoAnswer(_) => verdict(
+                Passing,
+                Transient,
+                "Check s3_endpoint, and that the connector's network and proxy let it through.",
+            ),
+            Fault::Stalled { .. } => {
+                verdict(Passing, Transient, "Check the network, or raise request_timeout_ms for a slow store.")
+            }
+            Fault::NoCredentials => verdict(
+                Lasting,
+                Config,
+                "Set access_key_id and secret_access_key, or give the connector AWS credentials through its environment or role.",
+            ),
+            Fault::Credentials(cause) => self.judge_credentials(cause),
+            Fault::Unsendable(_) => {
+                verdict(Lasting, Config, "Check s3_endpoint, s3_bucket_name, s3_bucket_region and s3_addressing_style.")
+            }
+            Fault::Unreadable(_) => verdict(Lasting, System, "Check the disk that holds the temp and staging folders."),
+        }
+    }
+
+    fn judge_credentials(&self, cause: &str) -> Verdict {
+        const REFUSALS: [&str; 8] = [
+            "AccessDenied",
+            "InvalidClientTokenId",
+            "InvalidAccessKeyId",
+            "SignatureDoesNotMatch",
+            "ValidationError",
+            "InvalidParameterValue",
+            "InvalidIdentityToken",
+            "not properly configured",
+        ];
+        let remedy = if self.has_role {
+            "Check role_arn and role_external_id, and that the role's trust policy allows sts:AssumeRole to these credentials."
+        } else {
+            "Check the AWS credentials in the connector's environment."
+        };
+        let is_refusal = REFUSALS.iter().any(|code| cause.contains(code));
+        if is_refusal { (Lasting, Config, remedy.to_owned()) } else { (Passing, Transient, remedy.to_owned()) }
+    }
+
+    fn judge_answer(&self, action: Action, status: u16, code: &str, message: &str) -> Verdict {
+        let busy = "The store is busy or unwell; run the sync again.";
+        let (problem, kind, remedy) = match (status, code) {
+            (_, "NoSuchBucket") => (Lasting, Config, "Create the bucket, or correct s3_bucket_name."),
+            (_, "NoSuchUpload") => {
+                (UploadGone, Transient, "Something aborted the upload, perhaps a lifecycle rule; run the sync again.")
+            }
+            (412, _) | (_, "PreconditionFailed") => {
+                (Taken, Transient, "Another writer has that key; run the sync again.")
+            }
+            (_, "InvalidAccessKeyId") => {
+                (Lasting, Config, "Check access_key_id, and that s3_endpoint is the store that issued it.")
+            }
+            (_, "SignatureDoesNotMatch") => (Lasting, Config, "Check secret_access_key."),
+            (_, "ExpiredToken" | "InvalidToken" | "InvalidTokenId" | "TokenRefreshRequired") if self.has_fixed_keys => {
+                (Lasting, Config, "Renew session_token, or use role_arn, whose credentials renew themselves.")
+            }
+            (_, "ExpiredToken" | "TokenRefreshRequired") => {
+                (Passing, Transient, "The credentials expired; run the sync again.")
+            }
+            (_, "RequestTimeTooSkewed") => {
+                (Lasting, Transient, "Correct the clock of the machine that runs the connector.")
+            }
+            (401 | 403, _) | (_, "AccessDenied") => return (Lasting, Config, self.permission_remedy(action, message)),
+            (_, "RequestTimeout" | "BadDigest" | "XAmzContentSHA256Mismatch" | "IncompleteBody") => {
+                (Passing, Transient, "The upload was damaged or held up on its way; check the network and any proxy.")
+            }
+            (501, _) => (
+                Rejected,
+                Config,
+                "The store lacks a feature; unset the encryption, storage class, ACL or tag setting that asks for it.",
+            ),
+            // A success that could not be read holds an error, or was cut short.
+            (200..=299 | 408 | 429 | 500.., _) => (Passing, Transient, busy),
+            (
+                _,
+                "SlowDown"
+                | "ConditionalRequestConflict"
+                | "OperationAborted"
+                | "KMS.ThrottlingException"
+                | "ThrottlingException",
+            ) => (Passing, Transient, busy),
+            (300..=399, _)
+            | (_, "AuthorizationHeaderMalformed" | "IllegalLocationConstraintException" | "InvalidRegion") => {
+                (Lasting, Config, "Check s3_bucket_region and s3_endpoint.")
+            }
+            _ if code.to_ascii_lowercase().starts_with("kms") => {
+                (Lasting, Config, "Check sse_kms_key_id, and that the key is enabled in the bucket's region.")
+            }
+            (_, "AccessControlListNotSupported") => {
+                (Lasting, Config, "The bucket has ACLs turned off: unset canned_acl.")
+            }
+            (_, "InvalidStorageClass") => (Lasting, Config, "Set storage_class to a class that the store has."),
+            (_, "InvalidTag") => (Lasting, Config, "Correct object_tags."),
+            (_, "InvalidBucketName") => (Lasting, Config, "Correct s3_bucket_name."),
+            (_, "KeyTooLongError" | "XMinioInvalidObjectName" | "XMinioInvalidResourceName") => (
+                Lasting,
+                Config,
+                "The store does not take this key: change s3_bucket_path, s3_path_format or file_name_pattern.",
+            ),
+            (_, "EntityTooSmall" | "EntityTooLarge") => {
+                (Lasting, Config, "Set part_size_mb to a size that the store takes.")
+            }
+            (404, _) => {
+                (Lasting, System, "Check that s3_endpoint is the store's S3 address, without the bucket's name.")
+            }
+            _ => (Rejected, System, "Check s3_endpoint, and the encryption, storage class, ACL and tag settings."),
+        };
+        (problem, kind, remedy.to_owned())
+    }
+
+    fn permission_remedy(&self, action: Action, message: &str) -> String {
+        let kms = "kms:GenerateDataKey and kms:Decrypt on the KMS key";
+        let needed = match action {
+            Action::Write if message.contains("kms:") => kms.to_owned(),
+            Action::Write => {
+                let options = &self.objects;
+                let extras = [
+                    (!options.tags.is_empty(), "s3:PutObjectTagging"),
+                    (options.canned_acl.is_some(), "s3:PutObjectAcl"),
+                    (options.encryption == Some("aws:kms"), kms),
+                ];
+                extras
+                    .iter()
+                    .filter(|(is_set, _)| *is_set)
+                    .fold("s3:PutObject".to_owned(), |all, (_, extra)| format!("{all}, {extra}"))
+            }
+            Action::Abort => "s3:AbortMultipartUpload".to_owned(),
+            Action::Head => "s3:GetObject and s3:ListBucket".to_owned(),
+            Action::List => "s3:ListBucket".to_owned(),
+            Action::Delete => "s3:DeleteObject".to_owned(),
+        };
+        format!("Grant these credentials {needed}.")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn explain(action: Action, status: u16, code: &str, right_region: Option<&str>) -> StoreError {
+        let objects = ObjectOptions { tags: vec![("a".into(), "b".into())], ..ObjectOptions::default() };
+        let site = Site {
+            bucket: "b".into(),
+            endpoint: "AWS".into(),
+            region: "us-east-1".into(),
+            objects,
+            has_role: false,
+            has_fixed_keys: true,
+        };
+        site.explain(
+            action,
+            "k",
+            &Fault::Answer {
+                status,
+                code: code.into(),
+                message: String::new(),
+                right_region: right_region.map(Into::into),
+            },
+        )
+    }
+
+    #[test]
+    fn only_passing_faults_are_retried() {
+        for (status, code) in [
+            (500, "InternalError"),
+            (503, ""),
+            (429, ""),
+            (200, "InternalError"),
+            (400, "RequestTimeout"),
+            (400, "BadDigest"),
+        ] {
+            assert_eq!(explain(Action::Write, status, code, None).problem, Passing, "{status} {code}");
+        }
+        for (status, code) in
+            [(501, "NotImplemented"), (400, "InvalidArgument"), (403, ""), (404, "NoSuchBucket"), (200, "AccessDenied")]
+        {
+            assert_ne!(explain(Action::Write, status, code, None).problem, Passing, "{status} {code}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_names_the_permissions_and_a_redirect_the_region() {
+        let refusal = explain(Action::Write, 403, "AccessDenied", Some("us-east-1")).failure;
+        assert!(refusal.kind == Config && refusal.message.contains("s3:PutObject, s3:PutObjectTagging"), "{refusal}");
+        let redirect = explain(Action::Head, 301, "", Some("eu-west-1")).failure;
+        assert!(
+            redirect.kind == Config && redirect.message.contains("set s3_bucket_region to eu-west-1"),
+            "{redirect}"
+        );
+    }
+}
