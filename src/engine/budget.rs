@@ -1,0 +1,93 @@
+//! The memory limit, cut into one share for each stage so that none can starve another.
+//!
+//! A full share makes the sequencer wait or spill, which keeps chunks in the input's share, which
+//! makes the reader wait. What the shares leave is for the program itself and the allocator.
+
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use super::Plan;
+use crate::config::{Config, Environment};
+use crate::sync::{lock, wait_while};
+
+const MB: usize = 1 << 20;
+/// A chunk's lease covers it and the rows made of it.
+pub const LEASE_PER_INPUT_BYTE: usize = 3;
+/// A block's lease covers it and its piece.
+pub const LEASE_PER_BLOCK_BYTE: usize = 2;
+
+#[derive(Debug, Clone)]
+pub struct Budget {
+    pub workers: usize,
+    pub chunk_size: usize,
+    pub max_line: usize,
+    pub max_block: usize,
+    pub part_size: usize,
+    /// Chunks, from their reading until the sequencer is done with them.
+    pub input: usize,
+    /// Open files and waiting checkpoints.
+    pub held: usize,
+    /// Blocks being packed.
+    pub packing: usize,
+    /// Parts and files being sent.
+    pub uploading: usize,
+    pub spill: u64,
+    /// How often an idle sequencer looks at the clock, and how often checkpoints are handed back.
+    pub tick: Duration,
+}
+
+impl Budget {
+    pub fn new(config: &Config, environment: &Environment, plan: &Plan) -> Self {
+        let limit = config.memory_limit as usize;
+        let percent = |share: usize| limit / 100 * share;
+        let per_worker = 10 * MB + plan.streams.iter().map(|stream| stream.encoder.packer_memory()).max().unwrap_or(0);
+        let workers = environment.cores.min(percent(50) / per_worker).max(1);
+        let part_size = config.part_size as usize;
+        Self {
+            workers,
+            chunk_size: MB,
+            max_line: 128 * MB,
+            max_block: percent(15) / LEASE_PER_BLOCK_BYTE / (workers + 1),
+            part_size,
+            // More than keeps the workers and the network busy would only raise the peak.
+            input: percent(15).min((2 * workers + 2) * LEASE_PER_INPUT_BYTE * MB),
+            held: percent(30),
+            packing: percent(15),
+            uploading: percent(20).min((workers.max(2) * 2 - 1) * part_size.max(16 * MB)),
+            spill: environment.spill_limit,
+            tick: Duration::from_millis(200),
+        }
+    }
+}
+
+/// A share that a thread of its own waits for.
+pub struct Gate {
+    limit: usize,
+    used: Mutex<usize>,
+    freed: Condvar,
+}
+
+/// Gives its bytes back when dropped.
+pub struct Lease {
+    gate: Arc<Gate>,
+    bytes: usize,
+}
+
+impl Gate {
+    pub fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self { limit, used: Mutex::new(0), freed: Condvar::new() })
+    }
+
+    /// A lease larger than the whole share is granted once it would be the only one.
+    pub fn lease(self: &Arc<Self>, bytes: usize) -> Lease {
+        *wait_while(&self.freed, lock(&self.used), |used| *used > 0 && *used + bytes > self.limit) += bytes;
+        Lease { gate: self.clone(), bytes }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        *lock(&self.gate.used) -= self.bytes;
+        self.gate.freed.notify_one();
+    }
+}

@@ -1,0 +1,72 @@
+//! `check`: makes the calls that a sync makes, on probes that it then deletes.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{TryStreamExt, stream};
+use tokio_util::sync::CancellationToken;
+
+use super::Plan;
+use super::seam::{Level, Reporter};
+use crate::failure::{Failure, Result};
+use crate::store::{Body, Bucket, Commit, Label, NewObject, Part, WriteMode};
+
+/// Writes under the path of the plan's first stream.
+pub async fn probe(plan: &Plan, bucket: &Bucket, reporter: &dyn Reporter) -> Result<()> {
+    // Readers pass over names that start with `_`, should a probe be left behind.
+    let name = format!("_check_{}_", plan.run_id);
+    let prefix = plan.streams.first().and_then(|stream| stream.layout.transfer_key("", &name).ok()).unwrap_or(name);
+    let mut probe = Probe { plan, bucket, reporter, written: Vec::new() };
+    let outcome = probe.exercise(&prefix).await;
+    if let Err(failure) = bucket.delete(&probe.written).await {
+        probe.warn(format!("The probes under {prefix} could not be deleted, so overwrite syncs may fail; append syncs are not affected. {failure}"));
+    }
+    outcome
+}
+
+struct Probe<'a> {
+    plan: &'a Plan,
+    bucket: &'a Bucket,
+    reporter: &'a dyn Reporter,
+    written: Vec<String>,
+}
+
+impl Probe<'_> {
+    async fn exercise(&mut self, prefix: &str) -> Result<()> {
+        let (single, multipart) = (format!("{prefix}put"), format!("{prefix}multipart"));
+        let body: Body = Arc::new(Bytes::from_static(b"A probe of destination-s3's check. It can be deleted.\n"));
+        let first = self.object(0);
+        self.bucket.put(&single, body.clone(), &first, WriteMode::New).await?;
+        self.written.push(single.clone());
+        let parts = stream::iter([Part { body: body.clone(), is_last: true }]);
+        self.bucket.put_parts(&multipart, parts, &self.object(1), WriteMode::New, &CancellationToken::new()).await?;
+        self.written.push(multipart);
+        let listed = self.bucket.list(prefix).try_concat().await?;
+        if let Some(key) = self.written.iter().find(|key| !listed.iter().any(|object| object.key == **key)) {
+            return Err(Failure::config(format!(
+                "The probe {key} was written, but the store does not list it. Check that s3_endpoint has no bucket name or path in it."
+            )));
+        }
+        match self.bucket.head(&single).await {
+            Ok(Some(label)) if label == first.label => {}
+            Ok(_) => self.warn(format!(
+                "The store did not give back the metadata of {single}, so overwrite cannot tell generations apart."
+            )),
+            Err(failure) => self.warn(format!("The probe could not be read, so overwrite syncs will fail. {failure}")),
+        }
+        if matches!(self.bucket.put(&single, body, &self.object(2), WriteMode::New).await, Ok(Commit::Stored)) {
+            self.warn("The store ignores conditional writes. If several syncs write to one folder at once, put {uuid} in file_name_pattern.".to_owned());
+        }
+        Ok(())
+    }
+
+    fn object(&self, number: u32) -> NewObject {
+        let label =
+            Label { generation: Some(0), file_id: Some(format!("{}-{number}", self.plan.run_id)), ..Label::default() };
+        NewObject { label, content_type: self.plan.content_type }
+    }
+
+    fn warn(&self, message: String) {
+        self.reporter.log(Level::Warning, &message);
+    }
+}

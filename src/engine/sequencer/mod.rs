@@ -1,0 +1,352 @@
+//! The one thread that sees the input in order. It owns the open files and the ledger.
+//!
+//! It waits only in [`Sequencer::wait_until`], and handling an event never waits.
+
+mod files;
+mod pressure;
+mod writing;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use foldhash::HashSet;
+
+use super::Engine;
+use super::batch::{Batch, Item};
+use super::checkpoints::Checkpoints;
+use super::ending::{Ending, Evidence};
+use super::ledger::Order;
+use super::naming::Numbering;
+use super::reader::{Chunk, Reader};
+use super::seam::{Input, Level, Scope};
+use super::tally::Tally;
+use super::transfer::{Staged, Transfer};
+use super::upload::{Stored, Uploads};
+use super::workers::{self, Scratch, Workers};
+use crate::failure::{Failure, Result};
+use crate::format::{Block, Piece};
+use crate::spool::SpillFile;
+use files::{FileId, Files};
+
+const TRANSFERS_AT_ONCE: usize = 8;
+/// How long a failed sync waits for its uploads to be aborted. Kubernetes kills after 30 seconds.
+const ABORT_TIME: Duration = Duration::from_secs(20);
+
+pub enum Event {
+    /// What comes in the input at this place.
+    Input(u64, Arrival),
+    Packed {
+        file: FileId,
+        number: u64,
+        block: Block,
+        piece: io::Result<Piece>,
+    },
+    /// `None` if the upload was abandoned.
+    UploadEnded(Result<Option<Stored>>),
+    RoomFreed,
+}
+
+pub enum Arrival {
+    /// The chunk holds the lines that the batch had no room for.
+    Batch(Batch, Chunk),
+    End(Result<()>),
+}
+
+pub struct Sequencer {
+    engine: Arc<Engine>,
+    workers: Workers,
+    uploads: Arc<Uploads>,
+    events: Receiver<Event>,
+    sender: Sender<Event>,
+    arrivals: BTreeMap<u64, Arrival>,
+    lines: u64,
+    files: Files,
+    numbering: Numbering,
+    checkpoints: Checkpoints,
+    order: Order,
+    spill: Arc<SpillFile>,
+    has_warned_of_pressure: bool,
+    /// Blocks being packed, and what they have of the budget.
+    packs: usize,
+    packing: usize,
+    /// The keys of transfers under way.
+    transfers: HashSet<String>,
+    tally: Tally,
+    evidence: Evidence,
+    last_tick: Instant,
+}
+
+impl Sequencer {
+    pub fn start(engine: &Arc<Engine>, input: Box<dyn Input>) -> Result<Self> {
+        let (sender, events) = unbounded();
+        let workers = Workers::start(engine.budget.workers)?;
+        let (reader, shared) = (Reader::new(input, &engine.budget), (engine.clone(), workers.clone(), sender.clone()));
+        let uploads = Uploads::new(engine, sender.clone());
+        let cancel = uploads.cancel.clone();
+        workers::spawn("reader", move || feed(reader, &shared.0, &shared.1, &shared.2, || cancel.is_cancelled()))?;
+        let plan = &engine.plan;
+        Ok(Self {
+            engine: engine.clone(),
+            workers,
+            uploads,
+            events,
+            sender,
+            arrivals: BTreeMap::new(),
+            lines: 0,
+            files: Files::new(plan.streams.len()),
+            numbering: Numbering::default(),
+            checkpoints: Checkpoints::new(plan.streams.len()),
+            order: Order::PerStream,
+            spill: Arc::new(SpillFile::new(plan.temp_folder.clone(), engine.budget.spill)),
+            has_warned_of_pressure: false,
+            packs: 0,
+            packing: 0,
+            transfers: HashSet::default(),
+            tally: Tally::new(plan.streams.len()),
+            evidence: Evidence {
+                on_platform: plan.on_platform,
+                assume_complete: plan.assume_complete,
+                ..Evidence::default()
+            },
+            last_tick: Instant::now(),
+        })
+    }
+
+    /// An error means that not all of the files which should be stored are.
+    pub fn run(mut self) -> Result<Ending> {
+        let outcome = self.take_input().and_then(|ending| self.store_the_rest(ending));
+        self.abort_uploads();
+        let handed_back = self.hand_back(Order::PerStream);
+        self.tally.summarise(&self.engine);
+        outcome.and_then(|ending| handed_back.map(|()| ending))
+    }
+
+    fn take_input(&mut self) -> Result<Ending> {
+        let mut place = 0;
+        loop {
+            self.wait_until(|this| this.arrivals.contains_key(&place) || this.has_overdue_file())?;
+            self.close_overdue()?;
+            match self.arrivals.remove(&place) {
+                None => {}
+                Some(Arrival::End(Ok(()))) => return Ok(self.judge()),
+                Some(Arrival::End(Err(failure))) => return Ok(Ending::failed(bad_line(self.lines + 1, failure))),
+                Some(Arrival::Batch(batch, rest)) => {
+                    if let Some(failure) = self.apply(batch)? {
+                        return Ok(Ending::failed(failure));
+                    }
+                    if rest.lines().is_empty() {
+                        place += 1;
+                    } else {
+                        self.workers.run_first(scan_job(place, rest, &self.engine, &self.sender));
+                    }
+                    self.relieve_pressure()?;
+                }
+            }
+        }
+    }
+
+    /// Returns what is wrong with the input, if anything is.
+    fn apply(&mut self, batch: Batch) -> Result<Option<Failure>> {
+        for (index, item) in batch.items {
+            let line = self.lines + index + 1;
+            match item {
+                Item::Run(run) => {
+                    self.count(run.stream, run.rows.len() as u64);
+                    let tally = &mut self.tally.streams[run.stream];
+                    tally.changed_values += u64::from(run.changed_values);
+                    tally.default_partitions += u64::from(run.default_partitions);
+                    self.append(
+                        run.stream,
+                        &batch.partitions[run.partition],
+                        line,
+                        &batch.rows[run.rows],
+                        &batch.bytes[run.start..],
+                    )?;
+                }
+                Item::Checkpoint(scope, body) => {
+                    self.evidence.has_checkpoint = true;
+                    if let Scope::Stream(stream) = scope {
+                        self.tally.streams[stream].seen.has_own_checkpoint = true;
+                    }
+                    self.checkpoints.push(scope, line, &body);
+                    self.close_ripe(scope)?;
+                }
+                Item::Status(stream, status) => {
+                    self.evidence.has_status = true;
+                    if let Some(seen) = stream.map(|stream| &mut self.tally.streams[stream].seen) {
+                        seen.status = seen.status.max(status);
+                    }
+                }
+                Item::Transfer(transfer) => {
+                    // Two copies of one file must land in order.
+                    self.wait_until(|this| {
+                        this.transfers.len() < TRANSFERS_AT_ONCE && !this.transfers.contains(&transfer.key)
+                    })?;
+                    match Staged::open(&transfer.staged, &self.engine.plan.staging_folder) {
+                        Ok(staged) => self.start_transfer(*transfer, staged, line),
+                        Err(failure) => return Ok(Some(bad_line(line, failure))),
+                    }
+                }
+                Item::SourceFailed => self.evidence.source_failed = true,
+                Item::Stray => self.tally.note_stray(line, &self.engine),
+                Item::InvalidUtf8 => self.tally.note_invalid_utf8(line, &self.engine),
+                Item::Undeclared { stream, field } => self.tally.note_undeclared(stream, &field),
+                Item::Failed(failure) => return Ok(Some(bad_line(line, failure))),
+            }
+        }
+        self.lines += batch.lines;
+        self.tally.input_bytes += batch.input_bytes as u64;
+        Ok(None)
+    }
+
+    fn count(&mut self, stream: usize, records: u64) {
+        self.checkpoints.ledger.count(stream, records);
+        self.tally.streams[stream].seen.records += records;
+        self.tally.records += records;
+    }
+
+    fn start_transfer(&mut self, transfer: Transfer, staged: Staged, line: u64) {
+        self.count(transfer.stream, u64::from(!transfer.has_row));
+        self.transfers.insert(transfer.key.clone());
+        let hold = self.checkpoints.ledger.hold(transfer.stream, line);
+        self.uploads.spawn(transfer.run(staged, hold, self.uploads.clone()));
+    }
+
+    fn judge(&self) -> Ending {
+        let streams = self.engine.plan.streams.iter().zip(&self.tally.streams);
+        let evidence = Evidence { covers_every_record: self.checkpoints.ledger.covers_every_record(), ..self.evidence };
+        Ending::judge(streams.map(|(plan, tally)| (plan.name.as_str(), plan.replaces, tally.seen)), evidence)
+    }
+
+    fn store_the_rest(&mut self, mut ending: Ending) -> Result<Ending> {
+        self.order = Order::OfInput;
+        for id in self.files.open_ids(|_| true) {
+            // The retry of a failed sync sends again the rows that no checkpoint covers.
+            let is_wanted = self.files.get(id).is_some_and(|file| {
+                ending.failure.is_none()
+                    || ending.replaces(file.stream)
+                    || self.checkpoints.ledger.is_awaited(&file.hold)
+            });
+            if is_wanted { self.close(id)? } else { self.discard(id)? }
+        }
+        self.wait_until_stored()?;
+        for (stream, folders) in &mut ending.replaced {
+            *folders = std::mem::take(&mut self.tally.streams[*stream].folders);
+        }
+        for warning in &ending.warnings {
+            self.engine.reporter.log(Level::Warning, warning);
+        }
+        Ok(ending)
+    }
+
+    /// An upload that is stopped ends without an error, so idleness alone does not prove success.
+    fn wait_until_stored(&mut self) -> Result<()> {
+        self.wait_until(|this| this.packs == 0 && this.uploads.is_idle())?;
+        self.engine.check_alive()
+    }
+
+    fn abort_uploads(&mut self) {
+        self.uploads.cancel.cancel();
+        let deadline = Instant::now() + ABORT_TIME;
+        while !self.uploads.is_idle()
+            && let Ok(event) = self.events.recv_deadline(deadline)
+        {
+            if let Event::UploadEnded(outcome) = event {
+                // The failure that led here is the one to report.
+                let _ = self.note_upload(outcome);
+            }
+        }
+    }
+
+    fn wait_until(&mut self, is_done: impl Fn(&Self) -> bool) -> Result<()> {
+        loop {
+            while let Ok(event) = self.events.try_recv() {
+                self.handle(event)?;
+            }
+            if self.last_tick.elapsed() >= self.engine.budget.tick {
+                self.last_tick = Instant::now();
+                self.tally.report(&self.engine);
+                self.hand_back(self.order)?;
+                self.engine.check_alive()?;
+            }
+            if is_done(self) {
+                return Ok(());
+            }
+            if let Ok(event) = self.events.recv_deadline(self.last_tick + self.engine.budget.tick) {
+                self.handle(event)?;
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Input(place, arrival) => drop(self.arrivals.insert(place, arrival)),
+            Event::Packed { file, number, block, piece } => self.accept(file, number, block, piece)?,
+            Event::UploadEnded(outcome) => self.note_upload(outcome)?,
+            Event::RoomFreed => {}
+        }
+        Ok(())
+    }
+
+    fn note_upload(&mut self, outcome: Result<Option<Stored>>) -> Result<()> {
+        self.uploads.note_end();
+        if let Some(stored) = outcome? {
+            self.tally.note_stored(&stored, &self.engine);
+            if stored.is_transfer {
+                self.transfers.remove(&stored.key);
+            }
+            self.checkpoints.ledger.release(stored.hold);
+        }
+        Ok(())
+    }
+
+    fn hand_back(&mut self, order: Order) -> Result<()> {
+        self.checkpoints
+            .hand_back(order, &*self.engine.reporter)
+            .map_err(|error| self.spill_failure("A waiting STATE", &error))
+    }
+
+    fn spill_failure(&self, what: &str, error: &io::Error) -> Failure {
+        let folder = self.engine.plan.temp_folder.display();
+        Failure::system(format!(
+            "{what} could not be processed: {error}. Check the disk that holds the temp folder {folder}."
+        ))
+    }
+}
+
+fn bad_line(line: u64, failure: Failure) -> Failure {
+    failure.at(format!("Bad input at line {line}"))
+}
+
+/// The reader's thread.
+fn feed(
+    mut reader: Reader,
+    engine: &Arc<Engine>,
+    workers: &Workers,
+    events: &Sender<Event>,
+    has_ended: impl Fn() -> bool,
+) {
+    for place in (0..).take_while(|_| !has_ended()) {
+        match reader.next_chunk() {
+            Ok(Some(chunk)) => workers.run(scan_job(place, chunk, engine, events)),
+            // Nobody listens once the sync has failed.
+            end => return drop(events.send(Event::Input(place, Arrival::End(end.map(drop))))),
+        }
+    }
+}
+
+fn scan_job(
+    place: u64,
+    mut chunk: Chunk,
+    engine: &Arc<Engine>,
+    events: &Sender<Event>,
+) -> impl FnOnce(&mut Scratch) + use<> {
+    let (engine, events) = (engine.clone(), events.clone());
+    move |scratch| {
+        let batch = Batch::build(&mut chunk, &engine, &mut scratch.batch);
+        let _ = events.send(Event::Input(place, Arrival::Batch(batch, chunk)));
+    }
+}

@@ -1,0 +1,176 @@
+//! Appends rows to files, has their blocks packed, and closes them.
+
+use std::io;
+
+use super::files::FileId;
+use super::{Event, Sequencer};
+use crate::engine::batch::Row;
+use crate::engine::budget::LEASE_PER_BLOCK_BYTE;
+use crate::engine::open_file::{Cut, OpenFile, Writer};
+use crate::engine::rotation::{self, Fill};
+use crate::engine::seam::Scope;
+use crate::failure::Result;
+use crate::format::{Block, Ends, Piece};
+
+impl Sequencer {
+    /// `bytes` starts with `rows`, which come from `line` on.
+    pub(super) fn append(
+        &mut self,
+        stream: usize,
+        partition: &str,
+        line: u64,
+        mut rows: &[Row],
+        mut bytes: &[u8],
+    ) -> Result<()> {
+        while !rows.is_empty() {
+            let id = self.files.taking(stream, partition).unwrap_or_else(|| self.open(stream, partition, line));
+            let plan = &self.engine.plan.streams[stream];
+            let (rotation, overhead) = (plan.rotation, plan.encoder.overhead());
+            let block_weight = plan.encoder.block_weight().min(self.engine.budget.max_block);
+            let pushed = self.files.update(id, |file| {
+                // A block may overshoot, so that a chunk's rows usually stay in one piece.
+                let count = file.fill.fitting(rows, &rotation, &overhead, 3 * block_weight);
+                bytes = &bytes[file.push(&rows[..count], bytes)..];
+                (count, file.fill, file.waiting_weight())
+            });
+            let (count, fill, waiting_weight) = pushed.unwrap_or_default();
+            rows = &rows[count..];
+            if fill.seems_ripe(&rotation) {
+                self.files.ripening.insert(id);
+            }
+            if fill.has_all_its_rows(&rotation) {
+                self.close(id)?;
+            } else if waiting_weight >= block_weight {
+                self.cut(id, Ends::Nothing)?;
+            } else if count == 0 && fill.blocks_in_flight > 0 {
+                self.wait_until(|this| this.fill(id).blocks_in_flight < fill.blocks_in_flight)?;
+            } else if count == 0
+                && (waiting_weight == 0
+                    || fill.is_full(&rotation)
+                    || self.settle(id, Ends::Nothing)?.is_full(&rotation))
+            {
+                self.close(id)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, stream: usize, partition: &str, line: u64) -> FileId {
+        let (plan, now) = (&self.engine.plan.streams[stream], (self.engine.clock)());
+        let deadline = rotation::deadline(&plan.rotation, &plan.zone, now);
+        self.files.insert(OpenFile::new(
+            stream,
+            partition.into(),
+            self.checkpoints.ledger.hold(stream, line),
+            now,
+            deadline,
+        ))
+    }
+
+    fn fill(&self, id: FileId) -> Fill {
+        self.files.get(id).map(|file| file.fill).unwrap_or_default()
+    }
+
+    /// Hands the file's waiting rows to a worker, once the stages after this one have room.
+    fn cut(&mut self, id: FileId, ends: Ends) -> Result<()> {
+        let lease = self.files.get(id).map_or(0, OpenFile::waiting_weight) * LEASE_PER_BLOCK_BYTE;
+        self.wait_until(|this| {
+            let budget = &this.engine.budget;
+            let can_pack =
+                this.packs == 0 || (this.packs < 2 * budget.workers + 2 && this.packing + lease <= budget.packing);
+            can_pack && this.uploads.has_room()
+        })?;
+        let new_writer = |file: &OpenFile| {
+            let plan = &self.engine.plan.streams[file.stream];
+            let ticket = self.numbering.ticket(plan.layout.series(&file.partition, file.opened_at));
+            Writer::new(plan.encoder.open(), self.uploads.open(file.stream, ticket))
+        };
+        let Some(Cut { number, block, rows, packer }) = self.files.update(id, |file| file.cut(ends, new_writer)) else {
+            return Ok(());
+        };
+        self.packs += 1;
+        self.packing += lease;
+        let events = self.sender.clone();
+        self.workers.run_first(move |scratch| {
+            let piece = rows.into_bytes().and_then(|rows| packer(rows, &mut scratch.pack));
+            // Nobody listens once the sync has failed.
+            let _ = events.send(Event::Packed { file: id, number, block, piece });
+        });
+        Ok(())
+    }
+
+    /// Packs all of the file's rows, so that its size is known.
+    pub(super) fn settle(&mut self, id: FileId, ends: Ends) -> Result<Fill> {
+        if ends != Ends::Nothing || self.files.get(id).is_some_and(|file| file.waiting_weight() > 0) {
+            self.cut(id, ends)?;
+        }
+        self.wait_until(|this| this.fill(id).blocks_in_flight == 0)?;
+        Ok(self.fill(id))
+    }
+
+    pub(super) fn accept(&mut self, id: FileId, number: u64, block: Block, piece: io::Result<Piece>) -> Result<()> {
+        let part_size = self.engine.budget.part_size;
+        let joined = piece
+            .and_then(|piece| self.files.update(id, |file| file.accept(number, block, piece, part_size)).transpose());
+        for block in joined.map_err(|error| self.spill_failure("A block of rows", &error))?.into_iter().flatten() {
+            self.packs -= 1;
+            self.packing -= block.weight as usize * LEASE_PER_BLOCK_BYTE;
+        }
+        if self.files.get(id).is_some_and(OpenFile::is_complete)
+            && let Some(file) = self.files.remove(id)
+        {
+            file.finish();
+        }
+        Ok(())
+    }
+
+    pub(super) fn close(&mut self, id: FileId) -> Result<()> {
+        // A row names its transferred file, so the file goes first.
+        self.wait_until(|this| this.transfers.is_empty())?;
+        self.files.retire(id);
+        self.cut(id, Ends::File)
+    }
+
+    /// Drops the file and aborts its upload. Its hold stays, so nothing that covers it is handed back.
+    pub(super) fn discard(&mut self, id: FileId) -> Result<()> {
+        self.wait_until(|this| this.fill(id).blocks_in_flight == 0)?;
+        self.files.retire(id);
+        self.files.remove(id);
+        Ok(())
+    }
+
+    /// Closes the nearly full files that a checkpoint covers, so that a failure repeats few rows.
+    pub(super) fn close_ripe(&mut self, scope: Scope) -> Result<()> {
+        let stream_of = |&id: &FileId| Some((id, self.files.get(id)?.stream));
+        let covered = self
+            .files
+            .ripening
+            .iter()
+            .filter_map(stream_of)
+            .filter(|&(_, stream)| scope == Scope::All || scope == Scope::Stream(stream));
+        for (id, stream) in covered.collect::<Vec<_>>() {
+            let rotation = self.engine.plan.streams[stream].rotation;
+            self.files.ripening.remove(&id);
+            if self.fill(id).seems_ripe(&rotation) && self.settle(id, Ends::Nothing)?.seems_ripe(&rotation) {
+                self.close(id)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_overdue_file(&self) -> bool {
+        self.overdue_file().is_some()
+    }
+
+    fn overdue_file(&self) -> Option<FileId> {
+        let (deadline, id) = self.files.earliest_deadline()?;
+        (deadline <= (self.engine.clock)().as_millisecond()).then_some(id)
+    }
+
+    pub(super) fn close_overdue(&mut self) -> Result<()> {
+        while let Some(id) = self.overdue_file() {
+            self.close(id)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,10 @@
+//! Airbyte's side of the engine: the catalog, messages on stdin, and messages on stdout.
+
+mod catalog;
+mod decode;
+mod output;
+mod stdin;
+
+pub use catalog::{Streams, read_catalog};
+pub use output::Output;
+pub use stdin::Stdin;
