@@ -6,6 +6,7 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod commands;
+mod compare;
 mod config;
 mod engine;
 mod failure;

@@ -100,7 +100,9 @@ impl<'a> Section<'a> {
     }
 
     pub fn missing(&self, key: &str) -> Failure {
-        match self.values.keys().find(|given| *given != key && resembles(given, key) && !self.was_asked(given)) {
+        match self.values.keys().find(|given| {
+            *given != key && strsim::damerau_levenshtein(&given.to_lowercase(), key) <= 2 && !self.was_asked(given)
+        }) {
             Some(given) => self.invalid(key, format!("is missing. Is {given} a misspelling of it? If so, rename it")),
             None => self.invalid(key, "is missing or blank. It is required"),
         }

@@ -7,6 +7,7 @@ use super::Engine;
 use super::reader::Chunk;
 use super::seam::{FileReference, Message, Scope, Status};
 use super::transfer::Transfer;
+use crate::compare::same;
 use crate::failure::{Failure, Result};
 use crate::format::{FILE_PATH, RowScratch};
 use crate::record::{MAX_DEPTH, Record, Scanner, text};
@@ -139,10 +140,10 @@ impl Builder<'_> {
         batch.rows.push(Row { length: batch.bytes.len() - start, weight });
         let (changed_values, default_partitions) = (self.scratch.losses.own_changes() as u32, u32::from(!is_placed));
         let partition = partition_start..batch.partitions.len();
+        let partitions = batch.partitions.as_bytes();
         match batch.items.last_mut() {
             Some((_, Item::Run(run)))
-                if run.stream == stream
-                    && batch.partitions[run.partition.clone()] == batch.partitions[partition.clone()] =>
+                if run.stream == stream && same(&partitions[run.partition.clone()], &partitions[partition.clone()]) =>
             {
                 batch.partitions.truncate(partition_start);
                 run.rows.end += 1;
@@ -189,7 +190,7 @@ impl Builder<'_> {
 /// The record's text, with the key of its file as the last field.
 fn with_file_path(record: &Record, key: &str) -> String {
     let mut data = b"{".to_vec();
-    for (name, value) in record.data.members().filter(|(name, _)| *name.name() != *FILE_PATH.as_bytes()) {
+    for (name, value) in record.data.members().filter(|(name, _)| !name.is(FILE_PATH)) {
         data.extend([name.raw_bytes(), b":", value.raw_bytes(), b","].concat());
     }
     text::push_quoted(FILE_PATH, &mut data);

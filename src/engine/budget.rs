@@ -51,7 +51,7 @@ impl Budget {
             part_size,
             // More than keeps the workers and the network busy would only raise the peak.
             input: percent(15).min((2 * workers + 2) * LEASE_PER_INPUT_BYTE * MB),
-            held: percent(30),
+            held: percent(35),
             packing: percent(15),
             uploading: percent(20).min((workers.max(2) * 2 - 1) * part_size.max(16 * MB)),
             spill: environment.spill_limit,

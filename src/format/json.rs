@@ -64,8 +64,7 @@ impl JsonRows {
         for (key, value) in kept_members(data, &self.left_out) {
             let mut name = key.text().unwrap_or_default();
             if is_reserved(key) {
-                name = names::with_suffix(&name, |name| data.members().any(|(key, _)| *key.name() == *name.as_bytes()))
-                    .into();
+                name = names::with_suffix(&name, |name| data.members().any(|(key, _)| key.is(name))).into();
             }
             text::push_quoted(&name, out);
             out.push(b':');
@@ -76,13 +75,13 @@ impl JsonRows {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn is_reserved(key: Json) -> bool {
-    matches!(key.raw_bytes().get(1), Some(b'_' | b'\\')) && NAMES.iter().any(|name| *name.as_bytes() == *key.name())
+    matches!(key.raw_bytes().get(1), Some(b'_' | b'\\')) && NAMES.iter().any(|name| key.is(name))
 }
 
 fn kept_members<'a>(data: Json<'a>, left_out: &[String]) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
-    data.members().filter(|(key, _)| !left_out.iter().any(|name| *name.as_bytes() == *key.name()))
+    data.members().filter(|(key, _)| !left_out.iter().any(|name| key.is(name)))
 }
 
 /// Appends the record as a compact object, without the fields in `left_out`.

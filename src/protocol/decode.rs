@@ -28,7 +28,7 @@ impl Decoder for Streams {
             b"STATE" => Ok(self.state(required(scanned.root.get("state"), "state")?)),
             b"TRACE" => Ok(scanned.root.get("trace").map_or(Message::Nothing, |trace| self.trace(trace))),
             // Skipping it as an unknown message would lose a row.
-            other if record.is_some() && (other.is_empty() || other.eq_ignore_ascii_case(b"RECORD")) => {
+            other if record.is_some() && is_like_record(other) => {
                 Err(bad("the message holds a record, but its \"type\" is not \"RECORD\""))
             }
             b"" => Ok(Message::Stray),
@@ -72,13 +72,13 @@ impl Streams {
 
     fn state<'a>(&self, state: Json) -> Message<'a> {
         let scope = match state.get("type") {
-            Some(kind) if *kind.name() == *b"STREAM" => {
+            Some(kind) if kind.is("STREAM") => {
                 self.described(state.get("stream")).map_or(Scope::Unknown, Scope::Stream)
             }
             _ => Scope::All,
         };
         let mut body = Vec::with_capacity(state.raw_bytes().len());
-        for (key, value) in state.members().filter(|(key, _)| *key.name() != *b"destinationStats") {
+        for (key, value) in state.members().filter(|(key, _)| !key.is("destinationStats")) {
             text::push_member(key, value, &mut body);
         }
         Message::Checkpoint { scope, body }
@@ -113,6 +113,13 @@ impl Streams {
     fn known(&self, namespace: Option<Json>, name: Json) -> Option<&Known> {
         self.find(namespace.map(Json::name).as_deref(), &name.name())
     }
+}
+
+/// No type, or `RECORD` in another case or with stray characters around it.
+fn is_like_record(kind: &[u8]) -> bool {
+    let letters: Vec<u8> =
+        kind.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(u8::to_ascii_uppercase).collect();
+    matches!(&letters[..], b"" | b"RECORD")
 }
 
 /// The last value of each key that `place` knows, in one pass. Null counts as absent.

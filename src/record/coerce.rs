@@ -57,7 +57,7 @@ impl CoerceScratch {
             if let Some(place) = index.find(&name, expected) {
                 self.found[base + place] = object.offset_of(value);
                 expected = place + 1;
-            } else if !left_out.iter().any(|field| *field.as_bytes() == *name) {
+            } else if !left_out.iter().any(|field| key.is(field)) {
                 losses.dropped(std::ptr::from_ref(index).addr(), path, key, value);
             }
         }

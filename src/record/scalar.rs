@@ -73,7 +73,7 @@ fn push_written(write: fn(Json, &mut Vec<u8>), value: Json, out: &mut Vec<u8>, s
     wire::push_bytes(scratch, out);
 }
 
-#[inline]
+#[inline(always)]
 fn string(value: Json<'_>) -> Result<Cow<'_, [u8]>, Misfit> {
     if value.kind() == Kind::String { Ok(value.name()) } else { Err(Misfit::Unreadable) }
 }
@@ -91,7 +91,7 @@ fn boolean(value: Json) -> Result<bool, Misfit> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn integer(value: Json) -> Result<i64, Misfit> {
     match value.kind() {
         Kind::Integer => number::integer_token(value.raw_bytes()),

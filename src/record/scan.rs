@@ -53,14 +53,14 @@ impl Scanner {
         }
         self.tokens.clear();
         self.tokens.shrink_to(KEPT_TOKENS);
-        let tokens = std::mem::take(&mut self.tokens);
+        let tokens = &mut self.tokens;
         let mut pass = Pass { bytes: source.as_bytes(), at: 0, irregular_until: 0, has_non_finite: false, tokens };
         let outcome = pass.document(max_depth);
-        self.tokens = pass.tokens;
+        let Pass { at, has_non_finite, .. } = pass;
         match outcome {
-            Ok(()) => Ok(Scanned { root: Json { source, tokens: &self.tokens }, has_non_finite: pass.has_non_finite }),
-            Err(_) if pass.at >= source.len() => Err(SyntaxError { fault: Fault::Cut, offset: source.len() }),
-            Err(fault) => Err(SyntaxError { fault, offset: pass.at }),
+            Ok(()) => Ok(Scanned { root: Json { source, tokens: &self.tokens }, has_non_finite }),
+            Err(_) if at >= source.len() => Err(SyntaxError { fault: Fault::Cut, offset: source.len() }),
+            Err(fault) => Err(SyntaxError { fault, offset: at }),
         }
     }
 }
@@ -71,7 +71,8 @@ struct Pass<'a> {
     /// The end of the latest text that the compact form spells differently.
     irregular_until: usize,
     has_non_finite: bool,
-    tokens: Vec<Token>,
+    /// Borrowed, so that growing it does not force the other fields out of registers.
+    tokens: &'a mut Vec<Token>,
 }
 
 impl Pass<'_> {

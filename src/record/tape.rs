@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::text;
+use crate::compare::same;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -70,7 +71,7 @@ impl<'a> Json<'a> {
     }
 
     /// The text of a string that needs no unescaping.
-    #[inline]
+    #[inline(always)]
     pub fn plain_text(self) -> Option<&'a [u8]> {
         let token = &self.tokens[0];
         (token.kind == Kind::String && !token.escaped)
@@ -89,12 +90,23 @@ impl<'a> Json<'a> {
     }
 
     /// The text of a key, or of a string. Empty for anything else.
-    #[inline]
+    #[inline(always)]
     pub fn name(self) -> Cow<'a, [u8]> {
         match self.plain_text() {
             Some(plain) => Cow::Borrowed(plain),
-            None => Cow::Owned(self.text().unwrap_or_default().into_owned().into_bytes()),
+            None => Cow::Owned(self.unescaped_name()),
         }
+    }
+
+    #[cold]
+    fn unescaped_name(self) -> Vec<u8> {
+        self.text().unwrap_or_default().into_owned().into_bytes()
+    }
+
+    /// Whether this is a key or a string with the given text.
+    #[inline(always)]
+    pub fn is(self, text: &str) -> bool {
+        same(&self.name(), text.as_bytes())
     }
 
     /// The elements of an array, or the keys and values of an object in turn.
@@ -115,7 +127,7 @@ impl<'a> Json<'a> {
 
     /// The last value under `key`, unless it is null.
     pub fn get(self, key: &str) -> Option<Json<'a>> {
-        let found = self.members().filter(|(name, _)| *name.name() == *key.as_bytes()).last();
+        let found = self.members().filter(|(name, _)| name.is(key)).last();
         found.map(|(_, value)| value).filter(|value| value.kind() != Kind::Null)
     }
 

@@ -24,7 +24,7 @@ pub fn push_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn long(&mut self) -> Option<i64> {
         let mut value = u64::from(self.byte()?);
         if value >= 0x80 {
@@ -50,7 +50,7 @@ impl<'a> Reader<'a> {
         self.0.split_off(..length)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&mut self) -> Option<&'a [u8]> {
         let length = self.long()?;
         self.fixed(length as usize)

@@ -162,10 +162,10 @@ impl KeyIndex {
     }
 
     /// Sources mostly print keys in the declared order, so `expected` is tried before hashing.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, key: &[u8], expected: usize) -> Option<usize> {
         match self.keys.get(expected) {
-            Some(known) if **known == *key => Some(expected),
+            Some(known) if crate::compare::same(known, key) => Some(expected),
             _ => self.places.get(key).copied(),
         }
     }

@@ -16,7 +16,7 @@ use spill::{PAGE_SIZE, Spilled};
 
 /// Shorter slices are copied, since a list of them would cost more than their bytes.
 const MIN_SHARED: usize = 4096;
-const MIN_SEGMENT: usize = 256;
+const MIN_SEGMENT: usize = 1024;
 const MAX_SPARE: usize = 64 << 10;
 const FRAME: usize = 256 << 10;
 
@@ -49,7 +49,7 @@ impl Spool {
         self.tail.extend_from_slice(fitting);
         if !rest.is_empty() {
             self.seal();
-            self.tail.reserve_exact(rest.len().max((self.sealed_len / 2).clamp(MIN_SEGMENT, MAX_SPARE)));
+            self.tail.reserve_exact(rest.len().max(self.sealed_len.clamp(MIN_SEGMENT, MAX_SPARE)));
             self.tail.extend_from_slice(rest);
         }
     }

@@ -1,6 +1,6 @@
 //! A column chunk's dictionary, which the blocks of a row group fill in turn.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 use std::sync::{Condvar, Mutex};
 
 use foldhash::fast::RandomState;
@@ -8,11 +8,21 @@ use hashbrown::HashTable;
 
 use super::column::Values;
 use super::plan::LeafKind;
+use crate::compare::same;
 use crate::sync::{lock, wait_while};
 
-/// After this many values, a dictionary with more entries than this is given up. Both points
+/// Within this many values, a dictionary that passes this many entries is given up. Both points
 /// mean some 50,000 distinct values or more, where indices cost about what they save.
 const CHECKPOINTS: [(usize, u32); 2] = [(2048, 2016), (32_768, 24_000)];
+
+const SHORT_PAGE: usize = 32 << 10;
+const SHORT_CHECKPOINTS: [(usize, u32); 1] = [(66, 64)];
+
+#[derive(Clone, Copy)]
+struct Limits<'a> {
+    size: usize,
+    checkpoints: &'a [(usize, u32)],
+}
 
 #[derive(Default)]
 pub struct Dictionary {
@@ -29,8 +39,9 @@ pub struct Dictionary {
 }
 
 struct Entry {
+    /// A number itself, or the hash of anything else.
+    word: u64,
     start: u32,
-    end: u32,
     index: u32,
 }
 
@@ -45,16 +56,34 @@ impl Dictionary {
         is_only_page: bool,
         indices: &mut Vec<u32>,
     ) -> bool {
+        const PAGE_HEADER: usize = 32;
         if self.is_closed {
             return false;
         }
         let before = (self.values.len(), self.count);
         indices.clear();
+        let hasher = self.hasher.clone();
+        self.table.reserve(if self.count == 0 { 100 } else { 0 }, |entry| hasher.hash_one(entry.word));
+        // A short page gains little unless its first values already repeat.
+        let checkpoints = if is_only_page && plain.len() < SHORT_PAGE { &SHORT_CHECKPOINTS[..] } else { &CHECKPOINTS };
+        let limits = Limits { size: limit, checkpoints };
         let fits = match kind.width() {
-            Some(8) => self.add_all(plain.as_chunks::<8>().0.iter().map(|value| &value[..]), limit, indices),
-            _ => self.add_all(Values::new(plain, kind), limit, indices),
+            Some(8) => self.add_all::<true>(
+                plain.as_chunks().0.iter().map(|value| (u64::from_le_bytes(*value), &value[..])),
+                limits,
+                indices,
+            ),
+            Some(4) => self.add_all::<true>(
+                plain.as_chunks().0.iter().map(|value| (u32::from_le_bytes(*value).into(), &value[..])),
+                limits,
+                indices,
+            ),
+            _ => self.add_all::<false>(
+                Values::new(plain, kind).map(|value| (hash_bytes(&hasher, value), value)),
+                limits,
+                indices,
+            ),
         };
-        const PAGE_HEADER: usize = 32;
         let size = self.values.len() + indices.len() * usize::from(self.index_width()) / 8 + PAGE_HEADER;
         if fits && (!is_only_page || size < plain.len()) {
             self.is_used = true;
@@ -66,30 +95,39 @@ impl Dictionary {
         false
     }
 
+    /// `EXACT` says that equal words mean equal values.
     #[inline(always)]
-    fn add_all<'a>(&mut self, plain: impl Iterator<Item = &'a [u8]>, limit: usize, indices: &mut Vec<u32>) -> bool {
+    fn add_all<'a, const EXACT: bool>(
+        &mut self,
+        plain: impl Iterator<Item = (u64, &'a [u8])>,
+        limits: Limits,
+        indices: &mut Vec<u32>,
+    ) -> bool {
         let Self { values, count, seen, table, hasher, .. } = self;
-        for value in plain {
-            let hash = hasher.hash_one(value);
-            let known = table.find(hash, |entry| values[entry.start as usize..entry.end as usize] == *value);
-            indices.push(known.map_or(*count, |entry| entry.index));
-            if known.is_none() {
-                if values.len() + value.len() > limit {
-                    return false;
-                }
-                let entry =
-                    Entry { start: values.len() as u32, end: (values.len() + value.len()) as u32, index: *count };
-                values.extend_from_slice(value);
-                table.insert_unique(hash, entry, |entry| {
-                    hasher.hash_one(&values[entry.start as usize..entry.end as usize])
-                });
-                *count += 1;
+        for (word, value) in plain {
+            let hash = hasher.hash_one(word);
+            let is_stored_at =
+                |start: usize| values.get(start..start + value.len()).is_some_and(|stored| same(stored, value));
+            if let Some(entry) =
+                table.find(hash, |entry| entry.word == word && (EXACT || is_stored_at(entry.start as usize)))
+            {
+                indices.push(entry.index);
+                continue;
             }
-            *seen += 1;
-            if CHECKPOINTS.iter().any(|&(after, most)| *seen == after && *count > most) {
+            let place = *seen + indices.len();
+            if values.len() + value.len() > limits.size
+                || limits.checkpoints.iter().any(|&(within, most)| *count == most && place < within)
+            {
                 return false;
             }
+            table.insert_unique(hash, Entry { word, start: values.len() as u32, index: *count }, |entry| {
+                hasher.hash_one(entry.word)
+            });
+            values.extend_from_slice(value);
+            indices.push(*count);
+            *count += 1;
         }
+        *seen += indices.len();
         true
     }
 
@@ -100,6 +138,13 @@ impl Dictionary {
     pub fn memory(&self) -> usize {
         self.values.capacity() + self.table.allocation_size()
     }
+}
+
+#[inline(always)]
+fn hash_bytes(state: &RandomState, bytes: &[u8]) -> u64 {
+    let mut hasher = state.build_hasher();
+    hasher.write(bytes);
+    hasher.finish()
 }
 
 /// Lets the blocks of a row group use a dictionary in their order, whichever thread packs them.
