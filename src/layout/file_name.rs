@@ -38,6 +38,9 @@ impl FileName {
     pub fn parse(inputs: &KeyInputs, starts_a_segment: bool) -> Result<Self, String> {
         let source = &inputs.settings.file_name_pattern;
         let (mut tokens, mut moved) = (parse_tokens(source, inputs)?, Vec::new());
+        if matches!(tokens.last(), Some(Token::Text(text)) if text.ends_with('/')) {
+            return Err("ends with /, so it names no file. Folders go in s3_path_format".to_owned());
+        }
         for (index, token) in tokens.iter_mut().enumerate() {
             if let Token::Text(text) = token {
                 let collapsed = template::collapse_slashes(text);

@@ -124,8 +124,15 @@ impl Layout {
         if steps.is_empty() {
             return Err("names no file".to_owned());
         }
+        let path = self.path.expand(partition);
+        // Such an ending is harmless in front of a file's name, but here it would be a folder's.
+        if matches!(path.rsplit('/').next(), Some("." | "..")) {
+            return Err(format!(
+                "would go under {path}, which leaves the stream's folder unless s3_path_format ends with /"
+            ));
+        }
         let joint = if self.path.ends_a_folder() { "" } else { "/" };
-        Ok(format!("{}{joint}{}", self.path.expand(partition), steps.join("/")))
+        Ok(format!("{path}{joint}{}", steps.join("/")))
     }
 
     /// The start that all of the stream's keys share, in this run and in earlier ones.

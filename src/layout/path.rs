@@ -106,11 +106,12 @@ impl PathTemplate {
                 (_, token) => template.tokens.push(token),
             }
         }
-        template.normalise();
+        template.normalise(inputs.settings.file_name_pattern.starts_with('/'));
         template
     }
 
-    fn normalise(&mut self) {
+    fn normalise(&mut self, is_followed_by_slash: bool) {
+        let count = self.tokens.len();
         for (index, token) in self.tokens.iter_mut().enumerate() {
             let Token::Text(text) = token else { continue };
             *text = template::collapse_slashes(text);
@@ -121,7 +122,8 @@ impl PathTemplate {
             let last = text.matches('/').count();
             let segments = text.split('/').enumerate().map(|(place, segment)| {
                 // A variable or the file name continues the segments at either end.
-                let is_whole = place < last && (place > 0 || index == 0);
+                let ends_here = place < last || (index + 1 == count && is_followed_by_slash);
+                let is_whole = ends_here && (place > 0 || index == 0);
                 let is_dots = segment.len() <= 2
                     && segment.contains(NAME_DOT)
                     && segment.chars().all(|dot| dot == '.' || dot == NAME_DOT);

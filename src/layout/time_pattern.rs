@@ -48,6 +48,11 @@ pub fn parse(pattern: &str) -> Result<Vec<TimePiece>, String> {
     Ok(pieces)
 }
 
+/// A few locales have a slash in a name, which would start a folder.
+fn spell(name: &str) -> impl Iterator<Item = char> {
+    name.trim().chars().map(|character| if character == '/' { '_' } else { character })
+}
+
 impl TimeField {
     pub fn push(self, time: &ZonedDateTime, locale: Locale, out: &mut String) {
         if let Some(names) = self.names(locale) {
@@ -57,7 +62,7 @@ impl TimeField {
                 'G' => i8::from(time.year() > 0),
                 _ => time.month() - 1,
             };
-            return out.push_str(names.get(index as usize).map_or("_", |name| name.trim()));
+            return out.extend(names.get(index as usize).into_iter().flat_map(|name| spell(name)));
         }
         // Writing to a `String` cannot fail.
         let _ = match (self.letter, self.count) {
@@ -116,7 +121,11 @@ impl TimeField {
         if let Some(names) = self.names(locale) {
             return format!(
                 "(?:{})",
-                names.iter().map(|name| regex_lite::escape(name.trim())).collect::<Vec<_>>().join("|")
+                names
+                    .iter()
+                    .map(|name| regex_lite::escape(&String::from_iter(spell(name))))
+                    .collect::<Vec<_>>()
+                    .join("|")
             );
         }
         let count = self.count;
