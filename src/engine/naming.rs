@@ -2,16 +2,17 @@
 
 use std::hash::BuildHasher;
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
-use foldhash::{HashMap, quality::RandomState};
+use foldhash::{HashMap, HashSet, quality::RandomState};
 use futures_util::TryStreamExt;
 use tokio::sync::OnceCell;
 
 use crate::failure::Result;
 use crate::layout::{KeySeries, Layout};
 use crate::store::Bucket;
+use crate::sync::lock;
 
 /// Past this many objects under a path, finding the highest number takes too long.
 const MAX_LISTED: usize = 10_000;
@@ -19,6 +20,8 @@ const MAX_LISTED: usize = 10_000;
 const MAX_COLLISIONS: u32 = 100;
 /// Past this many paths, the idle ones are forgotten, and counted again from a listing if need be.
 const MAX_REMEMBERED: usize = 50_000;
+/// At least this many of the latest keys are remembered.
+const MAX_CLAIMS: usize = 100_000;
 
 #[derive(Default)]
 pub struct Numbering {
@@ -26,6 +29,26 @@ pub struct Numbering {
     counters: HashMap<u64, Arc<Counter>>,
     hasher: RandomState,
     has_forgotten: bool,
+    claims: Arc<Mutex<Claims>>,
+}
+
+/// The keys that this run has given out. Two series can meet: part 20 of `u` is part 0 of `u2`.
+#[derive(Default)]
+struct Claims {
+    newer: HashSet<u64>,
+    older: HashSet<u64>,
+    hasher: RandomState,
+}
+
+impl Claims {
+    /// Tells whether the key was still free.
+    fn claim(&mut self, key: &str) -> bool {
+        if self.newer.len() >= MAX_CLAIMS {
+            self.older = std::mem::take(&mut self.newer);
+        }
+        let hash = self.hasher.hash_one(key);
+        !self.older.contains(&hash) && self.newer.insert(hash)
+    }
 }
 
 #[derive(Default)]
@@ -42,6 +65,7 @@ pub struct Ticket {
     place: u64,
     needs_listing: bool,
     collisions: u32,
+    claims: Arc<Mutex<Claims>>,
 }
 
 impl Numbering {
@@ -56,7 +80,8 @@ impl Numbering {
             self.counters.entry(self.hasher.hash_one(&series.id)).or_default().clone()
         };
         let needs_listing = !series.is_single && (!series.is_unique || self.has_forgotten);
-        Ticket { place: counter.issued.fetch_add(1, Relaxed), series, counter, needs_listing, collisions: 0 }
+        let place = counter.issued.fetch_add(1, Relaxed);
+        Ticket { place, series, counter, needs_listing, collisions: 0, claims: self.claims.clone() }
     }
 }
 
@@ -67,8 +92,9 @@ impl Ticket {
             let first = *self.counter.first.get_or_try_init(|| self.first_number(bucket, layout)).await?;
             let number = first.filter(|_| self.collisions < MAX_COLLISIONS).map(|first| first + self.place);
             let key = self.series.key(number);
+            let is_unclaimed = lock(&self.claims).claim(&key);
             // Looking first spares a whole upload, and guards stores that ignore the condition.
-            if !self.needs_listing || number.is_none() || bucket.glance(&key).await.is_none() {
+            if is_unclaimed && (!self.needs_listing || number.is_none() || bucket.glance(&key).await.is_none()) {
                 return Ok(key);
             }
             self.move_on();
