@@ -1,6 +1,6 @@
-//! Compares short byte strings without a call to `memcmp`, which costs more than the comparison.
+//! Comparisons on the hot path, in forms that compile to a few wide instructions.
 
-/// Keys and dictionary values are mostly a word or two long.
+/// Keys and dictionary values are mostly a word or two long, where calling `memcmp` costs the most.
 #[inline(always)]
 pub fn same(a: &[u8], b: &[u8]) -> bool {
     fn ends<const N: usize>(bytes: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
@@ -15,6 +15,13 @@ pub fn same(a: &[u8], b: &[u8]) -> bool {
             17..=32 => ends::<16>(a) == ends::<16>(b),
             _ => a == b,
         }
+}
+
+/// How many items are zero before the first that is not.
+#[inline]
+pub fn leading_zeros<T: Copy + Default + PartialEq>(items: &[T]) -> usize {
+    let whole = 8 * items.as_chunks::<8>().0.iter().take_while(|group| **group == [T::default(); 8]).count();
+    whole + items[whole..].iter().take_while(|item| **item == T::default()).count()
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ from harness import (
     CSV,
     FORMATS,
     JSONL,
+    PARQUET,
     Running,
     decode,
     overwrite,
@@ -379,7 +380,9 @@ class TestPartitions:
 
 
 class TestRotation:
-    @pytest.mark.parametrize("layout", [JSONL, {**CSV, "compression": None}, AVRO], ids=["jsonl", "csv.gz", "avro"])
+    @pytest.mark.parametrize(
+        "layout", [JSONL, {**CSV, "compression": None}, AVRO, PARQUET], ids=["jsonl", "csv.gz", "avro", "parquet"]
+    )
     def test_a_nearly_full_file_closes_at_a_checkpoint(self, lake, layout):
         lines = [line for start in range(0, 4000, 50) for line in [*rows(range(start, start + 50), noise=500), GLOBAL]]
         lake.write(lines, format=layout, max_file_size_mb=1, **FOLDER).ok()

@@ -48,7 +48,7 @@ fn judge(seen: Seen, replaces: Replaces, input: Evidence) -> Verdict {
         Status::Complete => Verdict::Finished,
         // Only a catalog without real generations comes from a caller that sends no statuses.
         _ if replaces != Replaces::EarlierRuns => Verdict::Unfinished,
-        _ if input.assume_complete => Verdict::Finished,
+        _ if input.assume_complete && !input.source_failed => Verdict::Finished,
         _ if input.has_status => Verdict::Unfinished,
         _ if input.source_failed => Verdict::Doubtful,
         _ if (seen.records > 0 || seen.has_own_checkpoint) && input.covers_every_record => Verdict::Finished,
@@ -70,6 +70,10 @@ impl Ending {
                 _ if !replaces.is_any() => {}
                 Verdict::Finished => ending.replaced.push((index, HashSet::default())),
                 Verdict::Unfinished => problems.push(format!("the input ended before stream {name} was COMPLETE")),
+                Verdict::Doubtful if input.source_failed => ending.warnings.push(format!(
+                    "The old data of stream {name} was kept beside the new, since the source reported an error. \
+                     Not even assume_complete overrules that; mend the source, and run the sync again."
+                )),
                 Verdict::Doubtful => ending.warnings.push(format!(
                     "The old data of stream {name} was kept beside the new, since nothing in the input shows that the source \
                      finished it. To have the end of input count as success, set assume_complete."
@@ -113,6 +117,10 @@ mod tests {
     fn assume_complete_overrules_neither_generations_nor_incomplete() {
         let input = Evidence { assume_complete: true, ..Evidence::default() };
         assert_eq!(judge(Seen::default(), Replaces::EarlierRuns, input), Verdict::Finished);
+        assert_eq!(
+            judge(Seen::default(), Replaces::EarlierRuns, Evidence { source_failed: true, ..input }),
+            Verdict::Doubtful
+        );
         assert_eq!(judge(Seen::default(), Replaces::OtherGenerations(2), input), Verdict::Unfinished);
         assert_eq!(
             judge(Seen { status: Status::Incomplete, ..Seen::default() }, Replaces::EarlierRuns, input),

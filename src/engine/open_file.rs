@@ -131,7 +131,9 @@ impl OpenFile {
             writer.upload.send_part(writer.unsent.split_pages(part_size));
             writer.sent += part_size as u64;
         }
-        self.fill.packed_bytes = writer.sent + writer.unsent.len() as u64 + writer.assembler.withheld().bytes;
+        let Withheld { bytes, margin, .. } = writer.assembler.withheld();
+        self.fill.packed_bytes = writer.sent + writer.unsent.len() as u64 + bytes - margin;
+        self.fill.margin = margin;
         Ok(joined)
     }
 

@@ -19,6 +19,8 @@ pub struct Fill {
     /// Of the rows that have been packed.
     pub packed_weight: u64,
     pub packed_bytes: u64,
+    /// What the packed rows may yet add, at worst.
+    pub margin: u64,
     /// Of the rows that wait, or are being packed.
     pub unpacked_weight: u64,
     pub blocks_in_flight: u64,
@@ -27,7 +29,8 @@ pub struct Fill {
 impl Fill {
     /// How many of `rows` are sure to fit, up to a weight of about `most_weight`.
     pub fn fitting(&self, rows: &[Row], rotation: &Rotation, overhead: &Overhead, most_weight: usize) -> usize {
-        let spoken_for = self.packed_bytes + overhead.per_file + (self.blocks_in_flight + 1) * overhead.per_block;
+        let spoken_for =
+            self.packed_bytes + self.margin + overhead.per_file + (self.blocks_in_flight + 1) * overhead.per_block;
         let room = (rotation.max_bytes.saturating_sub(spoken_for) as f64 / overhead.per_weight) as u64;
         let room = room.saturating_sub(self.unpacked_weight) as usize;
         let most_rows = rotation.max_rows.map_or(usize::MAX, |most| (most - self.rows) as usize);
@@ -46,7 +49,7 @@ impl Fill {
     }
 
     pub fn is_full(&self, rotation: &Rotation) -> bool {
-        self.packed_bytes as f64 >= rotation.max_bytes as f64 * FULL
+        (self.packed_bytes + self.margin) as f64 >= rotation.max_bytes as f64 * FULL
     }
 
     /// Judges unpacked rows by the packed ones, so it is exact only when there are none.

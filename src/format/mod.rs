@@ -251,6 +251,8 @@ impl Assembler {
 pub struct Withheld {
     /// A bound on what it will add to the file.
     pub bytes: u64,
+    /// How much of that bound is only caution.
+    pub margin: u64,
     /// Memory that a block with [`Ends::Group`] frees.
     pub group_memory: usize,
     /// Memory that is held until the file ends.

@@ -8,6 +8,7 @@ use super::scalar::push_scalar;
 use super::tape::{Json, Kind};
 use super::temporal::{Moment, TimeOfDay};
 use super::wire;
+use crate::compare::leading_zeros;
 use crate::schema::{Field, JsonShape, KeyIndex, RecordType, Slot, Type};
 
 /// The most that Parquet stores for one value beyond its row bytes: padding to a fixed width,
@@ -88,11 +89,19 @@ impl Coercer<'_> {
     ) -> Result<(), Box<Unfilled>> {
         let base = self.scratch.found.len();
         self.scratch.push_places(&record.index, object, path, left_out, self.losses);
-        for (index, field) in record.fields.iter().enumerate() {
+        let (mut index, mut has_skipped) = (0, false);
+        while let Some(field) = record.fields.get(index) {
             let offset = self.scratch.found[base + index];
-            let value = (offset != 0).then(|| object.descendant(offset));
-            self.field(field, value, path)?;
+            if offset == 0 && record.is_all_optional {
+                let absent = leading_zeros(&self.scratch.found[base + index..]);
+                self.out.resize(self.out.len() + absent, 0);
+                (index, has_skipped) = (index + absent, true);
+            } else {
+                self.field(field, (offset != 0).then(|| object.descendant(offset)), path)?;
+                index += 1;
+            }
         }
+        self.extra_weight += if has_skipped { record.columns * NULL_WEIGHT } else { 0 };
         self.scratch.found.truncate(base);
         Ok(())
     }

@@ -97,6 +97,9 @@ pub struct Field {
 pub struct RecordType {
     pub fields: Vec<Field>,
     pub index: KeyIndex,
+    /// Every field that is absent is a zero byte in a row, so a run of them is written at once.
+    pub is_all_optional: bool,
+    pub columns: usize,
 }
 
 /// Finds a key's place among the declared ones.
@@ -130,7 +133,7 @@ impl Slot {
 impl Type {
     fn columns(&self) -> usize {
         match self {
-            Type::Record(record) => record.fields.iter().map(|field| field.slot.columns).sum(),
+            Type::Record(record) => record.columns,
             Type::Array(items) => items.columns,
             Type::Map(values) => 1 + values.columns,
             _ => 1,
@@ -147,7 +150,14 @@ impl Field {
 
 impl RecordType {
     pub fn new(fields: Vec<Field>) -> Self {
-        Self { index: KeyIndex::new(fields.iter().map(|field| field.key.as_str())), fields }
+        Self {
+            index: KeyIndex::new(fields.iter().map(|field| field.key.as_str())),
+            is_all_optional: fields
+                .iter()
+                .all(|field| field.slot.tagged && field.slot.null_branch == Some(0) && field.default.is_none()),
+            columns: fields.iter().map(|field| field.slot.columns).sum(),
+            fields,
+        }
     }
 }
 

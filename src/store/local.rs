@@ -82,7 +82,7 @@ fn explain(action: &str, path: &Path, error: &io::Error) -> StoreError {
         }
         ErrorKind::InvalidInput | ErrorKind::InvalidFilename | ErrorKind::NotADirectory | ErrorKind::IsADirectory => {
             Failure::config(format!(
-                "{what} Change s3_endpoint, s3_bucket_path or s3_path_format so that this is a valid file name."
+                "{what} Make it a valid file name through s3_bucket_path, s3_path_format or file_name_pattern."
             ))
         }
         _ => Failure::system(what),

@@ -15,8 +15,19 @@ use crate::sync::{lock, wait_while};
 /// mean some 50,000 distinct values or more, where indices cost about what they save.
 const CHECKPOINTS: [(usize, u32); 2] = [(2048, 2016), (32_768, 24_000)];
 
-const SHORT_PAGE: usize = 32 << 10;
-const SHORT_CHECKPOINTS: [(usize, u32); 1] = [(66, 64)];
+/// A chunk with few values gains little unless its first ones already repeat.
+const NARROW_CHECKPOINTS: [(usize, u32); 1] = [(260, 256)];
+const TINY_CHECKPOINTS: [(usize, u32); 1] = [(66, 64)];
+
+/// What is known of the chunk that a page belongs to.
+#[derive(Debug, Clone, Copy)]
+pub struct Outlook {
+    /// The most that the dictionary page may hold.
+    pub limit: usize,
+    /// The column's share of a full row group, in bytes.
+    pub chunk_size: u64,
+    pub is_only_page: bool,
+}
 
 #[derive(Clone, Copy)]
 struct Limits<'a> {
@@ -48,14 +59,8 @@ struct Entry {
 impl Dictionary {
     /// Fills `indices` for a page. If the page would pass `limit`, or the dictionary does not pay,
     /// it stays as it was and takes no more.
-    pub fn index(
-        &mut self,
-        plain: &[u8],
-        kind: LeafKind,
-        limit: usize,
-        is_only_page: bool,
-        indices: &mut Vec<u32>,
-    ) -> bool {
+    pub fn index(&mut self, plain: &[u8], kind: LeafKind, outlook: Outlook, indices: &mut Vec<u32>) -> bool {
+        let Outlook { limit, chunk_size, is_only_page } = outlook;
         const PAGE_HEADER: usize = 32;
         if self.is_closed {
             return false;
@@ -64,8 +69,11 @@ impl Dictionary {
         indices.clear();
         let hasher = self.hasher.clone();
         self.table.reserve(if self.count == 0 { 100 } else { 0 }, |entry| hasher.hash_one(entry.word));
-        // A short page gains little unless its first values already repeat.
-        let checkpoints = if is_only_page && plain.len() < SHORT_PAGE { &SHORT_CHECKPOINTS[..] } else { &CHECKPOINTS };
+        let checkpoints = match if is_only_page { plain.len() as u64 } else { chunk_size } {
+            ..16_384 => &TINY_CHECKPOINTS[..],
+            16_384..262_144 => &NARROW_CHECKPOINTS,
+            _ => &CHECKPOINTS,
+        };
         let limits = Limits { size: limit, checkpoints };
         let fits = match kind.width() {
             Some(8) => self.add_all::<true>(

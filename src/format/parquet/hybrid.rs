@@ -40,7 +40,15 @@ fn push_packed<T: Copy + Into<u32>>(values: &[T], width: u8, out: &mut Vec<u8>) 
 /// Packs from the lowest bit up, and pads to a whole group of eight values.
 pub fn pack_bits<T: Copy + Into<u32>>(values: &[T], width: u8, out: &mut Vec<u8>) {
     let end = out.len() + values.len().div_ceil(8) * usize::from(width);
-    let (mut pending, mut bits) = (0u64, 0);
+    let (mut pending, mut bits, mut values) = (0u64, 0, values);
+    // Most levels are one bit wide, and eight of them make a byte with nothing left over.
+    if width == 1 {
+        let (groups, rest) = values.as_chunks::<8>();
+        out.extend(
+            groups.iter().map(|group| (0..8).fold(0, |byte, place| byte | (group[place].into() as u8) << place)),
+        );
+        values = rest;
+    }
     for &value in values {
         pending |= u64::from(value.into()) << bits;
         bits += width;

@@ -115,6 +115,7 @@ impl ParquetFile {
         let groups = self.footer.groups() + u64::from(!self.chunks.is_empty());
         self.withheld = Withheld {
             bytes: self.chunks.iter().map(Chunk::size_bound).sum::<u64>() + groups * self.plan.group_footer_bound,
+            margin: self.chunks.iter().map(Chunk::margin).sum::<u64>() + groups * self.plan.group_footer_bound,
             group_memory: self.chunks.iter().map(Chunk::memory).sum(),
             file_memory: self.footer.memory(),
         };
@@ -162,7 +163,12 @@ fn pack(
     }
     shred::shred(&plan.fields, rows, block.rows, columns)
         .ok_or_else(|| io::Error::other("a block of rows does not fit its schema"))?;
-    let mut encoder = PageEncoder { options: plan.options, compressors: &mut scratch.compressors, buffers: pages };
+    let mut encoder = PageEncoder {
+        options: plan.options,
+        columns: columns.len(),
+        compressors: &mut scratch.compressors,
+        buffers: pages,
+    };
     let encode = |((column, leaf), dictionary): ((&mut Column, _), _)| {
         let chunk = encoder.encode(column, leaf, dictionary, turn, block.ends >= Ends::Group);
         column.recycle();

@@ -9,7 +9,7 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 
 use super::bounds::Bounds;
 use super::column::{Column, Page};
-use super::dictionary::{Dictionary, SharedDictionary};
+use super::dictionary::{Dictionary, Outlook, SharedDictionary};
 use super::hybrid;
 use super::plan::{Leaf, LeafKind, MAX_EXPANSION, PAGE_OVERHEAD};
 use crate::config::{ParquetCodec, ParquetOptions};
@@ -61,7 +61,12 @@ impl Chunk {
 
     /// The most that the chunk takes in the file if the row group ends now.
     pub fn size_bound(&self) -> u64 {
-        self.compressed_size + (self.dictionary_size as f64 * MAX_EXPANSION) as u64 + PAGE_OVERHEAD
+        self.compressed_size + self.dictionary_size + self.margin()
+    }
+
+    /// What the dictionary page takes beyond its values, at worst.
+    pub fn margin(&self) -> u64 {
+        (self.dictionary_size as f64 * (MAX_EXPANSION - 1.0)) as u64 + PAGE_OVERHEAD
     }
 
     pub fn memory(&self) -> usize {
@@ -81,6 +86,7 @@ pub struct Buffers {
 
 pub struct PageEncoder<'a> {
     pub options: ParquetOptions,
+    pub columns: usize,
     pub compressors: &'a mut Compressors,
     pub buffers: &'a mut Buffers,
 }
@@ -99,10 +105,11 @@ impl PageEncoder<'_> {
         let mut chunk = Chunk::default();
         let (mut indexed, mut finished) = (Vec::new(), None);
         if let Some(limit) = self.options.dictionary_size.filter(|_| leaf.kind != LeafKind::Boolean) {
-            let is_only_page = turn == 0 && ends_group && pages.len() == 1;
+            let chunk_size = self.options.row_group_size / self.columns as u64;
+            let outlook = Outlook { limit, chunk_size, is_only_page: turn == 0 && ends_group && pages.len() == 1 };
             // Only the look-ups wait for their turn; compressing does not.
             shared.in_turn(turn, |dictionary| {
-                indexed = self.index_pages(&pages, leaf.kind, dictionary, limit, is_only_page, &mut chunk);
+                indexed = self.index_pages(&pages, leaf.kind, dictionary, outlook, &mut chunk);
                 finished = (ends_group && dictionary.is_used).then(|| std::mem::take(dictionary));
             });
         }
@@ -127,13 +134,12 @@ impl PageEncoder<'_> {
         pages: &[Page],
         kind: LeafKind,
         dictionary: &mut Dictionary,
-        limit: usize,
-        is_only_page: bool,
+        outlook: Outlook,
         chunk: &mut Chunk,
     ) -> Vec<Vec<u8>> {
         let (known, indices) = (dictionary.values.len(), &mut self.buffers.indices);
         let index = |page: &Page| {
-            dictionary.index(page.values, kind, limit, is_only_page, indices).then(|| {
+            dictionary.index(page.values, kind, outlook, indices).then(|| {
                 let mut encoded = vec![dictionary.index_width()];
                 hybrid::encode(indices, dictionary.index_width(), &mut encoded);
                 encoded

@@ -2,15 +2,44 @@
 
 use super::column::Column;
 use super::plan::{LeafKind, Node, Shape};
+use crate::compare::leading_zeros;
 use crate::record::wire::Reader;
 
 /// `None` if the rows do not fit the plan.
 pub fn shred(fields: &[Node], rows: &[u8], count: u64, columns: &mut [Column]) -> Option<()> {
     let mut shredder = Shredder { rows: Reader(rows), columns };
-    for _ in 0..count {
-        shredder.fields(fields, None)?;
+    // Most fields of a wide stream are null in most rows, so runs of nulls are passed over, and a
+    // field's columns catch up when it next has a value.
+    let optional_run = optional_runs(fields);
+    let mut rows_done = vec![0; fields.len()];
+    for row in 0..count as usize {
+        let mut index = 0;
+        while let Some(node) = fields.get(index) {
+            if optional_run[index] > 0 && shredder.rows.0.first() == Some(&0) {
+                let nulls = leading_zeros(&shredder.rows.0[..optional_run[index].min(shredder.rows.0.len())]);
+                shredder.rows.fixed(nulls)?;
+                index += nulls;
+                continue;
+            }
+            shredder.catch_up(node, row - rows_done[index]);
+            shredder.field(node, None)?;
+            rows_done[index] = row + 1;
+            index += 1;
+        }
+    }
+    for (node, done) in fields.iter().zip(rows_done) {
+        shredder.catch_up(node, count as usize - done);
     }
     shredder.rows.0.is_empty().then_some(())
+}
+
+/// For each field, how many fields from it on have a zero byte for null.
+fn optional_runs(fields: &[Node]) -> Vec<usize> {
+    let mut runs = vec![0; fields.len() + 1];
+    for (index, node) in fields.iter().enumerate().rev() {
+        runs[index] = if node.tagged && node.null_branch == Some(0) { runs[index + 1] + 1 } else { 0 };
+    }
+    runs
 }
 
 struct Shredder<'a> {
@@ -24,16 +53,33 @@ type Repetition = Option<u8>;
 impl Shredder<'_> {
     fn fields(&mut self, nodes: &[Node], repetition: Repetition) -> Option<()> {
         for node in nodes {
-            let branch = if node.tagged { self.rows.long()? as usize } else { 0 };
-            if node.null_branch == Some(branch) {
-                self.nulls(node, node.definition - 1, repetition);
-            } else if let Shape::Leaf(kind) = node.shape {
-                self.leaf(node, kind, repetition)?;
-            } else {
-                self.value(node, branch, repetition)?;
-            }
+            self.field(node, repetition)?;
         }
         Some(())
+    }
+
+    #[inline(always)]
+    fn field(&mut self, node: &Node, repetition: Repetition) -> Option<()> {
+        let branch = if node.tagged { self.rows.long()? as usize } else { 0 };
+        if node.null_branch == Some(branch) {
+            self.nulls(node, node.definition - 1, repetition);
+            Some(())
+        } else if let Shape::Leaf(kind) = node.shape {
+            self.leaf(node, kind, repetition)
+        } else {
+            self.value(node, branch, repetition)
+        }
+    }
+
+    /// Adds `rows` nulls to the columns of a top-level field.
+    #[inline(always)]
+    fn catch_up(&mut self, node: &Node, rows: usize) {
+        if rows > 0 {
+            for column in &mut self.columns[node.columns.clone()] {
+                column.definitions.resize(column.definitions.len() + rows, 0);
+                column.repetitions.resize(if column.is_in_list { column.definitions.len() } else { 0 }, 0);
+            }
+        }
     }
 
     fn value(&mut self, node: &Node, branch: usize, repetition: Repetition) -> Option<()> {
