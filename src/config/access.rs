@@ -1,9 +1,10 @@
 //! Where the bucket is, who writes to it, and what every object is given.
 
+use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
 use super::Environment;
 use super::section::Section;
@@ -18,6 +19,10 @@ const CANNED_ACLS: [&str; 7] = [
     "bucket-owner-read",
     "bucket-owner-full-control",
 ];
+
+/// The SDK reads these itself.
+const SECRET_VARIABLES: [&str; 4] =
+    ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Endpoint {
@@ -93,10 +98,14 @@ impl Access {
         })
     }
 
-    /// Everything that must never be printed.
+    /// Everything that must never be printed, longest first, since one may contain another.
     pub fn secrets(&self) -> Vec<SecretString> {
         let keys = self.keys.iter().flat_map(|keys| [Some(&keys.id), Some(&keys.secret), keys.session_token.as_ref()]);
-        keys.chain([self.role_external_id.as_ref()]).flatten().cloned().collect()
+        let inherited = SECRET_VARIABLES.iter().filter_map(|name| std::env::var(name).ok()).map(SecretString::from);
+        let mut secrets: Vec<_> =
+            keys.chain([self.role_external_id.as_ref()]).flatten().cloned().chain(inherited).collect();
+        secrets.sort_by_key(|secret| Reverse(secret.expose_secret().len()));
+        secrets
     }
 }
 
@@ -112,7 +121,13 @@ fn parse_bucket(root: &Section) -> Result<String> {
 
 impl Keys {
     fn parse(root: &Section) -> Result<Option<Self>> {
-        let secret = |key| root.text(key).map(|text| text.map(SecretString::from));
+        let secret = |key| match root.text(key)? {
+            // The SDK's signer panics on what cannot go in a header.
+            Some(text) if text.contains(char::is_control) => {
+                Err(root.invalid(key, "has a line break or another control character in it. Paste it as one line"))
+            }
+            text => Ok(text.map(SecretString::from)),
+        };
         let both = "Set both access_key_id and secret_access_key, or neither to use the environment's credentials";
         match (secret("access_key_id")?, secret("secret_access_key")?, secret("session_token")?) {
             (Some(id), Some(secret), session_token) => Ok(Some(Self { id, secret, session_token })),

@@ -41,6 +41,11 @@ impl Probe<'_> {
         let parts = stream::iter([Part { body: body.clone(), is_last: true }]);
         self.bucket.put_parts(&multipart, parts, &self.object(1), WriteMode::New, &CancellationToken::new()).await?;
         self.written.push(multipart);
+        let aborted = format!("{prefix}abort");
+        if let Some(failure) = self.bucket.rehearse_abort(&aborted, body.clone(), &self.object(2)).await? {
+            self.written.push(aborted);
+            self.warn(format!("A failed sync will leave its unfinished uploads in the bucket. {failure}"));
+        }
         let listed = self.bucket.list(prefix).try_concat().await?;
         if let Some(key) = self.written.iter().find(|key| !listed.iter().any(|object| object.key == **key)) {
             return Err(Failure::config(format!(
@@ -54,7 +59,7 @@ impl Probe<'_> {
             )),
             Err(failure) => self.warn(format!("The probe could not be read, so overwrite syncs will fail. {failure}")),
         }
-        if matches!(self.bucket.put(&single, body, &self.object(2), WriteMode::New).await, Ok(Commit::Stored)) {
+        if matches!(self.bucket.put(&single, body, &self.object(3), WriteMode::New).await, Ok(Commit::Stored)) {
             self.warn("The store ignores conditional writes. If several syncs write to one folder at once, put {uuid} in file_name_pattern.".to_owned());
         }
         Ok(())

@@ -64,11 +64,8 @@ impl Backoff {
             return Err(error);
         }
         if self.done >= self.retries.max {
-            let failure = Failure::transient(format!(
-                "{} Gave up after {} attempts (see max_retries).",
-                error.failure,
-                self.done + 1
-            ));
+            let attempts = if self.done == 0 { "1 attempt".to_owned() } else { format!("{} attempts", self.done + 1) };
+            let failure = Failure::transient(format!("{} Gave up after {attempts} (see max_retries).", error.failure));
             return Err(StoreError { failure, ..error });
         }
         let ceiling =
@@ -168,6 +165,16 @@ impl Bucket {
         outcome
     }
 
+    /// Starts an upload and aborts it. If the abort fails, its failure is returned, and the upload
+    /// is completed with `body`, so that a delete can remove it.
+    pub async fn rehearse_abort(&self, key: &str, body: Body, object: &NewObject) -> Result<Option<Failure>> {
+        let id = self.retrying(|| self.store.create_upload(key, object)).await?;
+        let upload = Upload { key: key.to_owned(), id, object: object.clone() };
+        let Err(refusal) = self.retrying(|| self.store.abort_upload(&upload)).await else { return Ok(None) };
+        self.send_parts(&upload, stream::iter([Part { body, is_last: true }]), WriteMode::New).await?;
+        Ok(Some(refusal.failure))
+    }
+
     async fn send_parts(&self, upload: &Upload, parts: impl Stream<Item = Part>, mode: WriteMode) -> Result<Commit> {
         let (mut count, mut size, mut is_whole) = (0, 0, false);
         let send = |Part { body, is_last }| {
@@ -198,9 +205,15 @@ impl Bucket {
         let verdict = |label: Label| if is_ours(&label) { Commit::Stored } else { Commit::Taken };
         let mut if_absent = mode == WriteMode::New && supports_condition.load(Relaxed);
         let mut backoff = Backoff { retries: self.retries, done: 0 };
+        let mut rejection = None;
         loop {
             let must_look = mode == WriteMode::New && !if_absent;
-            if must_look && let Some(label) = self.head(key).await? {
+            // The rejection may have had another cause than the condition, which the HEAD's error would hide.
+            let after_rejection = |failure: Failure| match &rejection {
+                Some(rejection) => failure.at(format!("{rejection} A HEAD in place of If-None-Match failed too")),
+                None => failure,
+            };
+            if must_look && let Some(label) = self.head(key).await.map_err(after_rejection)? {
                 return Ok(verdict(label));
             }
             let Err(mut error) = self.once(send(if_absent)).await else {
@@ -208,8 +221,9 @@ impl Bucket {
                 return Ok(Commit::Stored);
             };
             match error.problem {
+                // The condition is given up for the whole run, so one stray 400 is not enough.
                 Problem::Rejected if if_absent => {
-                    if_absent = false;
+                    if_absent = rejection.replace(error.failure).is_none();
                     continue;
                 }
                 Problem::Taken => match self.head(key).await? {
@@ -219,7 +233,12 @@ impl Bucket {
                 Problem::UploadGone if self.head(key).await?.as_ref().is_some_and(is_ours) => {
                     return Ok(Commit::Stored);
                 }
-                Problem::Passing if self.glance(key).await.as_ref().is_some_and(is_ours) => return Ok(Commit::Stored),
+                // Stores refuse a repeat of a finished write in many ways, and may hang up on a taken key.
+                problem if problem == Problem::Passing || backoff.done > 0 => match self.glance(key).await {
+                    Some(label) if is_ours(&label) => return Ok(Commit::Stored),
+                    Some(label) if mode == WriteMode::New && label.file_id.is_some() => return Ok(Commit::Taken),
+                    _ => {}
+                },
                 _ => {}
             }
             backoff.wait(error).await?;

@@ -1,15 +1,17 @@
-//! Request bodies: their checksums, and the progress that keeps a request from timing out.
+//! Bodies: their checksums, and the progress that keeps a request from timing out.
 
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use aws_sdk_s3::config::interceptors::BeforeTransmitInterceptorContextMut;
+use aws_sdk_s3::config::interceptors::{
+    BeforeDeserializationInterceptorContextMut, BeforeTransmitInterceptorContextMut,
+};
 use aws_sdk_s3::config::{ConfigBag, Intercept, RuntimeComponents};
 use aws_sdk_s3::error::BoxError;
-use aws_sdk_s3::primitives::ByteStream;
+use aws_sdk_s3::primitives::{ByteStream, SdkBody};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
@@ -47,7 +49,7 @@ impl Checksum {
 }
 
 /// Watches one request.
-#[derive(Clone, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Progress(Arc<Notify>);
 
 impl Progress {
@@ -59,6 +61,40 @@ impl Progress {
     /// Returns once `limit` has passed without progress.
     pub async fn stalled(&self, limit: Duration) {
         while tokio::time::timeout(limit, self.0.notified()).await.is_ok() {}
+    }
+}
+
+/// Counts the frames of the reply as progress too.
+impl Intercept for Progress {
+    fn name(&self) -> &'static str {
+        "Progress"
+    }
+
+    fn modify_before_deserialization(
+        &self,
+        context: &mut BeforeDeserializationInterceptorContextMut<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        let response = context.response_mut();
+        *response.body_mut() = SdkBody::from_body_1_x(Reply { body: response.take_body(), progress: self.clone() });
+        Ok(())
+    }
+}
+
+struct Reply {
+    body: SdkBody,
+    progress: Progress,
+}
+
+impl http_body::Body for Reply {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
+        self.progress.0.notify_one();
+        Poll::Ready(frame)
     }
 }
 

@@ -6,9 +6,8 @@ use aws_config::environment::EnvironmentVariableRegionProvider;
 use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::ProfileFileRegionProvider;
 use aws_config::retry::RetryConfig;
-use aws_config::sts::AssumeRoleProvider;
 use aws_config::timeout::TimeoutConfig;
-use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_config::{BehaviorVersion, Region};
 use aws_credential_types::Credentials;
 use aws_sdk_s3::config::{
     RequestChecksumCalculation, ResponseChecksumValidation, SharedHttpClient, StalledStreamProtectionConfig,
@@ -20,13 +19,14 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use secrecy::ExposeSecret;
 
+use super::role::AssumedRole;
 use crate::config::{Access, Addressing, Endpoint};
 use crate::failure::{Failure, Result};
 
-/// Upstream's, so that trust policies which name the session keep working.
-const SESSION_NAME: &str = "airbyte-sts-session";
 /// S3 closes a connection that has been idle for about 20 seconds.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
+/// The SDK allows twice this for fetching credentials, which must cover STS's own retries.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub async fn build(access: &Access) -> Result<aws_sdk_s3::Client> {
     // The instance's region is not asked for: off EC2 that costs a time-out on every start.
@@ -50,7 +50,7 @@ pub async fn build(access: &Access) -> Result<aws_sdk_s3::Client> {
     let mut config = aws_sdk_s3::config::Builder::from(&shared)
         .force_path_style(access.addressing == Addressing::Path)
         .retry_config(RetryConfig::disabled())
-        .timeout_config(TimeoutConfig::disabled())
+        .timeout_config(TimeoutConfig::disabled().to_builder().connect_timeout(CONNECT_TIMEOUT).build())
         .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
         .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
         .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
@@ -58,25 +58,9 @@ pub async fn build(access: &Access) -> Result<aws_sdk_s3::Client> {
         config = config.endpoint_url(url).use_fips(false).use_dual_stack(false);
     }
     if let Some(role) = &access.role_arn {
-        config = config.credentials_provider(assume_role(role, access, &shared).await);
+        config = config.credentials_provider(AssumedRole::new(role, access, &shared));
     }
     Ok(aws_sdk_s3::Client::from_conf(config.build()))
-}
-
-async fn assume_role(role: &str, access: &Access, shared: &SdkConfig) -> AssumeRoleProvider {
-    let mut sts = shared.to_builder();
-    // A store such as MinIO is its own STS, and its keys should not be sent to AWS.
-    if let Endpoint::Custom(url) = &access.endpoint
-        && !url.contains(".amazonaws.com")
-        && std::env::var_os("AWS_ENDPOINT_URL_STS").is_none()
-    {
-        sts = sts.endpoint_url(url);
-    }
-    let mut provider = AssumeRoleProvider::builder(role).session_name(SESSION_NAME).configure(&sts.build());
-    if let Some(id) = &access.role_external_id {
-        provider = provider.external_id(id.expose_secret());
-    }
-    provider.build().await
 }
 
 /// One client for S3 and STS, so that both follow the proxy variables and trust the same roots.

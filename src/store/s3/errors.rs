@@ -1,6 +1,7 @@
 //! The one place that turns a store's error into: retry or not, a failure type, and a remedy.
 
 use std::error::Error;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_s3::config::http::HttpResponse;
@@ -30,6 +31,8 @@ pub struct Site {
     pub has_role: bool,
     /// The credentials are the config's own, so nothing will renew them.
     pub has_fixed_keys: bool,
+    /// Tells credentials that have lapsed from ones that were never good.
+    pub has_worked: AtomicBool,
 }
 
 /// A failed request, in the terms that matter.
@@ -42,6 +45,8 @@ pub enum Fault {
         right_region: Option<String>,
     },
     NoAnswer(String),
+    /// A success that lacks what a store puts in one.
+    Unconfirmed,
     Stalled {
         millis: u128,
     },
@@ -54,10 +59,9 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// `has_worked` tells a provider that fails for a moment from one that was never there.
-    pub fn of<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E, HttpResponse>, has_worked: bool) -> Self {
+    pub fn of<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E, HttpResponse>) -> Self {
         let chain = || std::iter::successors(error.source(), |&cause| cause.source());
-        let mut causes: Vec<String> = chain().map(ToString::to_string).collect();
+        let mut causes: Vec<String> = chain().map(ToString::to_string).filter(|cause| cause != "other").collect();
         causes.dedup();
         let causes = causes.join(": ");
         if let Some(response) = error.raw_response() {
@@ -74,8 +78,9 @@ impl Fault {
             .filter_map(|cause| cause.downcast_ref())
             .any(|cause| matches!(cause, CredentialsError::CredentialsNotLoaded(_)));
         match error {
-            _ if not_loaded && !has_worked => Fault::NoCredentials,
+            _ if not_loaded => Fault::NoCredentials,
             _ if chain().any(<dyn Error>::is::<CredentialsError>) => Fault::Credentials(causes),
+            _ if causes.contains("credential resolution timed out") => Fault::Credentials(causes),
             SdkError::ConstructionFailure(_) => Fault::Unsendable(causes),
             _ if causes.contains("failed to resolve endpoint") => Fault::Unsendable(causes),
             _ => Fault::NoAnswer(causes),
@@ -89,7 +94,20 @@ impl Fault {
 
 type Verdict = (Problem, FailureKind, String);
 
+/// The codes of a 400 for a request that was signed for the wrong region. A HEAD's error has none.
+const WRONG_REGION: [&str; 4] =
+    ["", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException", "InvalidRegion"];
+
 impl Site {
+    pub fn is_directory_bucket(&self) -> bool {
+        self.bucket.ends_with("--x-s3") || self.bucket.ends_with("--xa-s3")
+    }
+
+    /// The SDK goes on signing with the environment's expired credentials while their provider is down.
+    fn may_have_lapsed(&self) -> bool {
+        !self.has_fixed_keys && self.has_worked.load(Relaxed)
+    }
+
     pub fn explain(&self, action: Action, key: &str, fault: &Fault) -> StoreError {
         let verb = match action {
             Action::Write => "write",
@@ -103,6 +121,7 @@ impl Site {
                 format!("the store answered {}", format!("{status} {code} {message}").trim_end_matches([' ', '.']))
             }
             Fault::Stalled { millis } => format!("the request made no progress for {millis} ms"),
+            Fault::Unconfirmed => "the reply did not confirm the write".to_owned(),
             Fault::NoCredentials => "no credentials were found".to_owned(),
             Fault::NoAnswer(cause)
             | Fault::Credentials(cause)
@@ -118,19 +137,34 @@ impl Site {
         let verdict = |problem, kind, remedy: &str| (problem, kind, remedy.to_owned());
         match fault {
             Fault::Answer { status, code, message, right_region } => match right_region {
-                Some(region) if *region != self.region && matches!(status, 301 | 307 | 400) => (
-                    Lasting,
-                    Config,
-                    format!("The bucket is in {region}, not {}: set s3_bucket_region to {region}.", self.region),
-                ),
+                Some(region)
+                    if *region != self.region
+                        && (matches!(status, 301 | 307) || *status == 400 && WRONG_REGION.contains(&code.as_str())) =>
+                {
+                    (
+                        Lasting,
+                        Config,
+                        format!("The bucket is in {region}, not {}: set s3_bucket_region to {region}.", self.region),
+                    )
+                }
                 _ => self.judge_answer(action, *status, code, message),
             },
-            Fault::NoAnswer(cause) if cause.contains("invalid peer certificate") => verdict(
+            Fault::NoAnswer(cause) if self.is_directory_bucket() && cause.contains("AccessDenied") => {
+                verdict(Lasting, Config, "Grant these credentials s3express:CreateSession.")
+            }
+            Fault::NoAnswer(cause) | Fault::Credentials(cause) if cause.contains("CaUsedAsEndEntity") => verdict(
                 Lasting,
                 Config,
-                "Check the host name in s3_endpoint, and if the store or a proxy has a private CA, put that in ca_certificate.",
+                "The store's own certificate is marked as a CA. Give it one with CA:FALSE, and put that or its issuer in ca_certificate.",
             ),
-            Fault::NoAnswer(cause) if cause.contains("corrupt message") => {
+            Fault::NoAnswer(cause) | Fault::Credentials(cause) if cause.contains("invalid peer certificate") => {
+                verdict(
+                    Lasting,
+                    Config,
+                    "Check the host name in s3_endpoint, and if the store or a proxy has a private CA, put that in ca_certificate.",
+                )
+            }
+            Fault::NoAnswer(cause) | Fault::Credentials(cause) if cause.contains("corrupt message") => {
                 verdict(Passing, Transient, "If the store does not speak TLS, start s3_endpoint with http://.")
             }
             Fault::NoAnswer(cause) if cause.contains("dns error") => verdict(
@@ -145,6 +179,14 @@ impl Site {
             ),
             Fault::Stalled { .. } => {
                 verdict(Passing, Transient, "Check the network, or raise request_timeout_ms for a slow store.")
+            }
+            Fault::Unconfirmed => verdict(
+                Passing,
+                Transient,
+                "Check that s3_endpoint is the store's S3 address, and that no proxy answers in its place.",
+            ),
+            Fault::NoCredentials if self.may_have_lapsed() => {
+                verdict(Passing, Transient, "The credentials could not be renewed; run the sync again.")
             }
             Fault::NoCredentials => verdict(
                 Lasting,
@@ -186,12 +228,18 @@ impl Site {
             (_, "NoSuchUpload") => {
                 (UploadGone, Transient, "Something aborted the upload, perhaps a lifecycle rule; run the sync again.")
             }
-            (412, _) | (_, "PreconditionFailed") => {
+            (304 | 412, _) | (_, "PreconditionFailed") => {
                 (Taken, Transient, "Another writer has that key; run the sync again.")
             }
-            (_, "InvalidAccessKeyId") => {
-                (Lasting, Config, "Check access_key_id, and that s3_endpoint is the store that issued it.")
+            (_, "InvalidPart") => (Lasting, Transient, "The store lost or replaced a part; run the sync again."),
+            (_, "InvalidAccessKeyId" | "InvalidToken" | "InvalidTokenId") if self.may_have_lapsed() => {
+                (Passing, Transient, "The credentials could not be renewed; run the sync again.")
             }
+            (_, "InvalidAccessKeyId") => (
+                Lasting,
+                Config,
+                "Check access_key_id, that a temporary key has its session_token, and that s3_endpoint is the store that issued it.",
+            ),
             (_, "SignatureDoesNotMatch") => (Lasting, Config, "Check secret_access_key."),
             (_, "ExpiredToken" | "InvalidToken" | "InvalidTokenId" | "TokenRefreshRequired") if self.has_fixed_keys => {
                 (Lasting, Config, "Renew session_token, or use role_arn, whose credentials renew themselves.")
@@ -199,13 +247,33 @@ impl Site {
             (_, "ExpiredToken" | "TokenRefreshRequired") => {
                 (Passing, Transient, "The credentials expired; run the sync again.")
             }
+            (_, "InvalidToken" | "InvalidTokenId") => {
+                (Lasting, Config, "Check the AWS credentials in the connector's environment.")
+            }
+            // The SDK signs the next try by the store's clock.
             (_, "RequestTimeTooSkewed") => {
-                (Lasting, Transient, "Correct the clock of the machine that runs the connector.")
+                (Passing, Transient, "Correct the clock of the machine that runs the connector.")
             }
             (401 | 403, _) | (_, "AccessDenied") => return (Lasting, Config, self.permission_remedy(action, message)),
-            (_, "RequestTimeout" | "BadDigest" | "XAmzContentSHA256Mismatch" | "IncompleteBody") => {
-                (Passing, Transient, "The upload was damaged or held up on its way; check the network and any proxy.")
+            (407, _) => {
+                (Lasting, Config, "Put the proxy's user and password in HTTP_PROXY, or the store's host in NO_PROXY.")
             }
+            (400, "") if action != Action::Head && self.endpoint.starts_with("http://") => {
+                (Rejected, System, "If the store speaks TLS, start s3_endpoint with https://.")
+            }
+            // A HEAD's error has no body, so an expired token looks like any other 400.
+            (400, "") if action == Action::Head => {
+                (Passing, Transient, "Check s3_endpoint, and that the credentials have not expired.")
+            }
+            (
+                _,
+                "RequestTimeout"
+                | "BadDigest"
+                | "InvalidDigest"
+                | "XAmzContentSHA256Mismatch"
+                | "XAmzContentChecksumMismatch"
+                | "IncompleteBody",
+            ) => (Passing, Transient, "The upload was damaged or held up on its way; check the network and any proxy."),
             (501, _) => (
                 Rejected,
                 Config,
@@ -216,6 +284,7 @@ impl Site {
             (
                 _,
                 "SlowDown"
+                | "TemporaryRedirect"
                 | "ConditionalRequestConflict"
                 | "OperationAborted"
                 | "KMS.ThrottlingException"
@@ -288,6 +357,7 @@ mod tests {
             objects,
             has_role: false,
             has_fixed_keys: true,
+            has_worked: AtomicBool::new(false),
         };
         site.explain(
             action,
@@ -310,6 +380,9 @@ mod tests {
             (200, "InternalError"),
             (400, "RequestTimeout"),
             (400, "BadDigest"),
+            (400, "XAmzContentChecksumMismatch"),
+            (403, "RequestTimeTooSkewed"),
+            (307, "TemporaryRedirect"),
         ] {
             assert_eq!(explain(Action::Write, status, code, None).problem, Passing, "{status} {code}");
         }
@@ -318,6 +391,17 @@ mod tests {
         {
             assert_ne!(explain(Action::Write, status, code, None).problem, Passing, "{status} {code}");
         }
+    }
+
+    #[test]
+    fn a_region_in_an_unrelated_error_is_not_blamed() {
+        assert_eq!(explain(Action::Write, 400, "BadDigest", Some("eu-west-1")).problem, Passing);
+    }
+
+    #[test]
+    fn a_bare_400_is_retried_for_a_head_only() {
+        assert_eq!(explain(Action::Head, 400, "", None).problem, Passing);
+        assert_eq!(explain(Action::Write, 400, "", None).problem, Rejected);
     }
 
     #[test]

@@ -3,7 +3,9 @@
 mod body;
 mod client;
 mod errors;
+mod role;
 
+use std::collections::HashSet;
 use std::error::Error;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -27,7 +29,6 @@ pub struct S3Store {
     is_aws: bool,
     tagging: Option<String>,
     timeout: Duration,
-    has_worked: AtomicBool,
 }
 
 /// The SDK's builders for a PUT and for a new multipart upload share these setters, but no trait.
@@ -61,6 +62,7 @@ impl S3Store {
             objects: config.objects.clone(),
             has_role: access.role_arn.is_some(),
             has_fixed_keys: access.keys.is_some() && access.role_arn.is_none(),
+            has_worked: AtomicBool::new(false),
         };
         Ok(Self {
             client,
@@ -68,7 +70,6 @@ impl S3Store {
             is_aws: access.endpoint == Endpoint::Aws,
             tagging: (!tags.is_empty()).then(|| tags.join("&")),
             timeout: config.retries.timeout,
-            has_worked: AtomicBool::new(false),
         })
     }
 
@@ -84,8 +85,8 @@ impl S3Store {
             outcome = request => outcome,
             () = progress.stalled(self.timeout) => return Err(Fault::Stalled { millis: self.timeout.as_millis() }),
         };
-        let has_worked = self.has_worked.fetch_or(outcome.is_ok(), Relaxed);
-        outcome.map_err(|error| Fault::of(&error, has_worked))
+        self.site.has_worked.fetch_or(outcome.is_ok(), Relaxed);
+        outcome.map_err(|error| Fault::of(&error))
     }
 
     /// Sends a request with no streamed body.
@@ -117,6 +118,24 @@ impl S3Store {
         }
     }
 
+    /// A 200 alone proves nothing: a proxy's or a console's page has one, and S3 sends its own before
+    /// it knows whether an upload can be completed. `proof` takes from the reply what only a store gives.
+    async fn write<T, E>(
+        &self,
+        key: &str,
+        progress: &Progress,
+        request: impl Future<Output = Result<T, SdkError<E, HttpResponse>>>,
+        proof: impl FnOnce(T) -> Option<String>,
+    ) -> Attempt<String>
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+    {
+        let reply = self.watch(progress, request).await;
+        reply
+            .and_then(|reply| proof(reply).filter(|proof| !proof.is_empty()).ok_or(Fault::Unconfirmed))
+            .map_err(|fault| self.site.explain(Action::Write, key, &fault))
+    }
+
     async fn checksum(&self, key: &str, body: &Body) -> Attempt<Checksum> {
         let checksum = Checksum::of(body.clone(), self.is_aws).await;
         checksum.map_err(|error| self.site.explain(Action::Write, key, &Fault::Unreadable(error.to_string())))
@@ -137,19 +156,13 @@ impl Store for S3Store {
             .set_content_md5(checksum.md5)
             .content_length(body.size() as i64)
             .body(progress.stream(body));
-        self.watch(&progress, request.send())
-            .await
-            .map(drop)
-            .map_err(|fault| self.site.explain(Action::Write, key, &fault))
+        self.write(key, &progress, request.send(), |reply| reply.e_tag).await.map(drop)
     }
 
     async fn create_upload(&self, key: &str, object: &NewObject) -> Attempt<String> {
         let request = describe_object!(self, self.client.create_multipart_upload(), key, object)
             .set_checksum_algorithm(self.is_aws.then_some(ChecksumAlgorithm::Crc32));
-        let id = self.send(Action::Write, key, request.send()).await?.upload_id;
-        id.ok_or_else(|| {
-            self.site.explain(Action::Write, key, &Fault::NoAnswer("the reply held no upload id".to_owned()))
-        })
+        self.write(key, &Progress::default(), request.send(), |reply| reply.upload_id).await
     }
 
     async fn put_part(&self, upload: &Upload, number: u32, _: u64, body: Body) -> Attempt<SentPart> {
@@ -160,11 +173,8 @@ impl Store for S3Store {
             .set_content_md5(checksum.md5)
             .content_length(body.size() as i64)
             .body(progress.stream(body));
-        let reply = self
-            .watch(&progress, request.send())
-            .await
-            .map_err(|fault| self.site.explain(Action::Write, &upload.key, &fault))?;
-        Ok(SentPart { number, etag: reply.e_tag, crc32: checksum.crc32 })
+        let etag = self.write(&upload.key, &progress, request.send(), |reply| reply.e_tag).await?;
+        Ok(SentPart { number, etag: Some(etag), crc32: checksum.crc32 })
     }
 
     async fn complete_upload(&self, upload: &Upload, parts: &[SentPart], if_absent: bool) -> Attempt<()> {
@@ -181,16 +191,10 @@ impl Store for S3Store {
                 .multipart_upload(
                     CompletedMultipartUpload::builder().set_parts(Some(parts.iter().map(completed).collect())).build(),
                 );
-        let reply = self.send(Action::Write, &upload.key, request.send()).await?;
-        // S3 sends its 200 before the outcome, so a reply that is cut short proves nothing.
-        if reply.e_tag.is_none() && reply.key.is_none() {
-            return Err(self.site.explain(
-                Action::Write,
-                &upload.key,
-                &Fault::NoAnswer("the reply did not name the object".to_owned()),
-            ));
-        }
-        Ok(())
+        // This can take minutes, in which the store sends spaces.
+        let progress = Progress::default();
+        let request = request.customize().interceptor(progress.clone());
+        self.write(&upload.key, &progress, request.send(), |reply| reply.e_tag).await.map(drop)
     }
 
     async fn abort_upload(&self, upload: &Upload) -> Attempt<()> {
@@ -206,7 +210,10 @@ impl Store for S3Store {
     }
 
     async fn list(&self, prefix: &str, cursor: &Cursor) -> Attempt<Listing> {
-        let request = self.client.list_objects_v2().bucket(&self.site.bucket).prefix(prefix);
+        // A directory bucket lists whole folders only.
+        let folder = prefix.trim_end_matches(|character| character != '/');
+        let asked = if self.site.is_directory_bucket() { folder } else { prefix };
+        let request = self.client.list_objects_v2().bucket(&self.site.bucket).prefix(asked);
         let request = match cursor {
             Cursor::Start => request,
             Cursor::Token(token) => request.continuation_token(token),
@@ -217,12 +224,13 @@ impl Store for S3Store {
             let modified = object.last_modified.map_or(0, |time| time.secs());
             Some(Listed { key: object.key?, version: format!("{} {modified}", object.e_tag.unwrap_or_default()) })
         };
-        let objects: Vec<Listed> = page.contents.into_iter().flatten().filter_map(listed).collect();
+        let mut objects: Vec<Listed> = page.contents.into_iter().flatten().filter_map(listed).collect();
         let next = match page.next_continuation_token.filter(|token| !token.is_empty()) {
+            Some(token) if page.is_truncated != Some(false) => Some(Cursor::Token(token)),
             _ if page.is_truncated != Some(true) => None,
-            Some(token) => Some(Cursor::Token(token)),
-            None => Some(objects.last().map_or_else(|| cursor.clone(), |last| Cursor::After(last.key.clone()))),
+            _ => Some(objects.last().map_or_else(|| cursor.clone(), |last| Cursor::After(last.key.clone()))),
         };
+        objects.retain(|object| object.key.starts_with(prefix));
         Ok(Listing { objects, next })
     }
 
@@ -230,18 +238,17 @@ impl Store for S3Store {
         let first = keys.first().map_or("", String::as_str);
         let objects =
             keys.iter().map(|key| ObjectIdentifier::builder().key(key).build()).collect::<Result<Vec<_>, BuildError>>();
-        let delete = objects.and_then(|objects| Delete::builder().set_objects(Some(objects)).quiet(true).build());
+        let delete = objects.and_then(|objects| Delete::builder().set_objects(Some(objects)).build());
         let delete =
             delete.map_err(|error| self.site.explain(Action::Delete, first, &Fault::Unsendable(error.to_string())))?;
         let mut request = self.client.delete_objects().bucket(&self.site.bucket).delete(delete).customize();
         if !self.is_aws {
             request = request.interceptor(Md5InsteadOfCrc);
         }
-        let errors = self.send(Action::Delete, first, request.send()).await?.errors.unwrap_or_default();
-        // Only keys that we sent are tried again. An error about any other puts them all in doubt.
-        let named: Option<Vec<String>> =
-            errors.into_iter().map(|error| error.key.filter(|key| keys.contains(key))).collect();
-        Ok(named.unwrap_or_else(|| keys.to_vec()))
+        // No error is not proof: the SDK takes a reply that is cut short, and stores pass over odd keys.
+        let reply = self.send(Action::Delete, first, request.send()).await?;
+        let deleted: HashSet<&str> = reply.deleted().iter().filter_map(|object| object.key()).collect();
+        Ok(keys.iter().filter(|key| !deleted.contains(key.as_str())).cloned().collect())
     }
 
     async fn delete(&self, key: &str) -> Attempt<()> {
