@@ -3,7 +3,7 @@
 import contextlib
 import http.client
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -22,7 +22,15 @@ class Request:
     body: bytes
 
 
-Rule = Callable[[Request], tuple[int, bytes] | str | None]
+@dataclass
+class Raw:
+    """Sent as they are, status line and all, before the connection is closed."""
+
+    chunks: Iterable[bytes]
+    forward: bool = False
+
+
+Rule = Callable[[Request], tuple[int, bytes] | Raw | str | None]
 
 
 def error(status: int, code: str) -> tuple[int, bytes]:
@@ -41,7 +49,7 @@ def operation(method: str, path: str) -> str:
 
 
 class Proxy:
-    """`rule(request)` returns None to forward, a (status, body) answer, HANG_UP or LOSE_REPLY.
+    """`rule(request)` returns None to forward, a (status, body) answer, a Raw one, HANG_UP or LOSE_REPLY.
 
     It may also change `request.body`, which damages the upload on its way.
     """
@@ -67,13 +75,15 @@ class Proxy:
                 proxy.injected += verdict is not None
                 if isinstance(verdict, tuple):
                     return self.answer(verdict[0], [("Content-Length", str(len(verdict[1])))], verdict[1])
-                if verdict != HANG_UP:
+                if verdict.forward if isinstance(verdict, Raw) else verdict != HANG_UP:
                     upstream = http.client.HTTPConnection("127.0.0.1", minio.port)
                     with contextlib.suppress(ConnectionError):  # MinIO refuses before it has read the body.
                         upstream.request(self.command, self.path, request.body, headers)
                     reply = upstream.getresponse()
                     content = reply.read()
                     upstream.close()
+                if isinstance(verdict, Raw):
+                    self.wfile.writelines(verdict.chunks)
                 if verdict is not None:
                     self.close_connection = True
                     return

@@ -7,6 +7,7 @@ import json
 import os
 import queue
 import socket
+import ssl
 import subprocess
 import threading
 import time
@@ -113,15 +114,19 @@ def free_port() -> int:
 def clean_environment() -> dict[str, str]:
     """The caller's environment, less anything that could lead a child to a real account."""
     kept = {k: v for k, v in os.environ.items() if not k.upper().startswith("AWS_") and "PROXY" not in k.upper()}
-    return {**kept, "AWS_EC2_METADATA_DISABLED": "true"}
+    no_profiles = {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
+    return {**kept, **no_profiles, "AWS_EC2_METADATA_DISABLED": "true"}
 
 
 class Minio:
-    """A real MinIO server on loopback, with a static KMS key so that encryption works."""
+    """A real MinIO server on loopback, with a static KMS key so that encryption works.
 
-    def __init__(self, folder: Path) -> None:
+    With `ca`, it speaks TLS, by the public.crt and private.key that lie beside that file.
+    """
+
+    def __init__(self, folder: Path, ca: Path | None = None) -> None:
         self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"{'https' if ca else 'http'}://127.0.0.1:{self.port}"
         env = {
             "HOME": str(folder),
             "MINIO_ROOT_USER": KEY,
@@ -129,6 +134,7 @@ class Minio:
             "MINIO_BROWSER": "off",
             "MINIO_UPDATE": "off",
             "MINIO_CI_CD": "1",
+            "MINIO_DOMAIN": "localhost",
             "PATH": os.environ["PATH"],
             "MINIO_KMS_SECRET_KEY": "lake-key:" + "A" * 43 + "=",
         }
@@ -138,18 +144,24 @@ class Minio:
             Path(folder) / "data",
             "--address",
             f"127.0.0.1:{self.port}",
+            *(["--certs-dir", str(ca.parent)] if ca else []),
         ]
         self.process = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=ca))
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}), tls)
         for _ in range(300):
             try:
                 direct.open(self.url + "/minio/health/cluster", timeout=1)
                 break
             except OSError:
                 time.sleep(0.1)
-        self.client = boto3.client(
-            "s3", endpoint_url=self.url, aws_access_key_id=KEY, aws_secret_access_key=SECRET, region_name="us-east-1"
-        )
+        self.ca = ca
+        self.client = self.connect("s3")
+
+    def connect(self, service: str) -> Any:
+        keys = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET}
+        verify = str(self.ca) if self.ca else None
+        return boto3.client(service, endpoint_url=self.url, region_name="us-east-1", verify=verify, **keys)
 
     def stop(self) -> None:
         self.process.terminate()
