@@ -44,6 +44,14 @@ impl Environment {
         }
     }
 
+    /// What the process takes now; 0 where the system does not say.
+    pub fn resident_memory() -> usize {
+        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let kilobytes =
+            status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim_end_matches("kB").trim().parse().ok());
+        kilobytes.unwrap_or(0usize) * 1024
+    }
+
     /// In socket mode nothing ever comes on stdin, and the sync would hang.
     pub fn require_stdin(&self) -> Result<()> {
         if !self.wants_sockets {

@@ -11,6 +11,8 @@ use crate::config::{Config, Environment};
 use crate::sync::{lock, wait_while};
 
 const MB: usize = 1 << 20;
+/// What the program takes with a small catalog, which the shares leave room for.
+const PROGRAM: usize = 12 * MB;
 /// A chunk's lease covers it and the rows made of it.
 pub const LEASE_PER_INPUT_BYTE: usize = 3;
 /// A block's lease covers it and its piece.
@@ -38,7 +40,9 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(config: &Config, environment: &Environment, plan: &Plan) -> Self {
-        let limit = config.memory_limit as usize;
+        // The plans of a large catalog can take a good part of the limit before any record comes.
+        let whole = config.memory_limit as usize;
+        let limit = whole.saturating_sub(Environment::resident_memory().saturating_sub(PROGRAM)).max(whole / 4);
         let percent = |share: usize| limit / 100 * share;
         let per_worker = 10 * MB + plan.streams.iter().map(|stream| stream.encoder.packer_memory()).max().unwrap_or(0);
         let workers = environment.cores.min(percent(50) / per_worker).max(1);

@@ -110,7 +110,9 @@ pub struct KeyIndex {
 }
 
 impl Slot {
-    pub fn new(options: Vec<Type>, null_branch: Option<usize>, tagged: bool) -> Self {
+    pub fn new(mut options: Vec<Type>, null_branch: Option<usize>, tagged: bool) -> Self {
+        // A catalog may have a hundred thousand slots.
+        options.shrink_to_fit();
         let columns = options.iter().map(Type::columns).sum::<usize>() + usize::from(options.len() > 1);
         Self { options, null_branch, tagged, columns }
     }
@@ -149,7 +151,8 @@ impl Field {
 }
 
 impl RecordType {
-    pub fn new(fields: Vec<Field>) -> Self {
+    pub fn new(mut fields: Vec<Field>) -> Self {
+        fields.shrink_to_fit();
         Self {
             index: KeyIndex::new(fields.iter().map(|field| field.key.as_str())),
             is_all_optional: fields

@@ -8,7 +8,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -16,6 +16,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Attempt, Body, Cursor, Label, Listed, Listing, NewObject, Problem, SentPart, Store, StoreError, Upload};
 use crate::failure::{Failure, Result};
+use crate::sync;
 
 const HIDDEN: &str = ".destination-s3";
 /// Ties a label to its file, in case someone puts another file at the key.
@@ -30,6 +31,8 @@ struct Folders {
     labels: PathBuf,
     uploads: PathBuf,
     lock: PathBuf,
+    /// Threads queue here, since all that wait for a file's lock are woken at once.
+    turn: Mutex<()>,
 }
 
 impl LocalStore {
@@ -40,6 +43,7 @@ impl LocalStore {
             labels: hidden.join("labels"),
             uploads: hidden.join("uploads"),
             lock: hidden.join("lock"),
+            turn: Mutex::default(),
         };
         for folder in [&folders.objects, &folders.labels, &folders.uploads] {
             fs::create_dir_all(folder).map_err(|error| explain("create the folder", folder, &error))?;
@@ -109,10 +113,11 @@ impl Folders {
     }
 
     /// Keeps other threads and processes from changing objects until it is dropped.
-    fn lock(&self) -> io::Result<File> {
+    fn lock(&self) -> io::Result<(File, MutexGuard<'_, ()>)> {
+        let turn = sync::lock(&self.turn);
         let file = OpenOptions::new().create(true).append(true).open(&self.lock)?;
         file.lock()?;
-        Ok(file)
+        Ok((file, turn))
     }
 
     fn write_at(&self, id: &str, offset: u64, body: &Body) -> io::Result<()> {

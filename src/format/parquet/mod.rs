@@ -93,7 +93,7 @@ impl ParquetFile {
         }
         self.filling = (block.ends == Ends::Nothing).then_some(group);
         Box::new(move |rows, scratch| {
-            let chunks = pack(&plan, &rows, block, &dictionaries, turn, scratch)?;
+            let chunks = pack(&plan, rows, block, &dictionaries, turn, scratch)?;
             Ok(Piece(PieceKind::Parquet(ParquetPiece { block, chunks })))
         })
     }
@@ -150,7 +150,7 @@ impl ParquetFile {
 
 fn pack(
     plan: &ParquetPlan,
-    rows: &Bytes,
+    rows: Bytes,
     block: Block,
     dictionaries: &[SharedDictionary],
     turn: u32,
@@ -161,8 +161,9 @@ fn pack(
     for (column, leaf) in columns.iter_mut().zip(&plan.leaves) {
         column.is_in_list = leaf.max_repetition > 0;
     }
-    shred::shred(&plan.fields, rows, block.rows, columns)
+    shred::shred(&plan.fields, &rows, block.rows, columns)
         .ok_or_else(|| io::Error::other("a block of rows does not fit its schema"))?;
+    drop(rows);
     let mut encoder = PageEncoder {
         options: plan.options,
         columns: columns.len(),
