@@ -7,7 +7,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use super::Plan;
-use crate::config::{Config, Environment};
+use crate::config::{Config, Environment, Format};
 use crate::sync::{lock, wait_while};
 
 const MB: usize = 1 << 20;
@@ -47,6 +47,9 @@ impl Budget {
         let per_worker = 10 * MB + plan.streams.iter().map(|stream| stream.encoder.packer_memory()).max().unwrap_or(0);
         let workers = environment.cores.min(percent(50) / per_worker).max(1);
         let part_size = config.part_size as usize;
+        // Parquet gives out a whole row group at once.
+        let is_bursty = matches!(config.format, Format::Parquet(_));
+        let enough_parts = if is_bursty { usize::MAX } else { (workers.max(2) * 2 - 1) * part_size.max(16 * MB) };
         Self {
             workers,
             chunk_size: MB,
@@ -57,7 +60,7 @@ impl Budget {
             input: percent(15).min((2 * workers + 2) * LEASE_PER_INPUT_BYTE * MB),
             held: percent(35),
             packing: percent(15),
-            uploading: percent(20).min((workers.max(2) * 2 - 1) * part_size.max(16 * MB)),
+            uploading: percent(20).min(enough_parts),
             spill: environment.spill_limit,
             tick: Duration::from_millis(200),
         }
