@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet, quality::RandomState};
 use futures_util::TryStreamExt;
 use tokio::sync::OnceCell;
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::layout::{KeySeries, Layout};
 use crate::store::Bucket;
 use crate::sync::lock;
@@ -97,14 +97,21 @@ impl Ticket {
             if is_unclaimed && (!self.needs_listing || number.is_none() || bucket.glance(&key).await.is_none()) {
                 return Ok(key);
             }
-            self.move_on();
+            self.move_on(&key)?;
         }
     }
 
     /// Gives up a key that is taken.
-    pub fn move_on(&mut self) {
+    pub fn move_on(&mut self, taken: &str) -> Result<()> {
+        // By now the number is a fresh UUID, which no other writer can have.
+        if self.collisions > MAX_COLLISIONS {
+            return Err(Failure::system(format!(
+                "The store says that every key is taken, even {taken}. Check that s3_endpoint is its S3 address."
+            )));
+        }
         self.place = self.counter.issued.fetch_add(1, Relaxed);
         self.collisions += 1;
+        Ok(())
     }
 
     async fn first_number(&self, bucket: &Bucket, layout: &Layout) -> Result<Option<u64>> {
@@ -123,5 +130,21 @@ impl Ticket {
             }
         }
         Ok(Some(first))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recent_key_is_claimed_only_once_and_old_ones_are_forgotten() {
+        let mut claims = Claims::default();
+        assert!(claims.claim("d/u21.csv"));
+        for round in 0..2 {
+            assert!(!claims.claim("d/u21.csv"));
+            assert!((0..MAX_CLAIMS).all(|number| claims.claim(&format!("{round}/{number}"))));
+        }
+        assert!(claims.newer.len() + claims.older.len() <= 2 * MAX_CLAIMS);
     }
 }

@@ -131,7 +131,7 @@ impl Uploads {
             if bucket.put(&key, whole.body.clone(), &object, WriteMode::New).await? == Commit::Stored {
                 return Ok(key);
             }
-            ticket.move_on();
+            ticket.move_on(&key)?;
         }
     }
 
