@@ -1,5 +1,6 @@
 //! Reads a stream's JSON Schema. It never fails: what it cannot type is stored as JSON text.
 
+use foldhash::HashSet;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
@@ -21,7 +22,7 @@ pub fn declared_fields(schema: &Value, target: Target, left_out: &[String], rese
         return None;
     }
     properties.retain(|(key, _)| !left_out.contains(key));
-    Some(union::fields(properties, target, reserved))
+    Some(union::fields(properties, target, reserved, 1))
 }
 
 /// The top-level keys in catalog order.
@@ -56,22 +57,18 @@ impl<'a> Reader<'a> {
 
     /// The types that a value may have. Null is always allowed, and is not listed.
     fn read(&mut self, schema: &'a Value, level: usize, steps: usize) -> Vec<Declared> {
-        let Some(keywords) = schema.as_object().filter(|_| steps < MAX_STEPS) else { return vec![UNKNOWN] };
         self.referenced_nodes += usize::from(self.trail.len() > 1);
+        let Some(keywords) = schema.as_object().filter(|_| steps < MAX_STEPS) else { return vec![UNKNOWN] };
         let keyword = |name| keywords.get(name).filter(|value| !value.is_null());
         let steps = steps + 1;
         if let Some(names) = keyword("type") {
+            // A repeated `object` or `array` would be read twice at every level.
+            let mut seen = HashSet::default();
             let mut names: Vec<&Value> = one_or_many(names).iter().collect();
+            names.retain(|name| name.as_str().is_none_or(|name| seen.insert(name)));
             if names.is_empty() {
                 return vec![UNKNOWN];
             }
-            let mut seen = Vec::new();
-            names.retain(|&name| {
-                !seen.contains(&name) && {
-                    seen.push(name);
-                    true
-                }
-            });
             return names.into_iter().flat_map(|name| self.named(name, keywords, level, steps)).collect();
         }
         if let Some(reference) = keyword("$ref") {

@@ -4,6 +4,8 @@ pub mod avro;
 mod json_schema;
 pub mod names;
 pub mod supplied;
+#[cfg(test)]
+mod tests;
 mod union;
 
 use foldhash::HashMap;

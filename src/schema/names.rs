@@ -1,6 +1,8 @@
 //! Column names: made valid for Avro, and kept apart from each other.
 
-use foldhash::HashSet;
+use std::ops::RangeFrom;
+
+use foldhash::{HashMap, HashSet};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
@@ -35,9 +37,12 @@ pub fn distinct(keys: &[&str], reserved: &[&str], spell: impl Fn(&str) -> String
     order.sort_by_key(|&index| names[index] != keys[index]);
     order.retain(|&index| !taken.insert(names[index].clone()));
     order.sort_unstable();
+    // Thousands of names in another script may all have one spelling, so each counts on from its last.
+    let mut numbers = HashMap::<String, RangeFrom<u64>>::default();
     for index in order {
-        names[index] = with_suffix(&names[index], |name| taken.contains(name));
-        taken.insert(names[index].clone());
+        let name = &names[index];
+        let mut candidates = numbers.entry(name.clone()).or_insert(1..).map(|number| format!("{name}_{number}"));
+        names[index] = candidates.find(|candidate| taken.insert(candidate.clone())).unwrap_or_default();
     }
     names
 }
@@ -64,5 +69,12 @@ mod tests {
     fn a_valid_name_is_never_taken_from_its_owner() {
         let names = distinct(&["a-b", "a_b", "a b", "a_b_1", "id", "x!"], &["id"], sanitise);
         assert_eq!(names, ["a_b_2", "a_b", "a_b_3", "a_b_1", "id_1", "x_"]);
+    }
+
+    #[test]
+    fn many_names_with_one_spelling_are_numbered_in_order() {
+        let keys: Vec<String> = ('一'..).take(10_000).map(String::from).collect();
+        let names = distinct(&keys.iter().map(String::as_str).collect::<Vec<_>>(), &["__2"], sanitise);
+        assert_eq!([&names[0], &names[1], &names[2], &names[9_999]], ["_", "__1", "__3", "__10000"]);
     }
 }

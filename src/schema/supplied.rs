@@ -8,6 +8,8 @@ use super::{Field, RecordType, Slot, Source, Type, Unit};
 
 /// Keeps Parquet's levels within a byte.
 const MAX_LEVELS: usize = 64;
+/// Named types that use each other can describe millions of columns in a few lines.
+const MAX_TYPES: usize = 100_000;
 
 /// Writes a field's default in Avro's binary encoding; `None` if it does not fit the slot.
 pub type EncodeDefault = fn(&Slot, &Value) -> Option<Vec<u8>>;
@@ -19,7 +21,7 @@ pub fn validate(schema: &Value) -> Result<(), String> {
 
 /// The fields of a record schema that [`validate`] has accepted.
 pub fn fields(schema: &Value, encode_default: EncodeDefault) -> Result<Vec<Field>, String> {
-    let mut reader = Reader { named: HashMap::default(), encode_default };
+    let mut reader = Reader { named: HashMap::default(), encode_default, types: 0 };
     match reader.kind(schema, "", 0)? {
         Some(Type::Record(record)) => Ok(record.fields),
         _ => Err("its top level must be of type \"record\"".to_owned()),
@@ -30,9 +32,36 @@ struct Reader {
     /// A name enters once its definition is complete, so a recursive use does not find it.
     named: HashMap<String, Type>,
     encode_default: EncodeDefault,
+    /// A named type counts at each use.
+    types: usize,
 }
 
 impl Reader {
+    fn count_type(&mut self, level: usize) -> Result<(), String> {
+        self.types += 1;
+        if level > MAX_LEVELS {
+            return Err(format!("it nests more than {MAX_LEVELS} levels deep"));
+        }
+        if self.types > MAX_TYPES {
+            return Err(format!("its named types unfold into more than {MAX_TYPES} types"));
+        }
+        Ok(())
+    }
+
+    /// Holds what a named type contains to the limits, as if it were written out at `level`.
+    fn count_contents(&mut self, kind: &Type, level: usize) -> Result<(), String> {
+        let slots = match kind {
+            Type::Record(record) => record.fields.iter().map(|field| &field.slot).collect(),
+            Type::Array(items) | Type::Map(items) => vec![&**items],
+            _ => Vec::new(),
+        };
+        for slot in slots {
+            self.count_type(level + 1)?;
+            slot.options.iter().try_for_each(|option| self.count_contents(option, level + 1))?;
+        }
+        Ok(())
+    }
+
     fn slot(&mut self, schema: &Value, namespace: &str, level: usize) -> Result<Slot, String> {
         let branches = schema.as_array().map_or(std::slice::from_ref(schema), Vec::as_slice);
         let kinds =
@@ -43,13 +72,10 @@ impl Reader {
 
     /// `None` is the null type.
     fn kind(&mut self, schema: &Value, namespace: &str, level: usize) -> Result<Option<Type>, String> {
-        if level > MAX_LEVELS {
-            return Err(format!("it nests more than {MAX_LEVELS} levels deep"));
-        }
-        if schema["type"].is_object() {
-            return self.kind(&schema["type"], namespace, level + 1);
-        }
-        let base = schema.as_str().or(schema["type"].as_str()).unwrap_or_default();
+        self.count_type(level)?;
+        // The validator lets this pass, and readers do not.
+        let base = (schema.as_str().or(schema["type"].as_str()))
+            .ok_or("a type or a union is wrapped in an extra {\"type\": ...}")?;
         let full_name = qualified(text(schema, "name"), schema["namespace"].as_str().unwrap_or(namespace));
         let timestamp = |zoned, unit| Type::Timestamp { zoned, unit, source: Source::Supplied };
         let kind = match (base, text(schema, "logicalType")) {
@@ -73,6 +99,9 @@ impl Reader {
             ("double", _) => Type::Double,
             ("string", _) => Type::Text,
             ("bytes", _) => Type::Bytes,
+            ("fixed", _) if count(schema, "size") == 0 => {
+                return Err("a fixed type needs a size of 1 or more".to_owned());
+            }
             ("fixed", _) => Type::Fixed(count(schema, "size") as usize),
             ("enum", _) => {
                 Type::Enum(list(schema, "symbols").iter().filter_map(Value::as_str).map(str::to_owned).collect())
@@ -86,14 +115,15 @@ impl Reader {
             }
             (name, _) => {
                 let known = self.named.get(&qualified(name, namespace)).or(self.named.get(name));
-                return known
-                    .cloned()
-                    .map(Some)
-                    .ok_or_else(|| format!("the type {name} holds itself, which is not supported"));
+                let known = known.cloned().ok_or_else(|| {
+                    format!("the type {name} is used before its definition ends. A type cannot hold itself")
+                })?;
+                self.count_contents(&known, level)?;
+                return Ok(Some(known));
             }
         };
-        if matches!(base, "record" | "enum" | "fixed") {
-            self.named.insert(full_name, kind.clone());
+        if matches!(base, "record" | "enum" | "fixed") && self.named.insert(full_name.clone(), kind.clone()).is_some() {
+            return Err(format!("the type {full_name} is defined twice. Define it once, and then use its name"));
         }
         Ok(Some(kind))
     }
@@ -116,6 +146,7 @@ impl Reader {
 
 fn decimal(schema: &Value) -> Result<Type, String> {
     const MAX_PRECISION: u32 = 1000;
+    const MAX_SIZE: usize = 512;
     let (precision, scale) = (count(schema, "precision"), count(schema, "scale"));
     let needed = ((f64::from(precision) * std::f64::consts::LOG2_10 + 1.0) / 8.0).ceil() as usize;
     let fixed = schema["type"] == "fixed";
@@ -125,11 +156,15 @@ fn decimal(schema: &Value) -> Result<Type, String> {
             "a decimal needs a precision from 1 to {MAX_PRECISION} that its size can hold, and a scale no larger"
         ));
     }
+    if size > MAX_SIZE {
+        return Err(format!("a decimal's size cannot be more than {MAX_SIZE}"));
+    }
     Ok(Type::Decimal { precision, scale, size, fixed })
 }
 
 fn qualified(name: &str, namespace: &str) -> String {
-    if name.contains('.') || namespace.is_empty() { name.to_owned() } else { format!("{namespace}.{name}") }
+    let full_name = if name.contains('.') { name.to_owned() } else { format!("{namespace}.{name}") };
+    full_name.trim_start_matches('.').to_owned()
 }
 
 fn text<'a>(schema: &'a Value, key: &str) -> &'a str {

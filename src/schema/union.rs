@@ -5,6 +5,9 @@ use indexmap::IndexMap;
 
 use super::{Field, JsonShape, RecordType, Slot, Type, names};
 
+/// pyarrow refuses a whole file whose schema is deeper, and a list takes two levels of it.
+const MAX_PARQUET_DEPTH: usize = 99;
+
 /// The two formats refuse different unions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Target {
@@ -33,27 +36,41 @@ pub(super) fn merged_properties(options: Vec<Declared>) -> Vec<(String, Vec<Decl
     merged.into_iter().collect()
 }
 
-pub(super) fn fields(properties: Vec<(String, Vec<Declared>)>, target: Target, reserved: &[&str]) -> Vec<Field> {
+/// `depth` is that of the fields in a Parquet schema, from 1.
+pub(super) fn fields(
+    properties: Vec<(String, Vec<Declared>)>,
+    target: Target,
+    reserved: &[&str],
+    depth: usize,
+) -> Vec<Field> {
     let keys: Vec<&str> = properties.iter().map(|(key, _)| key.as_str()).collect();
     let columns = names::distinct(&keys, reserved, names::sanitise);
-    let field = |((key, options), column)| Field { key, column, slot: slot(options, target), default: None };
+    let field = |((key, options), column)| Field { key, column, slot: slot(options, target, depth), default: None };
     properties.into_iter().zip(columns).map(field).collect()
 }
 
-fn slot(declared: Vec<Declared>, target: Target) -> Slot {
+fn slot(declared: Vec<Declared>, target: Target, depth: usize) -> Slot {
+    let may_be_union = declared.len() > 1 && declared.iter().any(|option| !matches!(option, Declared::Object(_)));
+    let depth = depth + usize::from(may_be_union);
+    // What an array holds lies two levels down, and its union's members one more.
+    let is_too_deep = target == Target::Parquet && depth + 3 > MAX_PARQUET_DEPTH;
     let last_object = declared.iter().rposition(|option| matches!(option, Declared::Object(_)));
     let (mut objects, mut options) = (Vec::new(), Vec::new());
     for (place, option) in declared.into_iter().enumerate() {
         let kind = match option {
             Declared::Scalar(Type::Json(JsonShape::Object)) if last_object.is_some() => continue,
             Declared::Scalar(kind) => kind,
-            Declared::Array(items) => expressible(Type::Array(Box::new(slot(items, target))), JsonShape::Array, target),
+            Declared::Array(_) if is_too_deep => Type::Json(JsonShape::Array),
+            Declared::Object(_) if is_too_deep => Type::Json(JsonShape::Object),
+            Declared::Array(items) => {
+                expressible(Type::Array(Box::new(slot(items, target, depth + 2))), JsonShape::Array, target)
+            }
             Declared::Object(_) => {
                 objects.push(option);
                 if Some(place) != last_object {
                     continue;
                 }
-                let fields = fields(merged_properties(std::mem::take(&mut objects)), target, &[]);
+                let fields = fields(merged_properties(std::mem::take(&mut objects)), target, &[], depth + 1);
                 expressible(Type::Record(RecordType::new(fields)), JsonShape::Object, target)
             }
         };
