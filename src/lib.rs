@@ -11,6 +11,8 @@ mod config;
 mod engine;
 mod failure;
 mod format;
+#[cfg(test)]
+mod invariants;
 mod layout;
 mod protocol;
 mod record;

@@ -1,0 +1,14 @@
+//! What must hold for any input. Each `check` panics if it does not.
+//!
+//! The fuzz targets in `fuzz/` and the seeded tests here run the same checks, from the same seeds.
+
+pub mod dates;
+mod file;
+mod read_back;
+pub mod scanner;
+pub mod schemas;
+mod statistics;
+mod survival;
+pub mod templates;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,6 @@
+//! Runs the invariants on the same inputs every time.
+
+mod generator;
+mod mutations;
+mod round_trips;
+mod sizes;
