@@ -112,7 +112,8 @@ impl Coercer<'_> {
             && value.is_none_or(|value| value.is_null() && field.slot.null_branch.is_none())
         {
             self.out.extend_from_slice(default);
-            self.extra_weight += default.len() * (TAG_WEIGHT + field.slot.columns * VALUE_WEIGHT);
+            self.extra_weight +=
+                default.len() * (TAG_WEIGHT + field.slot.longest_symbol + field.slot.columns * VALUE_WEIGHT);
             return Ok(());
         }
         self.slot(&field.slot, value, &Path::Field(parent, &field.key))
@@ -153,7 +154,7 @@ impl Coercer<'_> {
         let outcome = match &slot.options[option] {
             nested @ (Type::Record(_) | Type::Array(_) | Type::Map(_)) => self.nested(nested, value, path),
             scalar => {
-                self.extra_weight += VALUE_WEIGHT;
+                self.extra_weight += VALUE_WEIGHT + slot.longest_symbol;
                 push_scalar(scalar, value, self.out, &mut self.scratch.text).map_err(Refusal::Misfit)
             }
         };

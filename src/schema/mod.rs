@@ -82,6 +82,8 @@ pub struct Slot {
     pub tagged: bool,
     /// How many Parquet columns lie under it.
     pub columns: usize,
+    /// Of any enum under it. A row holds a symbol's number, and Parquet its text.
+    pub longest_symbol: usize,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -116,7 +118,8 @@ impl Slot {
         // A catalog may have a hundred thousand slots.
         options.shrink_to_fit();
         let columns = options.iter().map(Type::columns).sum::<usize>() + usize::from(options.len() > 1);
-        Self { options, null_branch, tagged, columns }
+        let longest_symbol = options.iter().map(Type::longest_symbol).max().unwrap_or(0);
+        Self { options, null_branch, tagged, columns, longest_symbol }
     }
 
     pub fn nullable(options: Vec<Type>) -> Self {
@@ -141,6 +144,15 @@ impl Type {
             Type::Array(items) => items.columns,
             Type::Map(values) => 1 + values.columns,
             _ => 1,
+        }
+    }
+
+    fn longest_symbol(&self) -> usize {
+        match self {
+            Type::Enum(symbols) => symbols.iter().map(String::len).max().unwrap_or(0),
+            Type::Record(record) => record.fields.iter().map(|field| field.slot.longest_symbol).max().unwrap_or(0),
+            Type::Array(items) | Type::Map(items) => items.longest_symbol,
+            _ => 0,
         }
     }
 }

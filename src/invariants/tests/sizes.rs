@@ -102,3 +102,13 @@ fn values_that_take_more_room_in_columns_than_in_rows() {
         assert_bounded(uncompressed(), schema, &records, 1);
     }
 }
+
+#[test]
+fn long_enum_symbols_given_and_by_default() {
+    let symbol = "S".repeat(500);
+    let kind = json!({"type": "enum", "name": "e", "symbols": [symbol]});
+    let schema = json!({"type": "record", "name": "r", "fields": [{"name": "v", "type": kind, "default": symbol}]});
+    for record in [json!({"v": symbol}), json!({})] {
+        assert_bounded(uncompressed(), schema.clone(), &vec![record; 100], 1);
+    }
+}
