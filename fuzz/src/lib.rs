@@ -3,6 +3,8 @@
 // Much of each module serves only the engine, which is not here.
 #![allow(dead_code, unused_imports)]
 
+#[path = "../../src/compare.rs"]
+mod compare;
 #[path = "../../src/config/mod.rs"]
 mod config;
 #[path = "../../src/failure.rs"]
