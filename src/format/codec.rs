@@ -73,8 +73,8 @@ impl Compressors {
     /// LZ4 blocks, each behind its two sizes, as Hadoop frames them.
     pub fn hadoop_lz4(&mut self, input: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
         // Hadoop's reader has a buffer of 256 KB for a block, compressed or not.
-        const BLOCK: usize = 128 << 10;
-        for block in input.chunks(BLOCK).chain(input.is_empty().then_some(input)) {
+        const BLOCK: usize = 254 << 10;
+        for block in input.chunks(BLOCK) {
             through(&mut self.room, 8 + lz4_flex::block::get_maximum_output_size(block.len()), out, |room| {
                 let size = lz4_flex::block::compress_into(block, &mut room[8..]).map_err(io::Error::other)?;
                 room[..4].copy_from_slice(&(block.len() as u32).to_be_bytes());

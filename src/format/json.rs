@@ -3,7 +3,7 @@
 use super::RowScratch;
 use super::metadata::{Metadata, NAMES};
 use crate::config::JsonLayout;
-use crate::record::{Json, Record, text};
+use crate::record::{Json, MAX_DEPTH, Record, Scanner, push_without_repeats, text};
 use crate::schema::names;
 
 pub struct JsonRows {
@@ -19,6 +19,18 @@ impl JsonRows {
     }
 
     pub fn push(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) {
+        if !scratch.repeats.suspects(record.data) {
+            return self.push_distinct(record, scratch, out);
+        }
+        let (mut distinct, mut scanner) = (Vec::new(), Scanner::default());
+        push_without_repeats(record.data, &mut distinct);
+        let distinct = String::from_utf8_lossy(&distinct);
+        let data = scanner.scan(&distinct, MAX_DEPTH).map_or(record.data, |scanned| scanned.root);
+        self.push_distinct(&Record { data, changes: Vec::new(), ..*record }, scratch, out);
+    }
+
+    /// Writes a record in which no key repeats.
+    fn push_distinct(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) {
         if self.layout == JsonLayout::Array {
             // The file turns its first comma into the opening bracket.
             out.extend_from_slice(b",\n");

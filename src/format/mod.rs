@@ -22,7 +22,7 @@ pub use metadata::FILE_PATH;
 
 use crate::config::{Format, JsonLayout, StreamSettings};
 use crate::failure::Result;
-use crate::record::{CoerceScratch, Losses, Record};
+use crate::record::{CoerceScratch, Losses, Record, RepeatFilter};
 use crate::schema::Target;
 use crate::spool::Spool;
 use metadata::{Metadata, RawIds};
@@ -67,6 +67,7 @@ pub struct RowScratch {
     pub losses: Losses,
     pub raw_ids: RawIds,
     coerce: CoerceScratch,
+    repeats: RepeatFilter,
     text: Vec<u8>,
 }
 

@@ -52,10 +52,8 @@ impl TypedRows {
             own: fields.clone().unwrap_or_else(|| json_column(DATA)),
             rescued: if rescuing { json_column(RESCUED) } else { Vec::new() },
         };
-        Ok((
-            Self { metadata, fields: fields.map(RecordType::new), rescuing, left_out: shape.left_out.to_vec() },
-            columns,
-        ))
+        let record = if shape.settings.avro_schema.is_some() { RecordType::supplied } else { RecordType::new };
+        Ok((Self { metadata, fields: fields.map(record), rescuing, left_out: shape.left_out.to_vec() }, columns))
     }
 
     /// Returns a bound on what Parquet adds to the bytes of the row.

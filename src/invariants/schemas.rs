@@ -102,10 +102,10 @@ impl Table {
         let is_unchanged = |&(&place, row): &(&usize, &Columns)| {
             let record = &stream.records[place];
             if self.fields.is_empty() && stream.settings.avro_schema.is_none() {
-                assert_eq!(row["_airbyte_data"], Stored::Text(record.to_string()));
+                assert_eq!(row["_airbyte_data"], Stored::Text(survival::json_text(record)));
                 return true;
             }
-            let missing = survival::compare(record, row, &self.fields);
+            let missing = survival::compare(record, row, &self.fields, stream.settings.avro_schema.is_some());
             assert_eq!(changed_paths(row), missing.nulled, "{record}");
             assert_eq!(rescued_paths(row), &missing.nulled | &missing.undeclared, "{record}");
             missing.nulled.is_empty()

@@ -6,24 +6,26 @@ use serde_json::Value;
 
 use super::dates;
 use super::read_back::{Columns, Stored};
-use crate::schema::{Field, Slot, Type, Unit};
+use crate::schema::{Field, Slot, Type, Unit, names};
 
 /// The paths of a record's values that its row does not hold.
 #[derive(Default)]
 pub struct Missing {
     pub nulled: BTreeSet<String>,
     pub undeclared: BTreeSet<String>,
+    is_supplied: bool,
 }
 
 /// Panics if a value was stored as another.
-pub fn compare(record: &Value, row: &Columns, fields: &[Field]) -> Missing {
-    let mut missing = Missing::default();
+pub fn compare(record: &Value, row: &Columns, fields: &[Field], is_supplied: bool) -> Missing {
+    let mut missing = Missing { is_supplied, ..Missing::default() };
     missing.fields(record, row, fields, "");
     missing
 }
 
 impl Missing {
     fn fields(&mut self, object: &Value, stored: &Columns, fields: &[Field], prefix: &str) {
+        let object = &if self.is_supplied { respelled(object, fields) } else { object.clone() };
         let keys = object.as_object().unwrap().keys();
         let undeclared = keys.filter(|key| fields.iter().all(|field| field.key != **key));
         self.undeclared.extend(undeclared.map(|key| format!("{prefix}{key}")));
@@ -58,8 +60,29 @@ impl Missing {
     }
 }
 
+/// The object with the keys that a supplied schema spells in another way renamed.
+fn respelled(object: &Value, fields: &[Field]) -> Value {
+    let mut renamed = serde_json::Map::new();
+    for (key, value) in object.as_object().unwrap() {
+        let name = names::sanitise(key);
+        let is_free = object.get(&name).is_none() && !renamed.contains_key(&name);
+        let is_renamed = is_free && fields.iter().any(|field| field.key == name);
+        renamed.insert(if is_renamed { name } else { key.clone() }, value.clone());
+    }
+    renamed.into()
+}
+
+/// Compact JSON, with control characters in upper-case hexadecimal as upstream writes them.
+pub fn json_text(value: &Value) -> String {
+    let upper = |piece: &str| {
+        (0..0x20)
+            .fold(piece.to_owned(), |text, code| text.replace(&format!(r"\u{code:04x}"), &format!(r"\u{code:04X}")))
+    };
+    value.to_string().split(r"\\").map(upper).collect::<Vec<_>>().join(r"\\")
+}
+
 fn is_same(kind: &Type, stored: &Stored, value: &Value) -> bool {
-    let json = value.to_string();
+    let json = json_text(value);
     let text = value.as_str().unwrap_or(&json);
     let number = text.trim_ascii();
     // Spellings that only this connector reads are left to the tests of its parser.

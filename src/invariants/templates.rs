@@ -50,6 +50,9 @@ pub fn check(input: &[u8]) {
         assert!(key.starts_with(layout.fixed_prefix()) && key.starts_with(&series.prefix), "{key}");
         assert_eq!([layout.matcher.fit(&key), later.matcher.fit(&key)], [Fit::Exact; 2], "{key}");
     }
-    let transferred = layout.transfer_key(&partition, "a/b.pdf").unwrap();
-    assert!(later.matcher.fit(&transferred) >= Fit::Folder, "{transferred}");
+    match layout.transfer_key(&partition, "a/b.pdf") {
+        Ok(transferred) => assert!(later.matcher.fit(&transferred) >= Fit::Folder, "{transferred}"),
+        // Only a path that ends in a segment of dots has no room for a transferred file.
+        Err(problem) => assert!(problem.contains("., which leaves the stream's folder"), "{problem}"),
+    }
 }

@@ -4,7 +4,7 @@
 
 use super::change::{Misfit, Path};
 use super::losses::Losses;
-use super::scalar::push_scalar;
+use super::scalar::{integer, push_scalar};
 use super::tape::{Json, Kind};
 use super::temporal::{Moment, TimeOfDay};
 use super::wire;
@@ -58,10 +58,22 @@ impl CoerceScratch {
             if let Some(place) = index.find(&name, expected) {
                 self.found[base + place] = object.offset_of(value);
                 expected = place + 1;
-            } else if !left_out.iter().any(|field| key.is(field)) {
+            } else if !left_out.iter().any(|field| key.is(field))
+                && !self.take_respelled(index, base, object, key, value)
+            {
                 losses.dropped(std::ptr::from_ref(index).addr(), path, key, value);
             }
         }
+    }
+
+    /// Gives `first name` to the field `first_name`, unless that has a value of its own.
+    fn take_respelled(&mut self, index: &KeyIndex, base: usize, object: Json, key: Json, value: Json) -> bool {
+        let Some((name, place)) = index.find_respelled(&key.name()) else { return false };
+        let is_free = self.found[base + place] == 0 && !object.members().any(|(other, _)| other.is(&name));
+        if is_free {
+            self.found[base + place] = object.offset_of(value);
+        }
+        is_free
     }
 }
 
@@ -239,6 +251,10 @@ enum Fit {
     Converted,
 }
 
+fn fits_a_double(whole: Json) -> bool {
+    integer(whole).is_ok_and(|whole| whole.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS)
+}
+
 fn fit(option: &Type, value: Json, siblings: &[Type]) -> Fit {
     let natural_if = |natural| if natural { Fit::Natural } else { Fit::Close };
     // A sibling that differs only in having a zone takes the values that are written its way.
@@ -255,6 +271,9 @@ fn fit(option: &Type, value: Json, siblings: &[Type]) -> Fit {
                 siblings.iter().filter(|sibling| matches!(sibling, Type::Record(_) | Type::Map(_))).count() == 1;
             natural_if(alone || value.members().all(|(key, _)| record.index.find(&key.name(), 0).is_some()))
         }
+        // Text keeps the digits that a double would round.
+        (Type::Text, Kind::Integer) if siblings.contains(&Type::Double) && !fits_a_double(value) => Fit::Close,
+        (Type::Double, Kind::Integer) if siblings.contains(&Type::Text) && !fits_a_double(value) => Fit::Converted,
         (Type::Double | Type::Float | Type::Decimal { .. }, Kind::Integer) => Fit::Close,
         (Type::Date, Kind::String) => {
             natural_if(Moment::parse(&value.name()).is_ok_and(|moment| moment.clock.is_none()))

@@ -6,7 +6,7 @@ use foldhash::{HashSet, fast::RandomState};
 
 use super::Record;
 use super::change::{Change, Misfit, Path, find_non_finite};
-use super::tape::Json;
+use super::tape::{Json, Kind};
 use super::text;
 
 /// Records with ids as keys would otherwise grow the set of reported names without end.
@@ -62,7 +62,10 @@ impl Losses {
             && self.reported.insert(self.hasher.hash_one((owner, key.raw_bytes())));
         if is_new || self.rescuing {
             let field = Path::Field(parent, &key.text().unwrap_or_default()).to_string();
-            self.rescue(&field, |out| text::push_compact(value, out));
+            // A NaN was rescued when the row started.
+            if value.kind() != Kind::NonFinite {
+                self.rescue(&field, |out| text::push_compact(value, out));
+            }
             if is_new {
                 self.undeclared.push(field);
             }

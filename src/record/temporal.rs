@@ -222,17 +222,9 @@ impl<'a> Cursor<'a> {
     /// Takes all that is left.
     fn zone(&self) -> Option<Zone> {
         if let Some((offset, region)) = self.0.strip_suffix(b"]").and_then(split_at_bracket) {
-            return Cursor(if offset.is_empty() { region } else { offset }).plain_zone();
+            return plain_zone(if offset.is_empty() { region } else { offset });
         }
-        self.plain_zone()
-    }
-
-    fn plain_zone(&self) -> Option<Zone> {
-        let mut rest = Cursor(self.0);
-        if ["UTC", "GMT", "UT", "Z"].iter().any(|word| rest.eat_word(word)) && rest.0.is_empty() {
-            return Some(Zone::Offset(0));
-        }
-        rest.whole_offset().map(Zone::Offset).or_else(|| Zone::named(self.0))
+        plain_zone(self.0)
     }
 
     /// Seconds east of UTC, if the rest is an offset and nothing more.
@@ -248,6 +240,19 @@ impl<'a> Cursor<'a> {
         }
         (self.0.is_empty() && seconds <= 18 * 3600).then_some(sign * seconds as i32)
     }
+}
+
+fn plain_zone(text: &[u8]) -> Option<Zone> {
+    offset(text).map(Zone::Offset).or_else(|| Zone::named(text))
+}
+
+/// Seconds east of UTC, from `Z`, `+07:00`, `GMT+7` and the like.
+pub fn offset(text: &[u8]) -> Option<i32> {
+    let mut rest = Cursor(text);
+    if ["UTC", "GMT", "UT", "Z"].iter().any(|word| rest.eat_word(word)) && rest.0.is_empty() {
+        return Some(0);
+    }
+    rest.whole_offset()
 }
 
 fn split_at_bracket(text: &[u8]) -> Option<(&[u8], &[u8])> {
@@ -343,6 +348,11 @@ mod tests {
         ] {
             assert_eq!(instant(text), Err(Misfit::Unreadable), "{text}");
         }
+    }
+
+    #[test]
+    fn an_ambiguous_zone_does_not_spoil_the_written_date_and_clock() {
+        assert_eq!(Moment::parse(b"2024-03-05 10:20:30 IST").unwrap().local_micros(), Ok(1_709_634_030_000_000));
     }
 
     #[test]

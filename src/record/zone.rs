@@ -4,9 +4,10 @@ use jiff::tz::{AmbiguousOffset, TimeZone};
 
 use super::temporal::civil;
 
+/// Abbreviations with several common meanings.
+const AMBIGUOUS: [&str; 7] = ["ADT", "AST", "BST", "GST", "IST", "NST", "SST"];
 /// An abbreviation, a region that uses it, and its offset in minutes.
-/// Those with several common meanings, such as `IST` and `BST`, are left out.
-const ABBREVIATIONS: [(&str, &str, i32); 27] = [
+const ABBREVIATIONS: [(&str, &str, i32); 37] = [
     ("EST", "America/New_York", -300),
     ("EDT", "America/New_York", -240),
     ("CST", "America/Chicago", -360),
@@ -26,10 +27,20 @@ const ABBREVIATIONS: [(&str, &str, i32); 27] = [
     ("EEST", "Europe/Athens", 180),
     ("MSK", "Europe/Moscow", 180),
     ("SAST", "Africa/Johannesburg", 120),
+    ("WAT", "Africa/Lagos", 60),
+    ("CAT", "Africa/Maputo", 120),
+    ("EAT", "Africa/Nairobi", 180),
+    ("PKT", "Asia/Karachi", 300),
+    ("WIB", "Asia/Jakarta", 420),
+    ("WITA", "Asia/Makassar", 480),
+    ("WIT", "Asia/Jayapura", 540),
     ("HKT", "Asia/Hong_Kong", 480),
     ("SGT", "Asia/Singapore", 480),
     ("JST", "Asia/Tokyo", 540),
     ("KST", "Asia/Seoul", 540),
+    ("AWST", "Australia/Perth", 480),
+    ("ACST", "Australia/Darwin", 570),
+    ("ACDT", "Australia/Adelaide", 630),
     ("AEST", "Australia/Brisbane", 600),
     ("AEDT", "Australia/Sydney", 660),
     ("NZST", "Pacific/Auckland", 720),
@@ -43,6 +54,7 @@ pub enum Zone {
     Region(TimeZone),
     /// Valid only while its region keeps this offset: `PST` in July may mean either hour.
     Abbreviation(TimeZone, i32),
+    Ambiguous,
 }
 
 impl Zone {
@@ -51,7 +63,7 @@ impl Zone {
         match ABBREVIATIONS.iter().find(|(letters, ..)| *letters == name) {
             Some((_, region, minutes)) => Some(Zone::Abbreviation(TimeZone::get(region).ok()?, minutes * 60)),
             None if name.contains('/') => TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).map(Zone::Region),
-            None => None,
+            None => AMBIGUOUS.contains(&name).then_some(Zone::Ambiguous),
         }
     }
 
@@ -69,6 +81,7 @@ impl Zone {
             Zone::Offset(seconds) => Some(*seconds),
             Zone::Region(region) => Some(candidates(region)?[0]),
             Zone::Abbreviation(region, seconds) => candidates(region)?.contains(seconds).then_some(*seconds),
+            Zone::Ambiguous => None,
         }
     }
 }

@@ -13,6 +13,7 @@ const MAX_LEVELS: usize = 64;
 const MAX_STEPS: usize = 400;
 /// References that fan out can describe millions of columns in a few lines.
 const MAX_REFERENCED_NODES: usize = 50_000;
+const UNIONS: [&str; 3] = ["oneOf", "anyOf", "allOf"];
 const UNKNOWN: Declared = Declared::Scalar(Type::Json(JsonShape::Unknown));
 
 /// The top-level fields in catalog order, without `left_out`; `None` if the schema declares none.
@@ -32,7 +33,7 @@ pub fn declared_names(schema: &Value) -> Vec<String> {
 
 /// Whether the field at `path` is declared as a date or a timestamp.
 pub fn is_temporal_field(schema: &Value, path: &[String]) -> bool {
-    let mut options = Reader::new(schema).read(schema, 0, 0);
+    let mut options = root_options(schema);
     for step in path {
         options = union::merged_properties(options).into_iter().find(|(key, _)| key == step).unwrap_or_default().1;
     }
@@ -40,7 +41,23 @@ pub fn is_temporal_field(schema: &Value, path: &[String]) -> bool {
 }
 
 fn root_properties(schema: &Value) -> Vec<(String, Vec<Declared>)> {
-    union::merged_properties(Reader::new(schema).read(schema, 0, 0))
+    union::merged_properties(root_options(schema))
+}
+
+/// Upstream reads only the first of `type`, `$ref` and a union. That must hold for a field, whose
+/// column's type depends on it, but a root that has no fields that way may have them in the others.
+fn root_options(schema: &Value) -> Vec<Declared> {
+    let mut reader = Reader::new(schema);
+    let mut options = reader.read(schema, 0, 0);
+    if let Some(keywords) = schema.as_object()
+        && !options.iter().any(|option| matches!(option, Declared::Object(_)))
+    {
+        options.push(reader.object(keywords, 0, 1));
+        options.extend(schema["$ref"].as_str().into_iter().flat_map(|reference| reader.referenced(reference, 0, 1)));
+        let members = UNIONS.iter().filter_map(|keyword| keywords.get(*keyword)).flat_map(one_or_many);
+        options.extend(members.flat_map(|member| reader.read(member, 0, 1)));
+    }
+    options
 }
 
 struct Reader<'a> {
@@ -74,7 +91,7 @@ impl<'a> Reader<'a> {
         if let Some(reference) = keyword("$ref") {
             return self.referenced(reference.as_str().unwrap_or_default(), level, steps);
         }
-        match ["oneOf", "anyOf", "allOf"].into_iter().find_map(keyword).map(one_or_many) {
+        match UNIONS.into_iter().find_map(keyword).map(one_or_many) {
             Some([]) => vec![UNKNOWN],
             Some(options) => options.iter().flat_map(|option| self.read(option, level, steps)).collect(),
             None => vec![self.object(keywords, level, steps)],

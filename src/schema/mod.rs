@@ -111,6 +111,8 @@ pub struct RecordType {
 pub struct KeyIndex {
     keys: Vec<Box<[u8]>>,
     places: HashMap<Box<[u8]>, usize>,
+    /// The keys are Avro names, which cannot spell every key of a record.
+    is_supplied: bool,
 }
 
 impl Slot {
@@ -176,12 +178,18 @@ impl RecordType {
             fields,
         }
     }
+
+    pub fn supplied(fields: Vec<Field>) -> Self {
+        let mut record = Self::new(fields);
+        record.index.is_supplied = true;
+        record
+    }
 }
 
 impl KeyIndex {
     pub fn new<'a>(keys: impl Iterator<Item = &'a str>) -> Self {
         let keys: Vec<Box<[u8]>> = keys.map(|key| key.as_bytes().into()).collect();
-        Self { places: keys.iter().cloned().zip(0..).collect(), keys }
+        Self { places: keys.iter().cloned().zip(0..).collect(), keys, is_supplied: false }
     }
 
     pub fn len(&self) -> usize {
@@ -195,5 +203,12 @@ impl KeyIndex {
             Some(known) if crate::compare::same(known, key) => Some(expected),
             _ => self.places.get(key).copied(),
         }
+    }
+
+    /// The name that a record's key would have as a column, and its place in a supplied schema.
+    pub fn find_respelled(&self, key: &[u8]) -> Option<(String, usize)> {
+        let name = names::sanitise(self.is_supplied.then(|| str::from_utf8(key).ok())??);
+        let place = *self.places.get(name.as_bytes())?;
+        Some((name, place))
     }
 }

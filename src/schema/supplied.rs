@@ -111,7 +111,7 @@ impl Reader {
             ("record", _) => {
                 let namespace = full_name.rsplit_once('.').map_or("", |(namespace, _)| namespace);
                 let fields = list(schema, "fields").iter().map(|field| self.field(field, namespace, level));
-                Type::Record(RecordType::new(fields.collect::<Result<_, _>>()?))
+                Type::Record(RecordType::supplied(fields.collect::<Result<_, _>>()?))
             }
             (name, _) => {
                 let known = self.named.get(&qualified(name, namespace)).or(self.named.get(name));

@@ -18,6 +18,8 @@ use crate::record::text::cleared;
 
 const GZIP_LEVEL: u32 = 3;
 const ZSTD_LEVEL: i32 = 3;
+/// What a dictionary page's overhead has room for. Wider values of a fixed size get no dictionary.
+const FILLER: [u8; 32] = [0; 32];
 
 /// The pages of one column: of a block, or of all the blocks of a row group so far.
 #[derive(Default)]
@@ -104,7 +106,8 @@ impl PageEncoder<'_> {
         let pages = column.pages(leaf, self.options.page_size);
         let mut chunk = Chunk::default();
         let (mut indexed, mut finished) = (Vec::new(), None);
-        if let Some(limit) = self.options.dictionary_size.filter(|_| leaf.kind != LeafKind::Boolean) {
+        let filler = FILLER.get(..leaf.kind.width().unwrap_or(4)).filter(|_| leaf.kind != LeafKind::Boolean);
+        if let Some(limit) = self.options.dictionary_size.filter(|_| filler.is_some()) {
             let chunk_size = self.options.row_group_size / self.columns as u64;
             let outlook = Outlook { limit, chunk_size, is_only_page: turn == 0 && ends_group && pages.len() == 1 };
             // Only the look-ups wait for their turn; compressing does not.
@@ -117,13 +120,15 @@ impl PageEncoder<'_> {
             self.push_data_page(page, leaf, indexed.get(number).map(Vec::as_slice), &mut chunk)?;
         }
         if let Some(Dictionary { values, count, .. }) = finished {
+            // A column of nulls gets one unused value, since no form of an empty LZ4 page suits both DuckDB and Polars.
+            let values = filler.filter(|_| count == 0).unwrap_or(&values);
             let header = |buf| Header::DictionaryPage {
                 buf,
-                num_values: count,
+                num_values: count.max(1),
                 encoding: Encoding::PLAIN_DICTIONARY,
                 is_sorted: false,
             };
-            chunk.dictionary_page = Some(seal(self.options.codec, self.compressors, &values, header, &mut chunk)?);
+            chunk.dictionary_page = Some(seal(self.options.codec, self.compressors, values, header, &mut chunk)?);
         }
         Ok(chunk)
     }
