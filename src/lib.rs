@@ -8,6 +8,7 @@
 mod commands;
 mod compare;
 mod config;
+mod digest;
 mod engine;
 mod failure;
 mod format;

@@ -7,6 +7,8 @@
 mod compare;
 #[path = "../../src/config/mod.rs"]
 mod config;
+#[path = "../../src/digest.rs"]
+mod digest;
 #[path = "../../src/failure.rs"]
 mod failure;
 #[path = "../../src/format/mod.rs"]

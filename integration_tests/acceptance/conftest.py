@@ -27,8 +27,8 @@ def proxy(minio: Minio) -> Iterator[Callable[..., Proxy]]:
     """Call it with a rule to get a running Proxy."""
     started: list[Proxy] = []
 
-    def start(*rule: Rule) -> Proxy:
-        started.append(Proxy(minio, *rule))
+    def start(rule: Rule = lambda request: None, deaf_to_parts: int = 0) -> Proxy:
+        started.append(Proxy(minio, rule, deaf_to_parts))
         return started[-1]
 
     yield start

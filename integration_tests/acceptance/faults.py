@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import itertools
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -51,19 +52,24 @@ def operation(method: str, path: str) -> str:
 class Proxy:
     """`rule(request)` returns None to forward, a (status, body) answer, a Raw one, HANG_UP or LOSE_REPLY.
 
-    It may also change `request.body`, which damages the upload on its way.
+    It may also change `request.body`, which damages the upload on its way. The first `deaf_to_parts` parts
+    are never read, and their connections stay open.
     """
 
-    def __init__(self, minio: Minio, rule: Rule = lambda request: None) -> None:
+    def __init__(self, minio: Minio, rule: Rule = lambda request: None, deaf_to_parts: int = 0) -> None:
         self.seen: list[tuple[str, str, dict[str, str], int]] = []
         self.injected = 0
-        proxy = self
+        self.stopped = threading.Event()
+        proxy, parts = self, itertools.count()
 
         class Handler(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
             disable_nagle_algorithm = True
 
             def handle_any(self) -> None:
+                if operation(self.command, self.path) == "part" and next(parts) < deaf_to_parts:
+                    self.close_connection = proxy.stopped.wait()
+                    return
                 body = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
                 if len(body) < length:  # The client has left; MinIO would wait for the rest.
                     self.close_connection = True
@@ -116,5 +122,6 @@ class Proxy:
         threading.Thread(target=self.server.serve_forever, daemon=True).start()
 
     def stop(self) -> None:
+        self.stopped.set()
         self.server.shutdown()
         self.server.server_close()

@@ -63,6 +63,12 @@ class TestInput:
         lake.write([line]).ok()
         assert lake.ids() == [1]
 
+    @pytest.mark.parametrize("metadata", [True, False])
+    def test_a_repeated_key_is_written_once(self, lake, metadata):
+        lake.write([record('{"id":0,"o":{"a":1,"a":2},"id":1}')], metadata_columns=metadata).ok()
+        (key,) = lake.keys()
+        assert lake.body(key).endswith(b'"id":1,"o":{"a":2}}\n') and lake.body(key).count(b'"id"') == 1
+
     def test_the_last_line_needs_no_newline(self, lake):
         assert counts(lake.write([ONE, state(1).encode()], complete=False).ok()) == [1]
 
@@ -274,6 +280,11 @@ class TestOverwrite:
             lake.write(rows([number]), [overwrite(number)], **options).ok()
         assert lake.ids() == ids
 
+    def test_more_old_objects_than_a_page_lists(self, lake):
+        lake.write(rows(range(2100)), [overwrite(2)], flush_size=1).ok()
+        result = lake.write(rows([-1]), [overwrite(3)]).ok()
+        assert lake.ids() == [-1] and "deleted 2100 of 2100" in str(result.of("log"))
+
     def test_partition_scope_counts_the_folders_of_an_earlier_attempt(self, lake):
         options = {"s3_path_format": "${STREAM_NAME}/${FIELD:text}/", "overwrite_scope": "partition"}
         for folder in "abc":
@@ -356,6 +367,9 @@ class TestPartitions:
             ("1709634030123", {"timezone": "+07:00"}, "2024-03-05/17"),
             ("1969-12-31T23:30:00Z", {"partition_duration_ms": 3_600_000}, "1969-12-31/23"),
             ("2024-03-05T10:20:30Z", {"partition_duration_ms": 7 * 86_400_000}, "2024-02-29/00"),
+            ("2024-07-05T00:00:00Z", {"timezone": "GMT+7"}, "2024-07-05/07"),
+            ("2024-07-05T00:00:00Z", {"timezone": "UTC-05:00"}, "2024-07-04/19"),
+            ("2024-07-05T00:00:00Z", {"timezone": "Etc/GMT+7"}, "2024-07-04/17"),
             ("03/05/2024", {}, f"{DEFAULT}-{DEFAULT}-{DEFAULT}/{DEFAULT}"),
         ],
     )
@@ -371,6 +385,28 @@ class TestPartitions:
         ((key,), (row,)) = lake.keys(), lake.read()
         assert len(key.split("/")[1]) <= len("t=") + 200 and "does not declare" not in result.warnings
         assert "text" not in row and "TRUNCATED" in str(row["_airbyte_meta"])
+
+    @pytest.mark.parametrize("value, folder", [(" ..", " %2E%2E"), (". ", "%2E "), ("a\uffff", "a%EF%BF%BF")])
+    def test_a_value_that_stores_stumble_on_is_written_and_replaced(self, lake, value, folder):
+        for generation in (2, 3):
+            lake.write([record({"v": value})], [overwrite(generation)], s3_path_format="${FIELD:v}/").ok()
+        assert lake.keys() == [f"d/{folder}/1.jsonl"]
+
+    def test_each_override_may_name_its_own_timestamp_field(self, lake):
+        options = {
+            "s3_path_format": "${TIME:yyyy}/",
+            "timestamp_extractor": "RecordField",
+            "stream_overrides": [{"stream": "users", "timestamp_field": "at"}],
+        }
+        assert lake.check(**options)["status"] == "SUCCEEDED"
+        message = lake.write([], [stream(), stream("orders")], **options).failed()
+        assert "orders" in message and "timestamp_field" in message
+        lake.write([record({"at": "2001-01-01"})], **options).ok()
+        assert lake.keys() == ["d/2001/0.jsonl"]
+
+    def test_an_override_that_no_stream_uses_is_named(self, lake):
+        result = lake.write([ONE], stream_overrides=[{"stream": "Users"}, {"stream": "users"}]).ok()
+        assert "stream_overrides[0]" in result.warnings and "stream_overrides[1]" not in result.warnings
 
     def test_the_first_matching_override_wins_and_inherits(self, lake):
         overrides = [{"stream": "public.use?s", "s3_path_format": "first/"}, {"stream": "*", "flush_size": 2}]
@@ -468,6 +504,8 @@ class TestMistakes:
             ({"file_name_pattern": "${STREAM_NAME}"}, "file_name_pattern"),
             ({"timezone": "Mars/Olympus"}, "timezone"),
             ({"timestamp_extractor": "RecordField"}, "timestamp_field"),
+            ({"overwrite_scope": "partition", "s3_path_format": "${TIME:'dt'=yyyy-MM-dd}"}, "End the path format"),
+            ({"overwrite_scope": "partition", "s3_path_format": "${TIME:yyyy}/${FIELD:a}_"}, "End the path format"),
             ({"rotate_interval_ms": -1}, "rotate_interval_ms"),
             ({"memory_limit_mb": 64}, "memory_limit_mb"),
             ({"format": {**CSV, "delimiter": "||"}}, "format.delimiter"),
@@ -486,6 +524,11 @@ class TestMistakes:
             ({"flush_sise": 5}, "flush_size"),
             ({"timezone": "Asia/Jakarta"}, "timezone has no effect"),
             ({"file_name_pattern": "{part_number}"}, "other keys"),
+            ({"file_name_pattern": "{timestamp:millis}{format_extension}"}, "other keys"),
+            ({"overwrite_scope": "partition", "s3_path_format": "${EPOCH}/${FIELD:a}/"}, "nothing is ever deleted"),
+            ({"overwrite_scope": "partition", "file_name_pattern": "{uuid}/data"}, "nothing is ever deleted"),
+            ({"s3_path_format": "${STREAM_NAME}/${SYNC_ID}"}, "runs into the part number"),
+            ({"s3_bucket_path": "s3://lake/raw"}, "looks like a URL"),
             ({"s3_bucket_path": "/d"}, "other keys"),
             ({}, "http://"),
         ],

@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import json
 import os
+import select
 import shlex
 import subprocess
 import threading
@@ -16,7 +17,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from faults import HANG_UP, LOSE_REPLY, Raw, error
-from harness import Running, clean_environment, overwrite, rows, state, status, stream
+from harness import Running, clean_environment, overwrite, record, rows, state, status, stream
 
 QUICK = {"part_size_mb": 5, "max_retries": 2, "retry_backoff_ms": 1}
 SINGLE, MULTIPART = 1, 300
@@ -260,6 +261,100 @@ def test_an_old_object_whose_head_fails_is_kept(lake, proxy, code, kind):
     store = proxy(lambda request: (code, b"") if request.operation == "head" and unreadable in request.path else None)
     result = lake.write(rows([3]), [overwrite(3)], s3_endpoint=store.url, **QUICK)
     assert unreadable in result.failed() and result.errors[0]["failure_type"] == kind and lake.ids() == [1, 3]
+
+
+def test_a_page_in_place_of_a_head_does_not_make_an_object_old(lake, proxy):
+    lake.write(load(1), [overwrite(5)]).ok()
+    (earlier,) = lake.keys()
+    store = proxy(lambda request: PAGE if request.operation == "head" and earlier in request.path else None)
+    assert earlier in lake.write(rows([1]), [overwrite(5)], s3_endpoint=store.url, **QUICK).failed()
+    assert lake.ids() == [0, 1]
+
+
+def test_a_listing_that_is_cut_short_is_not_an_empty_folder(lake, proxy):
+    lake.write(rows([1]), [overwrite(2)]).ok()
+    store = proxy(first("list", (200, b"<ListBucketResult><Name>b</Name>")))
+    lake.write(rows([2]), [overwrite(3)], s3_endpoint=store.url, **QUICK).ok()
+    assert store.injected and lake.ids() == [2]
+
+
+def test_connections_that_stop_reading_do_not_keep_their_parts_in_the_budget(lake, proxy):
+    store = proxy(deaf_to_parts=3)
+    options = {"memory_limit_mb": 128, "request_timeout_ms": 3000}
+    result = lake.write([*rows(range(1000), noise=50_000), state(1)], s3_endpoint=store.url, **options).ok()
+    assert result.states and lake.ids() == list(range(1000))
+
+
+@pytest.mark.parametrize("path", ["/storage/v1/s3", "/storage/v1/s3/"])
+def test_an_endpoint_may_have_a_path(lake, proxy, path):
+    store = proxy(lambda request: Raw([b"HTTP/1.1 200 OK\r\nETag: x\r\nConnection: close\r\n\r\n"]))
+    lake.write(rows([1]), s3_endpoint=store.url + path, s3_path_format="x/", file_name_pattern="{uuid}").ok()
+    ((_, put, _, _),) = store.seen
+    assert put.startswith(f"/storage/v1/s3/{lake.bucket}/d/x/")
+
+
+def test_a_region_is_free_text(lake, proxy):
+    store = proxy()
+    lake.write(rows([1]), s3_endpoint=store.url, s3_bucket_region="fr.par").ok()
+    assert "/fr.par/s3/" in sent(store, "put")[0]["authorization"]
+
+
+class TestASecondFailureIsLogged:
+    def test_a_refused_delete_beside_an_incomplete_stream(self, lake, proxy):
+        lake.write(rows([1]), [overwrite(2)]).ok()
+        store = proxy(lambda request: error(403, "AccessDenied") if "delete" in request.operation else None)
+        lines = [status(), status("INCOMPLETE", "other")]
+        result = lake.write(lines, [overwrite(3), stream("other")], complete=False, s3_endpoint=store.url)
+        assert "INCOMPLETE" in result.failed() and "old data remains" in result.warnings
+
+    def test_a_bad_line_beside_a_failed_upload(self, lake, proxy):
+        store = proxy(lambda request: error(500, "InternalError"))
+        result = lake.write([*load(1), '{"type":"RECORD",'], s3_endpoint=store.url, **QUICK)
+        assert "InternalError" in result.failed() and "line 3" in result.warnings
+
+    def test_a_refused_abort(self, lake, proxy):
+        answers = {"abort": error(403, "AccessDenied"), "complete": error(500, "InternalError")}
+        store = proxy(lambda request: answers.get(request.operation))
+        result = lake.write(load(MULTIPART), s3_endpoint=store.url, **QUICK)
+        assert "InternalError" in result.failed() and "s3:AbortMultipartUpload" in result.warnings
+
+
+def test_a_copy_that_is_staged_during_an_upload_is_not_deleted_unsent(lake, proxy, tmp_path):
+    (staged := tmp_path / "a.txt").write_text("older")
+
+    def restage(request):
+        if request.operation == "put" and request.body == b"older":
+            (newer := tmp_path / "next").write_text("newer")
+            newer.replace(staged)
+
+    line = record({}, file={"file_url": str(staged), "file_relative_path": "a.txt"})
+    env = {"AIRBYTE_STAGING_DIRECTORY": str(tmp_path)}
+    lake.write([line, line], s3_endpoint=proxy(restage).url, env=env).ok()
+    assert [lake.body(key) for key in lake.keys()] == [b"newer"] and not staged.exists()
+
+
+def test_a_folder_with_two_spellings_keeps_its_streams_apart(lake, tmp_path):
+    """The link stands for a disk that ignores case."""
+    options = {"s3_endpoint": tmp_path.as_uri(), "s3_path_format": "${STREAM_NAME}/"}
+    (folder := tmp_path / lake.bucket / "d/users").mkdir(parents=True)
+    folder.with_name("Users").symlink_to(folder)
+    lake.write(rows([1], "Users"), [stream("Users")], **options).ok()
+    lake.write(rows([2]), [overwrite(2)], **options).ok()
+    assert sorted(path.name for path in folder.iterdir()) == ["0.jsonl", "1.jsonl"]
+
+
+def test_a_slow_stdout_that_does_not_block_gets_every_state(lake, tmp_path):
+    (catalog := tmp_path / "catalog.json").write_text(json.dumps({"streams": [stream()]}))
+    (messages := tmp_path / "messages").write_text("\n".join(map(state, range(5000))))
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    command = [os.environ["CONNECTOR"], "write", "--config", lake.config(), "--catalog", catalog]
+    with messages.open() as stdin, open(reader, "rb") as stdout:
+        process = subprocess.Popen(command, stdin=stdin, stdout=writer, env=clean_environment())
+        while select.select([], [writer], [], 0)[1] and process.poll() is None:
+            time.sleep(0.05)
+        os.close(writer)
+        assert stdout.read().count(b'"type":"STATE"') == 5000 and process.wait(60) == 0
 
 
 def test_a_closed_stdout_aborts_uploads_and_deletes_nothing(lake, proxy, tmp_path):

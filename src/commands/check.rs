@@ -2,7 +2,7 @@ use std::path::Path;
 
 use super::{load_config, with_runtime};
 use crate::config::{Config, Endpoint, Environment, Retries};
-use crate::engine::{self, Level, Plan, Reporter, StreamSpec};
+use crate::engine::{self, Level, Plan, Reporter};
 use crate::failure::Result;
 use crate::protocol::Output;
 use crate::store::{self, Bucket};
@@ -14,9 +14,8 @@ pub fn run(config: &Path, output: &Output) -> Result<()> {
     let environment = Environment::detect();
     environment.require_stdin()?;
     let config = load_config(config, &environment, output)?;
-    let mut plan = Plan::new(&config, &environment, jiff::Timestamp::now())?;
-    plan.add_stream(&config, &StreamSpec::sample())?;
-    output.warn_all(&plan.warnings);
+    let plan = Plan::new(&config, &environment, jiff::Timestamp::now())?;
+    output.warn_all(&engine::advise(&config, &plan));
     warn_of_risks(&config, &plan, output);
     with_runtime(&environment, |runtime| {
         let retries = Retries { max: config.retries.max.min(MAX_RETRIES), ..config.retries };

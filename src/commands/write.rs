@@ -1,5 +1,6 @@
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
@@ -7,10 +8,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::{load_config, with_runtime};
 use crate::config::{Config, Environment, read_json_file};
-use crate::engine::{Budget, Engine, Plan};
+use crate::engine::{self, Budget, Engine, Plan};
 use crate::failure::{Failure, Result};
 use crate::protocol::{Output, Stdin, Streams, read_catalog};
 use crate::store::{self, Bucket};
+
+/// After a signal, the engine's time for aborting uploads and a little more.
+const LAST_DELAY: Duration = Duration::from_secs(25);
 
 pub fn run(config: &Path, catalog: &Path, output: &Arc<Output>) -> Result<()> {
     let environment = Environment::detect();
@@ -44,7 +48,7 @@ fn plan_streams(
             .map_err(|failure| failure.at(format!("In the catalog file {}", catalog.display())))
     })?;
     output.warn_all(&warnings);
-    output.warn_all(&plan.warnings);
+    output.warn_all(&engine::advise(config, &plan));
     Ok((plan, streams))
 }
 
@@ -57,6 +61,11 @@ fn stop_on_signal(runtime: &Runtime) -> Result<CancellationToken> {
         runtime.spawn(async move {
             signals.recv().await;
             stop.cancel();
+            // A stdout that nobody reads would hold the sync for ever.
+            tokio::task::spawn_blocking(|| {
+                std::thread::sleep(LAST_DELAY);
+                std::process::exit(1);
+            });
         });
     }
     Ok(stop)

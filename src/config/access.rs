@@ -71,7 +71,7 @@ impl Access {
         let region = root.text("s3_bucket_region")?;
         if region
             .as_ref()
-            .is_some_and(|region| !region.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)))
+            .is_some_and(|region| !region.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)))
         {
             return Err(root.invalid("s3_bucket_region", "must be a region's code, such as us-east-1 or auto"));
         }

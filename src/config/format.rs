@@ -9,6 +9,8 @@ use crate::failure::Result;
 /// gzip is most of a text sync's CPU. Level 6 costs half as much again, for files 6% smaller.
 const DEFAULT_GZIP_LEVEL: u32 = 3;
 const DEFAULT_ZSTD_LEVEL: i32 = 3;
+/// Spark cannot read an LZ4 block over 256 KB, nor Polars a page of several. The rest is room for levels.
+const MAX_LZ4_PAGE_KB: usize = 192;
 
 #[derive(Debug, Clone)]
 pub enum Format {
@@ -99,6 +101,9 @@ impl Format {
         section.finish();
         Ok(format)
     }
+
+    /// A regular expression for all that [`Format::extension`] gives, or ever gave.
+    pub const ANY_EXTENSION: &str = r"\.(?:jsonl|json|csv)(?:\.gz|\.zst)?|\.avro|\.parquet";
 
     /// Such as `.csv.gz`.
     pub fn extension(&self) -> String {
@@ -230,15 +235,21 @@ impl ParquetOptions {
             ("LZ4", ParquetCodec::Lz4),
             ("ZSTD", ParquetCodec::Zstd),
         ];
-        let kilobytes = |key| format.number::<usize>(key, 1..=1 << 20).map(|set| set.unwrap_or(1024) * 1024);
+        let codec = format.choice("compression_codec", &codecs)?.unwrap_or(ParquetCodec::Uncompressed);
+        let most = if codec == ParquetCodec::Lz4 { MAX_LZ4_PAGE_KB } else { usize::MAX };
+        let kilobytes =
+            |key, least| format.number::<usize>(key, least..=1 << 20).map(|set| set.unwrap_or(1024).min(most) * 1024);
         // Padding aligns row groups to HDFS blocks, which an object store does not have.
         format.number("max_padding_size_mb", 0..=i32::MAX)?;
-        let dictionary_size = kilobytes("dictionary_page_size_kb")?;
+        let dictionary_size = kilobytes("dictionary_page_size_kb", 0)?;
+        // Upstream ignores this setting, so its users' configs may hold any number.
+        let block_size = format.number("block_size_mb", 0..=i32::MAX as u64)?.filter(|&size| size > 0);
         Ok(Self {
-            codec: format.choice("compression_codec", &codecs)?.unwrap_or(ParquetCodec::Uncompressed),
-            row_group_size: format.number("block_size_mb", 1..=1 << 20)?.unwrap_or(128) * MB,
-            page_size: kilobytes("page_size_kb")?,
-            dictionary_size: format.flag("dictionary_encoding")?.unwrap_or(true).then_some(dictionary_size),
+            codec,
+            row_group_size: block_size.unwrap_or(128) * MB,
+            page_size: kilobytes("page_size_kb", 1)?,
+            dictionary_size: (format.flag("dictionary_encoding")?.unwrap_or(true) && dictionary_size > 0)
+                .then_some(dictionary_size),
         })
     }
 }

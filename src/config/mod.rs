@@ -82,6 +82,12 @@ impl Config {
                 root.invalid("s3_bucket_path", "is missing. Set it to a folder, or to \"\" for the top of the bucket")
             );
         }
+        if bucket_path.contains("://") {
+            root.warn(
+                "s3_bucket_path",
+                "looks like a URL, but is taken as a folder in the bucket. Give the folder alone",
+            );
+        }
         let format = Format::parse(&root.required_section("format")?)?;
         let stream_defaults = StreamSettings::parse(&root, &StreamSettings::default(), &format)?;
         let mut stream_overrides = Vec::new();
@@ -116,16 +122,25 @@ impl Config {
             warnings: Vec::new(),
             moved_keys: Vec::new(),
         };
+        // If some streams have a timestamp_field, only the catalog tells whether one that needs it has none.
+        if config.all_settings().all(|settings| settings.timestamp_field.is_none()) {
+            config.all_settings().try_for_each(StreamSettings::require_time_source)?;
+        }
         root.finish();
         config.warnings = findings.warnings.take();
         config.moved_keys = findings.moved_keys.take();
         Ok(config)
     }
 
-    /// The first override whose glob matches `namespace.name` or `name`, else the defaults.
-    pub fn settings_for(&self, namespace: Option<&str>, name: &str) -> &StreamSettings {
-        let found = self.stream_overrides.iter().find(|entry| entry.matches(namespace, name));
-        found.map_or(&self.stream_defaults, |entry| &entry.settings)
+    /// The first override whose glob matches `namespace.name` or `name`, with its place; else the defaults.
+    pub fn settings_for(&self, namespace: Option<&str>, name: &str) -> (Option<usize>, &StreamSettings) {
+        let found = self.stream_overrides.iter().enumerate().find(|(_, entry)| entry.matches(namespace, name));
+        found.map_or((None, &self.stream_defaults), |(index, entry)| (Some(index), &entry.settings))
+    }
+
+    /// The defaults, and then each override's.
+    pub fn all_settings(&self) -> impl Iterator<Item = &StreamSettings> {
+        [&self.stream_defaults].into_iter().chain(self.stream_overrides.iter().map(|entry| &entry.settings))
     }
 }
 

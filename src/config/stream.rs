@@ -1,19 +1,21 @@
 //! The settings that `stream_overrides` may change for a stream.
 
-use jiff::tz::TimeZone;
+use jiff::tz::{Offset, TimeZone};
 use pure_rust_locales::Locale;
 use serde_json::Value;
 
 use super::section::Section;
 use super::{Format, MB};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
+use crate::record::temporal;
 use crate::schema::supplied;
 
 const MAX_MILLIS: i64 = 100 * 365 * 86_400_000;
 /// Languages whose usual country does not share their code, as `de_DE` does.
-const HOME_COUNTRIES: [&str; 19] = [
-    "en_US", "ar_SA", "bn_BD", "ca_ES", "cs_CZ", "da_DK", "el_GR", "et_EE", "fa_IR", "he_IL", "hi_IN", "ja_JP",
-    "ko_KR", "ms_MY", "nb_NO", "sv_SE", "uk_UA", "vi_VN", "zh_CN",
+const HOME_COUNTRIES: [&str; 25] = [
+    "en_US", "ar_SA", "bn_BD", "ca_ES", "cs_CZ", "da_DK", "el_GR", "et_EE", "fa_IR", "fil_PH", "he_IL", "hi_IN",
+    "ja_JP", "ko_KR", "ms_MY", "nb_NO", "sl_SI", "sr_RS", "sv_SE", "sw_KE", "ta_IN", "uk_UA", "ur_PK", "vi_VN",
+    "zh_CN",
 ];
 
 #[derive(Debug, Clone)]
@@ -105,22 +107,27 @@ impl StreamSettings {
             rescue_column: section.flag("rescue_column")?.unwrap_or(base.rescue_column),
             avro_schema: if section.is_root() { None } else { parse_avro_schema(section, format)? },
         };
-        if settings.extractor == Extractor::RecordField && settings.timestamp_field.is_none() {
-            return Err(section.invalid(
-                "timestamp_field",
-                "is missing. With timestamp_extractor RecordField, it names the field that holds the time",
-            ));
-        }
         if settings.rescue_column && !base.rescue_column && !format.drops_undeclared_fields() {
             section.warn("rescue_column", "has no effect, since this format keeps every field of a record");
         }
         Ok(settings)
     }
+
+    pub fn require_time_source(&self) -> Result<()> {
+        if self.extractor == Extractor::RecordField && self.timestamp_field.is_none() {
+            return Err(Failure::config(
+                "The setting timestamp_field is missing. With timestamp_extractor RecordField, it names the field that holds the time.",
+            ));
+        }
+        Ok(())
+    }
 }
 
 fn parse_timezone(section: &Section) -> Result<Option<TimeZone>> {
     let Some(name) = section.text("timezone")? else { return Ok(None) };
-    let zone = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(&name).ok().filter(|zone| !zone.is_unknown());
+    // Not as a POSIX zone, in which GMT+7 lies west of Greenwich.
+    let offset = || Some(TimeZone::fixed(Offset::from_seconds(temporal::offset(name.as_bytes())?).ok()?));
+    let zone = TimeZone::get(&name).ok().filter(|zone| !zone.is_unknown()).or_else(offset);
     zone.map(Some).ok_or_else(|| {
         section.invalid("timezone", format!("is {name:?}, but must be a zone such as UTC, Asia/Jakarta or +07:00"))
     })
@@ -130,6 +137,8 @@ fn parse_locale(section: &Section) -> Result<Option<Locale>> {
     let Some(tag) = section.text("locale")? else { return Ok(None) };
     let (language, country) = tag.split_once(['-', '_']).unwrap_or((&tag, ""));
     let language = language.to_ascii_lowercase();
+    // Java's code for Norwegian.
+    let language = if language == "no" { "nb".to_owned() } else { language };
     let home = HOME_COUNTRIES.iter().find_map(|name| name.strip_prefix(&language)?.strip_prefix('_'));
     let named = |country: &str| Locale::try_from(format!("{language}_{}", country.to_ascii_uppercase()).as_str()).ok();
     // Confluent's own examples give the country alone.

@@ -261,7 +261,7 @@ fn the_first_matching_override_wins_and_inherits_the_rest() {
     let overrides = json!([{"stream": "p.u*", "flush_size": 1}, {"stream": "u?", "flush_size": 2}]);
     let config = parse(&changed(json!({"flush_size": 9, "rotate_interval_ms": 5, "stream_overrides": overrides})));
     for (namespace, name, rows) in [(Some("p"), "u1", 1), (Some("q"), "u1", 2), (None, "u1", 2), (None, "u", 9)] {
-        let rotation = config.settings_for(namespace, name).rotation;
+        let rotation = config.settings_for(namespace, name).1.rotation;
         assert_eq!((rotation.max_rows, rotation.max_age_ms), (Some(rows), 5));
     }
 }

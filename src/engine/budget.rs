@@ -7,10 +7,10 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use super::Plan;
-use crate::config::{Config, Environment, Format};
+use crate::config::{self, Config, Environment, Format};
 use crate::sync::{lock, wait_while};
 
-const MB: usize = 1 << 20;
+const MB: usize = config::MB as usize;
 /// What the program takes with a small catalog, which the shares leave room for.
 const PROGRAM: usize = 12 * MB;
 /// A chunk's lease covers it and the rows made of it.

@@ -1,7 +1,5 @@
 //! Judges the end of input: which streams have finished, and whether the sync has failed.
 
-use foldhash::HashSet;
-
 use super::overwrite::Replaces;
 use super::seam::Status;
 use crate::failure::Failure;
@@ -27,8 +25,8 @@ pub struct Evidence {
 
 #[derive(Default)]
 pub struct Ending {
-    /// The streams whose old data may go, each with the folders that this run wrote to.
-    pub replaced: Vec<(usize, HashSet<String>)>,
+    /// The streams whose old data may go, in order.
+    pub replaced: Vec<usize>,
     pub failure: Option<Failure>,
     pub warnings: Vec<String>,
 }
@@ -68,7 +66,7 @@ impl Ending {
             match judge(seen, replaces, input) {
                 Verdict::Incomplete => problems.push(format!("the source marked stream {name} INCOMPLETE")),
                 _ if !replaces.is_any() => {}
-                Verdict::Finished => ending.replaced.push((index, HashSet::default())),
+                Verdict::Finished => ending.replaced.push(index),
                 Verdict::Unfinished => problems.push(format!("the input ended before stream {name} was COMPLETE")),
                 Verdict::Doubtful if input.source_failed => ending.warnings.push(format!(
                     "The old data of stream {name} was kept beside the new, since the source reported an error. \
@@ -90,7 +88,7 @@ impl Ending {
     }
 
     pub fn replaces(&self, stream: usize) -> bool {
-        self.replaced.binary_search_by_key(&stream, |(replaced, _)| *replaced).is_ok()
+        self.replaced.binary_search(&stream).is_ok()
     }
 }
 

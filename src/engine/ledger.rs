@@ -115,8 +115,11 @@ impl<T> Ledger<T> {
         self.waiting * size_of::<Waiting<T>>() * 2
     }
 
-    /// Hands `take` the checkpoints that are due, earliest first.
-    pub fn take_due<E>(&mut self, order: Order, mut take: impl FnMut(Due<T>) -> Result<(), E>) -> Result<(), E> {
+    /// Hands `take` the checkpoints that are due, earliest first. One that it fails on stays.
+    pub fn take_due<E>(&mut self, order: Order, mut take: impl FnMut(Due<T>) -> Result<(), E>) -> Result<(), E>
+    where
+        T: Copy,
+    {
         let head = |queues: &[Queue<T>], index: usize| Some(Reverse((queues[index].checkpoints.front()?.line, index)));
         let mut heads: BinaryHeap<_> = (0..self.queues.len()).filter_map(|index| head(&self.queues, index)).collect();
         while let Some(Reverse((line, index))) = heads.pop() {
@@ -128,9 +131,10 @@ impl<T> Ledger<T> {
                 }
                 continue;
             }
-            if let Some(Waiting { records, payload, .. }) = queue.checkpoints.pop_front() {
-                self.waiting -= 1;
+            if let Some(&Waiting { records, payload, .. }) = queue.checkpoints.front() {
                 take(Due { queue: index, records, payload })?;
+                queue.checkpoints.pop_front();
+                self.waiting -= 1;
             }
             if queue.checkpoints.is_empty() {
                 queue.checkpoints.shrink_to(16);

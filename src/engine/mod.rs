@@ -1,5 +1,6 @@
 //! The pipeline from lines of input to objects in a bucket. `docs/architecture.md` has the picture.
 
+mod advice;
 mod batch;
 mod budget;
 mod checkpoints;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+pub use advice::advise;
 pub use budget::Budget;
 pub use plan::{Plan, StreamSpec};
 pub use probe::probe;
@@ -53,11 +55,29 @@ impl Engine {
     pub fn run(self, input: Box<dyn Input>) -> Result<()> {
         let engine = Arc::new(self);
         let snapshot = engine.block_on(Snapshot::take(&engine))?;
-        let ending = Sequencer::start(&engine, input)?.run()?;
+        let outcome = Sequencer::start(&engine, input)?.run();
+        if let Some(failure) = engine.bucket.failed_abort() {
+            engine.warn(&format!(
+                "An unfinished upload stays in the bucket until a lifecycle rule removes it. {failure}"
+            ));
+        }
+        let (ending, written) = outcome?;
         // The platform cancels a sync by closing our pipes, which must not pass for its end.
         engine.check_alive()?;
-        let swept = engine.block_on(snapshot.sweep(&engine, &ending));
-        ending.failure.map_or(swept, Err)
+        let swept = engine.block_on(snapshot.sweep(&engine, &ending.replaced, &written));
+        engine.first_of(ending.failure.into_iter().chain(swept.err()))
+    }
+
+    fn warn(&self, message: &str) {
+        self.reporter.log(Level::Warning, message);
+    }
+
+    /// A sync ends with one failure, so the others are logged.
+    fn first_of(&self, failures: impl IntoIterator<Item = Failure>) -> Result<()> {
+        let mut failures = failures.into_iter();
+        let first = failures.next();
+        failures.for_each(|failure| self.warn(&failure.message));
+        first.map_or(Ok(()), Err)
     }
 
     fn block_on<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {

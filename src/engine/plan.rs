@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::path::PathBuf;
 
+use foldhash::HashSet;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use super::overwrite::{Generations, Replaces};
-use crate::config::{Config, Environment, Extractor, Format, JsonLayout, OverwriteScope, Rotation, StreamSettings};
-use crate::failure::Result;
+use crate::config::{Config, Environment, Format, JsonLayout, OverwriteScope, Rotation, StreamSettings};
+use crate::failure::{Failure, Result};
 use crate::format::{Encoder, FILE_PATH, StreamShape};
 use crate::layout::{KeyInputs, Layout, Partitioner};
 use crate::schema;
@@ -33,6 +34,9 @@ pub struct StreamSpec {
 
 pub struct Plan {
     pub(super) streams: Vec<StreamPlan>,
+    /// A made-up stream under the default settings, and under each override.
+    pub(super) samples: Vec<StreamPlan>,
+    pub(super) used_overrides: HashSet<usize>,
     /// Starts the id of every file of this run.
     pub(super) run_id: String,
     pub(super) content_type: &'static str,
@@ -43,7 +47,6 @@ pub struct Plan {
     pub(super) temp_folder: PathBuf,
     started_at: jiff::Timestamp,
     legacy_file_transfer: bool,
-    pub warnings: Vec<String>,
     /// Why the config's templates give other keys than they do in Airbyte's connector.
     pub moved_keys: Vec<&'static str>,
 }
@@ -53,6 +56,7 @@ pub(super) struct StreamPlan {
     pub name: String,
     pub hash: String,
     pub generation: i64,
+    pub is_overwrite: bool,
     pub replaces: Replaces,
     pub transfers_files: bool,
     pub has_metadata: bool,
@@ -68,6 +72,8 @@ impl Plan {
     pub fn new(config: &Config, environment: &Environment, started_at: jiff::Timestamp) -> Result<Self> {
         let mut plan = Self {
             streams: Vec::new(),
+            samples: Vec::new(),
+            used_overrides: HashSet::default(),
             run_id: uuid::Uuid::new_v4().simple().to_string(),
             content_type: config.format.content_type(),
             overwrite_scope: config.overwrite_scope,
@@ -77,37 +83,32 @@ impl Plan {
             temp_folder: environment.temp_folder.clone(),
             started_at,
             legacy_file_transfer: environment.legacy_file_transfer,
-            warnings: Vec::new(),
             moved_keys: Vec::new(),
         };
-        let defaults = plan.resolve(config, &config.stream_defaults, &StreamSpec::sample())?;
+        for (index, settings) in config.all_settings().enumerate() {
+            let sample = plan.resolve(config, settings, &StreamSpec::sample());
+            plan.samples.push(sample.map_err(|failure| match index.checked_sub(1) {
+                Some(entry) => failure.at(format!("In stream_overrides[{entry}]")),
+                None => failure,
+            })?);
+        }
         // A stream with no namespace can have a leading slash where others have none.
         let bare =
             plan.resolve(config, &config.stream_defaults, &StreamSpec { namespace: None, ..StreamSpec::sample() })?;
-        let reasons: indexmap::IndexSet<_> = defaults.layout.moved_keys().chain(bare.layout.moved_keys()).collect();
+        let defaults = plan.samples.iter().take(1).chain([&bare]);
+        let reasons: indexmap::IndexSet<_> = defaults.flat_map(|sample| sample.layout.moved_keys()).collect();
         plan.moved_keys = reasons.into_iter().collect();
-        let mut all = vec![(&config.stream_defaults, defaults)];
-        for (index, entry) in config.stream_overrides.iter().enumerate() {
-            let resolved = plan.resolve(config, &entry.settings, &StreamSpec::sample());
-            all.push((
-                &entry.settings,
-                resolved.map_err(|failure| failure.at(format!("In stream_overrides[{index}]")))?,
-            ));
-        }
-        plan.warnings = idle_settings(&all);
         Ok(plan)
     }
 
     pub fn add_stream(&mut self, config: &Config, spec: &StreamSpec) -> Result<()> {
-        let stream = self.resolve(config, config.settings_for(spec.namespace.as_deref(), &spec.name), spec);
-        let stream = stream.map_err(|failure| failure.at(format!("Stream {}", spec.full_name())))?;
-        if spec.is_overwrite && stream.replaces == Replaces::Nothing {
-            self.warnings.push(format!(
-                "Stream {} is in mode overwrite, but its minimum_generation_id is 0, so nothing will be deleted.",
-                stream.name
-            ));
-        }
-        self.streams.push(stream);
+        let (entry, settings) = config.settings_for(spec.namespace.as_deref(), &spec.name);
+        self.used_overrides.extend(entry);
+        let stream = self.resolve(config, settings, spec).and_then(|stream| {
+            let uses_time = stream.layout.partitioner.as_ref().is_some_and(Partitioner::uses_time);
+            if uses_time { settings.require_time_source().map(|()| stream) } else { Ok(stream) }
+        });
+        self.streams.push(stream.map_err(|failure| failure.at(format!("Stream {}", spec.full_name())))?);
         Ok(())
     }
 
@@ -124,6 +125,12 @@ impl Plan {
             extension: &config.format.extension(),
             started_at: self.started_at,
         })?;
+        if config.overwrite_scope == OverwriteScope::Partition && layout.has_partition_in_file_name() {
+            return Err(Failure::config(
+                "The setting s3_path_format has a ${FIELD:...} or ${TIME:...} after its last slash, so partitions share a folder, \
+                 and overwrite_scope partition would delete them all. End the path format with /.",
+            ));
+        }
         let generation = spec.generation;
         let left_out = layout.partitioner.as_ref().map(Partitioner::dropped_fields).unwrap_or_default();
         let schema = spec.stored_schema();
@@ -146,6 +153,7 @@ impl Plan {
             name: spec.full_name(),
             hash: Label::stream_hash(namespace.filter(|namespace| !namespace.is_empty() || spec.has_twin), name),
             generation,
+            is_overwrite: spec.is_overwrite,
             replaces: Replaces::decide(ids, spec.is_overwrite, self.on_platform)?,
             transfers_files: spec.includes_files || self.legacy_file_transfer,
             has_metadata: settings.metadata_columns,
@@ -158,49 +166,9 @@ impl Plan {
     }
 }
 
-/// Warnings for partition settings that no path gives anything to do.
-fn idle_settings(all: &[(&StreamSettings, StreamPlan)]) -> Vec<String> {
-    type IsSet = fn(&StreamSettings) -> bool;
-    type IsUsed = fn(&StreamSettings, Option<&Partitioner>) -> bool;
-    let time: (IsUsed, _) = (|_, path| path.is_some_and(Partitioner::uses_time), "a ${TIME:...} in the path");
-    let rules: [(&str, IsSet, (IsUsed, &str)); 6] = [
-        ("timestamp_extractor", |set| set.extractor != Extractor::Record, time),
-        ("partition_duration_ms", |set| set.partition_duration_ms.is_some(), time),
-        ("locale", |set| set.locale != StreamSettings::default().locale, time),
-        (
-            "timestamp_field",
-            |set| set.timestamp_field.is_some(),
-            (|set, _| set.extractor == Extractor::RecordField, "timestamp_extractor RecordField"),
-        ),
-        (
-            "timezone",
-            |set| set.timezone != TimeZone::UTC,
-            (
-                |set, path| set.rotation.schedule_ms.is_some() || path.is_some_and(Partitioner::uses_time),
-                "a ${TIME:...} in the path or rotate_schedule_interval_ms",
-            ),
-        ),
-        (
-            "drop_partition_fields",
-            |set| set.drop_partition_fields,
-            (
-                |_, path| path.is_some_and(|path| !path.dropped_fields().is_empty()),
-                "a top-level ${FIELD:...} in the path",
-            ),
-        ),
-    ];
-    let is_idle = |is_set: IsSet, is_used: IsUsed| {
-        let mut setters = all.iter().filter(|(settings, _)| is_set(settings)).peekable();
-        setters.peek().is_some()
-            && !setters.any(|(settings, stream)| is_used(settings, stream.layout.partitioner.as_ref()))
-    };
-    let idle = rules.into_iter().filter(|&(_, is_set, (is_used, _))| is_idle(is_set, is_used));
-    idle.map(|(name, _, (_, needs))| format!("The setting {name} has no effect without {needs}.")).collect()
-}
-
 impl StreamSpec {
     /// The stream that `check` writes its probe for, named as upstream's.
-    pub fn sample() -> Self {
+    fn sample() -> Self {
         Self { namespace: Some("testing".to_owned()), name: "test".to_owned(), sync_id: 1, ..Self::default() }
     }
 

@@ -11,11 +11,11 @@ use super::seam::{Level, Reporter};
 use crate::failure::{Failure, Result};
 use crate::store::{Body, Bucket, Commit, Label, NewObject, Part, WriteMode};
 
-/// Writes under the path of the plan's first stream.
+/// Writes under the path of the plan's sample stream.
 pub async fn probe(plan: &Plan, bucket: &Bucket, reporter: &dyn Reporter) -> Result<()> {
     // Readers pass over names that start with `_`, should a probe be left behind.
     let name = format!("_check_{}_", plan.run_id);
-    let prefix = plan.streams.first().and_then(|stream| stream.layout.transfer_key("", &name).ok()).unwrap_or(name);
+    let prefix = plan.samples.first().and_then(|stream| stream.layout.transfer_key("", &name).ok()).unwrap_or(name);
     let mut probe = Probe { plan, bucket, reporter, written: Vec::new() };
     let outcome = probe.exercise(&prefix).await;
     if let Err(failure) = bucket.delete(&probe.written).await {
@@ -49,7 +49,7 @@ impl Probe<'_> {
         let listed = self.bucket.list(prefix).try_concat().await?;
         if let Some(key) = self.written.iter().find(|key| !listed.iter().any(|object| object.key == **key)) {
             return Err(Failure::config(format!(
-                "The probe {key} was written, but the store does not list it. Check that s3_endpoint has no bucket name or path in it."
+                "The probe {key} was written, but the store does not list it. Check that s3_endpoint has no bucket name in it."
             )));
         }
         match self.bucket.head(&single).await {

@@ -1,13 +1,10 @@
 //! Counts what happens to each stream, and puts it in warnings and summaries.
 
-use foldhash::HashSet;
 use indexmap::IndexSet;
 
 use super::Engine;
-use super::ending::Seen;
 use super::seam::Level;
 use super::upload::Stored;
-use crate::config::OverwriteScope;
 use crate::layout::DEFAULT_PARTITION;
 
 /// A source that prints noise prints a lot of it.
@@ -25,11 +22,9 @@ pub struct Tally {
 
 #[derive(Default)]
 pub struct StreamTally {
-    pub seen: Seen,
+    pub records: u64,
     pub changed_values: u64,
     pub default_partitions: u64,
-    /// Kept only for an overwrite of partitions.
-    pub folders: HashSet<String>,
     undeclared: IndexSet<String>,
     /// How many of `undeclared` have been reported.
     reported: usize,
@@ -38,8 +33,8 @@ pub struct StreamTally {
     stored_files: u64,
 }
 
-pub fn folder_of(key: &str) -> &str {
-    key.rsplit_once('/').map_or("", |(folder, _)| folder)
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 impl Tally {
@@ -50,9 +45,7 @@ impl Tally {
     pub fn note_stray(&mut self, line: u64, engine: &Engine) {
         self.strays += 1;
         if self.strays <= STRAYS_NAMED {
-            engine
-                .reporter
-                .log(Level::Warning, &format!("Skipped line {line} of the input: it is a stray print, not a message."));
+            engine.warn(&format!("Skipped line {line} of the input: it is a stray print, not a message."));
         }
     }
 
@@ -60,7 +53,7 @@ impl Tally {
         if !std::mem::replace(&mut self.has_invalid_utf8, true) {
             let message =
                 format!("The input is not valid UTF-8, first at line {line}. Each bad sequence is stored as U+FFFD.");
-            engine.reporter.log(Level::Warning, &message);
+            engine.warn(&message);
         }
     }
 
@@ -77,16 +70,11 @@ impl Tally {
         }
     }
 
-    pub fn note_stored(&mut self, stored: &Stored, engine: &Engine) {
+    pub fn note_stored(&mut self, stored: &Stored) {
         let stream = &mut self.streams[stored.stream];
         stream.stored_rows += stored.rows;
         stream.stored_bytes += stored.bytes;
         stream.stored_files += 1;
-        if engine.plan.overwrite_scope == OverwriteScope::Partition
-            && engine.plan.streams[stored.stream].replaces.is_any()
-        {
-            stream.folders.insert(folder_of(&stored.key).to_owned());
-        }
     }
 
     /// Reports progress, and the undeclared fields met since the last call.
@@ -110,16 +98,15 @@ impl Tally {
                 plan.name,
                 fields.join(", ")
             );
-            engine.reporter.log(Level::Warning, &message);
+            engine.warn(&message);
             stream.reported = stream.undeclared.len();
         }
     }
 
     pub fn summarise(&mut self, engine: &Engine) {
         self.report(engine);
-        let warn = |message: String| engine.reporter.log(Level::Warning, &message);
         if self.strays > STRAYS_NAMED {
-            warn(format!("Skipped {} stray prints in all.", self.strays));
+            engine.warn(&format!("Skipped {} stray prints in all.", self.strays));
         }
         for (stream, plan) in self.streams.iter().zip(&engine.plan.streams) {
             let name = &plan.name;
@@ -129,21 +116,23 @@ impl Tally {
                 } else {
                     "set metadata_columns to see which"
                 };
-                warn(format!(
-                    "Stream {name}: {} values could not be stored as they came, and were nulled or cut; {record}.",
-                    stream.changed_values
+                engine.warn(&format!(
+                    "Stream {name}: {} had to be nulled or cut; {record}.",
+                    counted(stream.changed_values, "value")
                 ));
             }
             if stream.default_partitions > 0 {
-                warn(format!(
-                    "Stream {name}: {} records had a missing or unreadable partition value, and went to {DEFAULT_PARTITION}.",
-                    stream.default_partitions
+                engine.warn(&format!(
+                    "Stream {name}: {} had a missing or unreadable partition value, and went to {DEFAULT_PARTITION}.",
+                    counted(stream.default_partitions, "record")
                 ));
             }
-            let StreamTally { seen, stored_rows, stored_files, stored_bytes, .. } = stream;
             let summary = format!(
-                "Stream {name}: read {} records; stored {stored_rows} rows in {stored_files} files of {stored_bytes} bytes.",
-                seen.records
+                "Stream {name}: read {}; stored {} in {} of {} bytes.",
+                counted(stream.records, "record"),
+                counted(stream.stored_rows, "row"),
+                counted(stream.stored_files, "file"),
+                stream.stored_bytes
             );
             engine.reporter.log(Level::Info, &summary);
         }

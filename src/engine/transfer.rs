@@ -2,13 +2,13 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::stream;
 
 use super::ledger::Hold;
-use super::seam::Level;
 use super::upload::{Stored, Uploads};
 use crate::failure::{Failure, Result};
 use crate::layout::Fit;
@@ -26,6 +26,14 @@ pub struct Staged {
     path: PathBuf,
     file: Arc<File>,
     size: u64,
+    version: Version,
+}
+
+/// The inode and the time of the last change.
+type Version = (u64, i64, i64);
+
+fn version(file: &fs::Metadata) -> Version {
+    (file.ino(), file.mtime(), file.mtime_nsec())
 }
 
 impl Staged {
@@ -46,7 +54,17 @@ impl Staged {
                 staging_folder.display()
             )));
         }
-        Ok(Self { file: Arc::new(File::open(&path).map_err(unreadable)?), size: details.len(), path })
+        Ok(Self {
+            file: Arc::new(File::open(&path).map_err(unreadable)?),
+            size: details.len(),
+            version: version(&details),
+            path,
+        })
+    }
+
+    /// Leaves a newer copy that the source has staged meanwhile, whose own record is still to come.
+    fn remove(&self) -> io::Result<()> {
+        if version(&fs::metadata(&self.path)?) == self.version { fs::remove_file(&self.path) } else { Ok(()) }
     }
 
     fn range(&self, start: u64, most: u64) -> Body {
@@ -80,12 +98,9 @@ impl Transfer {
                 "Another writer took the key {key} during its transfer. Run the sync again."
             ))),
             Commit::Stored => {
-                if let Err(error) = fs::remove_file(&staged.path) {
+                if let Err(error) = staged.remove() {
                     let path = staged.path.display();
-                    engine.reporter.log(
-                        Level::Warning,
-                        &format!("The staged file {path} was stored, but could not be deleted: {error}."),
-                    );
+                    engine.warn(&format!("The staged file {path} was stored, but could not be deleted: {error}."));
                 }
                 Ok(Some(Stored {
                     stream: self.stream,

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use bytes::Bytes;
-use crossbeam_channel::Sender;
 use futures_util::{StreamExt, stream};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -13,13 +12,12 @@ use tokio_util::sync::CancellationToken;
 use super::Engine;
 use super::ledger::Hold;
 use super::naming::Ticket;
-use super::sequencer::Event;
 use crate::failure::{Failure, Result};
 use crate::spool::{Frozen, Spool};
-use crate::store::{Commit, Label, NewObject, Part, Payload, WriteMode};
+use crate::store::{Commit, Label, MAX_REQUESTS, NewObject, Part, Payload, WriteMode};
 
 /// Twice the requests that may run at once, so that the next body is always ready.
-const MAX_BODIES: usize = 64;
+const MAX_BODIES: usize = 2 * MAX_REQUESTS;
 
 /// An object that is now in the bucket.
 pub struct Stored {
@@ -31,11 +29,17 @@ pub struct Stored {
     pub is_transfer: bool,
 }
 
+pub enum Notice {
+    /// `None` if the upload was abandoned.
+    Ended(Result<Option<Stored>>),
+    RoomFreed,
+}
+
 /// What all uploads share.
 pub struct Uploads {
     pub engine: Arc<Engine>,
     pub cancel: CancellationToken,
-    events: Sender<Event>,
+    notify: Box<dyn Fn(Notice) + Send + Sync>,
     files_made: AtomicU64,
     /// Tasks whose end the sequencer has not seen yet.
     running: AtomicUsize,
@@ -68,12 +72,12 @@ struct Parcel {
 }
 
 impl Uploads {
-    pub fn new(engine: &Arc<Engine>, events: Sender<Event>) -> Arc<Self> {
+    pub fn new(engine: &Arc<Engine>, notify: impl Fn(Notice) + Send + Sync + 'static) -> Arc<Self> {
         let (files_made, running, bodies, memory) = Default::default();
         Arc::new(Self {
             engine: engine.clone(),
             cancel: engine.stop.child_token(),
-            events,
+            notify: Box::new(notify),
             files_made,
             running,
             bodies,
@@ -93,7 +97,7 @@ impl Uploads {
         self.running.load(SeqCst) == 0
     }
 
-    /// The sequencer calls this for each [`Event::UploadEnded`].
+    /// The sequencer calls this for each [`Notice::Ended`].
     pub fn note_end(&self) {
         self.running.fetch_sub(1, SeqCst);
     }
@@ -109,11 +113,13 @@ impl Uploads {
     }
 
     /// `task` gives `None` if it was abandoned.
-    pub fn spawn(&self, task: impl Future<Output = Result<Option<Stored>>> + Send + 'static) {
+    pub fn spawn(self: &Arc<Self>, task: impl Future<Output = Result<Option<Stored>>> + Send + 'static) {
         self.running.fetch_add(1, SeqCst);
-        let events = self.events.clone();
-        // Nobody listens once the sync has ended.
-        self.engine.runtime.spawn(async move { drop(events.send(Event::UploadEnded(task.await))) });
+        let uploads = self.clone();
+        self.engine.runtime.spawn(async move {
+            let outcome = task.await;
+            (uploads.notify)(Notice::Ended(outcome));
+        });
     }
 
     fn part(self: &Arc<Self>, bytes: Spool, is_last: bool) -> Part {
@@ -216,6 +222,6 @@ impl Drop for Parcel {
     fn drop(&mut self) {
         self.uploads.bodies.fetch_sub(1, SeqCst);
         self.uploads.memory.fetch_sub(self.memory, SeqCst);
-        let _ = self.uploads.events.send(Event::RoomFreed);
+        (self.uploads.notify)(Notice::RoomFreed);
     }
 }

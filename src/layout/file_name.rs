@@ -25,6 +25,12 @@ enum Token {
     Extension,
 }
 
+impl Token {
+    fn has_slash(&self) -> bool {
+        matches!(self, Token::Text(text) if text.contains('/'))
+    }
+}
+
 pub struct FileName {
     pub source: String,
     /// What stands before and after the place of a `-1`.
@@ -48,6 +54,9 @@ impl FileName {
                 moved.extend((clean != text).then_some("repeated slashes in file_name_pattern collapse"));
                 *text = clean.to_owned();
             }
+        }
+        if source.replace("{date:yyyy_MM}", "").contains("{date:") || source.contains("{timestamp:") {
+            moved.push("{date:...} and {timestamp:...} are filled in, not left as text");
         }
         let ending = if let Some(place) = tokens.iter().position(|token| matches!(token, Token::Extension)) {
             tokens.split_off(place)
@@ -77,6 +86,15 @@ impl FileName {
 
     pub fn has_uuid(&self) -> bool {
         self.has(|token| matches!(token, Token::Uuid))
+    }
+
+    pub fn has_folder(&self) -> bool {
+        self.stem.iter().any(Token::has_slash)
+    }
+
+    pub fn has_unique_folder(&self) -> bool {
+        let mut folders = self.stem.iter().rev().skip_while(|token| !token.has_slash());
+        folders.any(|token| matches!(token, Token::Uuid | Token::Millis | Token::Micros))
     }
 
     /// The name, cut where its number goes, and whether that number is a suffix such as `-1`.

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use sha2::{Digest, Sha256};
+use crate::digest::sha256_hex;
 
 const MAX_BYTES: usize = 200;
 const HASH_DIGITS: usize = 16;
@@ -12,13 +12,15 @@ pub const VALUE_PATTERN: &str = r#"[^/=:?*"'#\\]+"#;
 /// Appends `value`, and tells whether it had to be cut.
 pub fn push_escaped(value: &str, is_whole_segment: bool, out: &mut String) -> bool {
     let start = out.len();
-    // As a folder's whole name, dots would mean this folder or its parent.
-    let escapes_dots = is_whole_segment && matches!(value, "." | "..");
+    // As a folder's whole name, dots would mean this folder or its parent. MinIO ignores spaces around them.
+    let escapes_dots = is_whole_segment && matches!(value.trim(), "." | "..");
     let mut cut = start;
     for character in value.chars() {
-        if needs_escape(character) || escapes_dots {
-            // Writing to a `String` cannot fail.
-            let _ = write!(out, "%{:02X}", u32::from(character));
+        if needs_escape(character) || (escapes_dots && character == '.') {
+            for byte in character.encode_utf8(&mut [0; 4]).bytes() {
+                // Writing to a `String` cannot fail.
+                let _ = write!(out, "%{byte:02X}");
+            }
         } else {
             out.push(character);
         }
@@ -27,7 +29,7 @@ pub fn push_escaped(value: &str, is_whole_segment: bool, out: &mut String) -> bo
         } else if out.len() - start > MAX_BYTES {
             out.truncate(cut);
             out.push('-');
-            out.extend(Sha256::digest(value)[..HASH_DIGITS / 2].iter().map(|byte| format!("{byte:02x}")));
+            out.push_str(&sha256_hex(value, HASH_DIGITS));
             return true;
         }
     }
@@ -35,23 +37,6 @@ pub fn push_escaped(value: &str, is_whole_segment: bool, out: &mut String) -> bo
 }
 
 fn needs_escape(character: char) -> bool {
-    matches!(
-        character,
-        '\0'..='\u{1f}'
-            | '\u{7f}'
-            | '"'
-            | '#'
-            | '%'
-            | '\''
-            | '*'
-            | '/'
-            | ':'
-            | '='
-            | '?'
-            | '\\'
-            | '{'
-            | '['
-            | ']'
-            | '^'
-    )
+    // The last two cannot stand in XML, so a listing would not give the key back.
+    character.is_ascii_control() || "\"#%'*/:=?\\{[]^\u{fffe}\u{ffff}".contains(character)
 }

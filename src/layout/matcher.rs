@@ -8,8 +8,7 @@ use regex_lite::Regex;
 use super::file_name::FileName;
 use super::path::{PathTemplate, Token};
 use super::{DEFAULT_PARTITION, UUID_PATTERN, hive};
-
-const ANY_EXTENSION: &str = r"(?:\.(?:jsonl|json|csv)(?:\.gz|\.zst)?|\.avro|\.parquet)?";
+use crate::config::Format;
 
 /// From the loosest to the closest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,7 +65,10 @@ impl Matcher {
         Self {
             prefix,
             exact: Pattern::new(format!("{variable}{exact_name}")),
-            any_extension: Pattern::new(format!("{variable}{}", file_name.pattern(ANY_EXTENSION, true))),
+            any_extension: Pattern::new(format!(
+                "{variable}{}",
+                file_name.pattern(&format!("(?:{})?", Format::ANY_EXTENSION), true)
+            )),
             folder: Pattern::new(format!("{variable}{}(?s:.+)", if path.ends_a_folder() { "" } else { "/" })),
             file_name: Pattern::new(exact_name),
         }

@@ -18,7 +18,7 @@ pub use partition::Partitioner;
 use crate::config::StreamSettings;
 use crate::failure::{Failure, Result};
 use file_name::FileName;
-use path::PathTemplate;
+use path::{PathTemplate, Token};
 
 /// Stands in a key for a partition value that is missing or unreadable.
 pub const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -138,6 +138,22 @@ impl Layout {
     /// The start that all of the stream's keys share, in this run and in earlier ones.
     pub fn fixed_prefix(&self) -> &str {
         self.path.fixed_prefix()
+    }
+
+    /// The path's tokens that name folders, and those that start the file's name.
+    fn folders_and_rest(&self) -> (&[Token], &[Token]) {
+        let tokens = &self.path.tokens;
+        let last_slash = tokens.iter().rposition(|token| matches!(token, Token::Text(text) if text.contains('/')));
+        tokens.split_at(if self.file_name.has_folder() { tokens.len() } else { last_slash.unwrap_or(0) })
+    }
+
+    pub fn has_partition_in_file_name(&self) -> bool {
+        self.folders_and_rest().1.iter().any(|token| matches!(token, Token::Field(_) | Token::Time(_)))
+    }
+
+    /// Whether no two runs write to one folder.
+    pub fn has_unique_folders(&self) -> bool {
+        self.folders_and_rest().0.iter().any(Token::is_unique) || self.file_name.has_unique_folder()
     }
 
     /// Why these keys are not the ones that Airbyte's connector would write.

@@ -9,6 +9,7 @@ const VARIABLES: &str = "NAMESPACE, STREAM_NAME, SYNC_ID, YEAR, MONTH, DAY, HOUR
     FIELD:name and TIME:pattern, each written like ${YEAR}";
 /// Marks a dot that came from a name until the path's segments are known. Templates cannot hold it.
 const NAME_DOT: char = '\u{1}';
+const EPOCH_PATTERN: &str = r"\d+";
 /// Parts the values of a partition, which never hold it.
 pub const VALUE_END: char = '\0';
 
@@ -25,6 +26,13 @@ pub enum Token {
     Time(TimeField),
 }
 
+impl Token {
+    /// Whether no other run has the same value.
+    pub fn is_unique(&self) -> bool {
+        matches!(self, Token::Uuid | Token::RunTime { pattern: EPOCH_PATTERN, .. })
+    }
+}
+
 /// A token whose value depends on the stream or the run.
 pub enum Unresolved {
     Ready(Token),
@@ -39,7 +47,6 @@ pub enum Unresolved {
 pub struct PathTemplate {
     /// No two neighbours are both text.
     pub tokens: Vec<Token>,
-    has_epoch: bool,
     pub moved: Vec<&'static str>,
 }
 
@@ -86,7 +93,7 @@ impl PathTemplate {
     pub fn new(bucket_path: Vec<Unresolved>, format: Vec<Unresolved>, inputs: &KeyInputs) -> Self {
         let joint = (!matches!(inputs.bucket_path, "" | "/")).then(|| Unresolved::Ready(Token::Text("/".to_owned())));
         let bucket_path = bucket_path.into_iter().filter(|_| inputs.bucket_path != "/");
-        let mut template = Self { tokens: Vec::new(), has_epoch: false, moved: Vec::new() };
+        let mut template = Self { tokens: Vec::new(), moved: Vec::new() };
         for token in bucket_path.chain(joint).chain(format) {
             let token = match token {
                 Unresolved::Ready(token) => token,
@@ -97,8 +104,7 @@ impl PathTemplate {
                     Token::RunTime { value: inputs.started_at.strftime(format).to_string(), pattern }
                 }
                 Unresolved::Epoch => {
-                    template.has_epoch = true;
-                    Token::RunTime { value: inputs.started_at.as_millisecond().to_string(), pattern: r"\d+" }
+                    Token::RunTime { value: inputs.started_at.as_millisecond().to_string(), pattern: EPOCH_PATTERN }
                 }
             };
             match (template.tokens.last_mut(), token) {
@@ -172,7 +178,7 @@ impl PathTemplate {
     }
 
     pub fn is_unique(&self) -> bool {
-        self.has_epoch || self.has_uuid()
+        self.tokens.iter().any(Token::is_unique)
     }
 }
 

@@ -205,7 +205,7 @@ fn unknown_stream(namespace: Option<Json>, name: Json) -> Failure {
         namespace.map_or("no namespace".to_owned(), |namespace| format!("the namespace {}", namespace.raw()));
     Failure::system(format!(
         "the record is of the stream {} with {namespace}, which matches no one stream of the catalog. \
-         Add it to the catalog, or refresh the connection's schema.",
+         Add it to the catalog or refresh the connection's schema; if several have that name, the record needs its namespace.",
         name.raw()
     ))
 }

@@ -3,8 +3,8 @@
 mod catalog;
 mod decode;
 mod output;
-mod stdin;
+mod stdio;
 
 pub use catalog::{Streams, read_catalog};
 pub use output::Output;
-pub use stdin::Stdin;
+pub use stdio::Stdin;

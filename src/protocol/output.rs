@@ -1,6 +1,6 @@
 //! Stdout, which carries protocol messages only, and the progress line on a terminal.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -8,6 +8,7 @@ use indicatif::ProgressBar;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
+use super::stdio::Stdout;
 use crate::engine::{Level, Reporter};
 use crate::failure::{Failure, FailureKind, Result};
 use crate::sync::lock;
@@ -25,7 +26,7 @@ pub struct Output {
 }
 
 struct State {
-    stdout: BufWriter<io::Stdout>,
+    stdout: BufWriter<Stdout>,
     /// Once a write has failed, no later message may seem to follow it.
     error: Option<String>,
     last_progress: Instant,
@@ -34,7 +35,7 @@ struct State {
 impl Output {
     pub fn new() -> Self {
         let started = Instant::now();
-        let state = State { stdout: BufWriter::new(io::stdout()), error: None, last_progress: started };
+        let state = State { stdout: BufWriter::new(Stdout), error: None, last_progress: started };
         Self { state: Mutex::new(state), secrets: OnceLock::new(), started, progress_line: ProgressBar::new_spinner() }
     }
 

@@ -1,8 +1,8 @@
 //! Makes a store's single attempts reliable: retries, lost replies and the fallbacks for stores
 //! that lack conditional writes or bulk delete.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
@@ -15,7 +15,7 @@ use crate::failure::{Failure, Result};
 
 pub const MAX_PARTS: u64 = 10_000;
 /// Bounds sockets, descriptors and blocking threads alike.
-const MAX_REQUESTS: usize = 32;
+pub const MAX_REQUESTS: usize = 32;
 const PARTS_AT_ONCE: usize = 16;
 const KEYS_PER_DELETE: usize = 1000;
 const MAX_BACKOFF: Duration = Duration::from_secs(20);
@@ -32,7 +32,7 @@ pub enum Commit {
     Stored,
     /// The key is another writer's.
     Taken,
-    /// The upload was stopped, and nothing was stored.
+    /// The upload was stopped. Nothing was stored, unless its last request was already under way.
     Abandoned,
 }
 
@@ -49,6 +49,7 @@ pub struct Bucket {
     conditional_put: AtomicBool,
     conditional_complete: AtomicBool,
     bulk_delete: AtomicBool,
+    failed_abort: OnceLock<Failure>,
 }
 
 /// Counts one request's retries.
@@ -92,7 +93,13 @@ impl Bucket {
             conditional_put,
             conditional_complete,
             bulk_delete,
+            failed_abort: OnceLock::new(),
         }
+    }
+
+    /// The first upload that had to be aborted and could not be.
+    pub fn failed_abort(&self) -> Option<&Failure> {
+        self.failed_abort.get()
     }
 
     async fn once<T>(&self, attempt: impl Future<Output = Attempt<T>>) -> Attempt<T> {
@@ -158,9 +165,10 @@ impl Bucket {
         let upload = Upload { key: key.to_owned(), id, object: object.clone() };
         let outcome =
             cancel.run_until_cancelled(self.send_parts(&upload, parts, mode)).await.unwrap_or(Ok(Commit::Abandoned));
-        if !matches!(outcome, Ok(Commit::Stored)) {
-            // If this fails too, the first error is the one to report. A lifecycle rule clears the rest.
-            let _ = self.retrying(|| self.store.abort_upload(&upload)).await;
+        if !matches!(outcome, Ok(Commit::Stored))
+            && let Err(error) = self.retrying(|| self.store.abort_upload(&upload)).await
+        {
+            self.failed_abort.get_or_init(|| error.failure);
         }
         outcome
     }

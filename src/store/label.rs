@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use sha2::{Digest, Sha256};
+use crate::digest::sha256_hex;
 
 const GENERATION: &str = "ab-generation-id";
 const STREAM: &str = "ds3-stream";
@@ -23,8 +23,7 @@ pub struct Label {
 impl Label {
     /// Names a stream in ASCII of a fixed length, whatever it is called.
     pub fn stream_hash(namespace: Option<&str>, name: &str) -> String {
-        let digest = Sha256::digest(serde_json::json!([namespace, name]).to_string());
-        digest[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+        sha256_hex(serde_json::json!([namespace, name]).to_string(), 32)
     }
 
     pub fn to_metadata(&self) -> HashMap<String, String> {

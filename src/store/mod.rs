@@ -3,7 +3,6 @@
 mod bucket;
 mod label;
 mod local;
-mod mount;
 mod payload;
 mod s3;
 
@@ -11,7 +10,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub use bucket::{Bucket, Commit, MAX_PARTS, Part, WriteMode};
+pub use bucket::{Bucket, Commit, MAX_PARTS, MAX_REQUESTS, Part, WriteMode};
 pub use label::Label;
 pub use payload::{Body, FileRange, Payload};
 
@@ -100,7 +99,7 @@ pub async fn connect(config: &Config, environment: &Environment) -> Result<Arc<d
     Ok(match &config.access.endpoint {
         Endpoint::Folder(folder) => {
             if environment.in_image {
-                mount::require_mounted_local(folder)?;
+                local::require_mounted_local(folder)?;
             }
             Arc::new(local::LocalStore::open(folder, &config.access.bucket)?)
         }

@@ -1,6 +1,6 @@
 //! The one thread that sees the input in order. It owns the open files and the ledger.
 //!
-//! It waits only in [`Sequencer::wait_until`], and handling an event never waits.
+//! While a sync runs, it waits for other threads only in [`Sequencer::wait_until`], and handling an event never waits.
 
 mod files;
 mod pressure;
@@ -17,14 +17,15 @@ use foldhash::HashSet;
 use super::Engine;
 use super::batch::{Batch, Item};
 use super::checkpoints::Checkpoints;
-use super::ending::{Ending, Evidence};
+use super::ending::{Ending, Evidence, Seen};
 use super::ledger::Order;
 use super::naming::Numbering;
+use super::overwrite::Written;
 use super::reader::{Chunk, Reader};
-use super::seam::{Input, Level, Scope};
+use super::seam::{Input, Scope};
 use super::tally::Tally;
 use super::transfer::{Staged, Transfer};
-use super::upload::{Stored, Uploads};
+use super::upload::{Notice, Stored, Uploads};
 use super::workers::{self, Scratch, Workers};
 use crate::failure::{Failure, Result};
 use crate::format::{Block, Piece};
@@ -44,9 +45,7 @@ pub enum Event {
         block: Block,
         piece: io::Result<Piece>,
     },
-    /// `None` if the upload was abandoned.
-    UploadEnded(Result<Option<Stored>>),
-    RoomFreed,
+    Upload(Notice),
 }
 
 pub enum Arrival {
@@ -76,6 +75,8 @@ pub struct Sequencer {
     transfers: HashSet<String>,
     tally: Tally,
     evidence: Evidence,
+    seen: Vec<Seen>,
+    written: Written,
     last_tick: Instant,
 }
 
@@ -84,7 +85,9 @@ impl Sequencer {
         let (sender, events) = unbounded();
         let workers = Workers::start(engine.budget.workers)?;
         let (reader, shared) = (Reader::new(input, &engine.budget), (engine.clone(), workers.clone(), sender.clone()));
-        let uploads = Uploads::new(engine, sender.clone());
+        let notices = sender.clone();
+        // Nobody listens once the sync has ended.
+        let uploads = Uploads::new(engine, move |notice| drop(notices.send(Event::Upload(notice))));
         let cancel = uploads.cancel.clone();
         workers::spawn("reader", move || feed(reader, &shared.0, &shared.1, &shared.2, || cancel.is_cancelled()))?;
         let plan = &engine.plan;
@@ -111,17 +114,30 @@ impl Sequencer {
                 assume_complete: plan.assume_complete,
                 ..Evidence::default()
             },
+            seen: vec![Seen::default(); plan.streams.len()],
+            written: Written::default(),
             last_tick: Instant::now(),
         })
     }
 
     /// An error means that not all of the files which should be stored are.
-    pub fn run(mut self) -> Result<Ending> {
-        let outcome = self.take_input().and_then(|ending| self.store_the_rest(ending));
+    pub fn run(mut self) -> Result<(Ending, Written)> {
+        let (ending, stored) = match self.take_input() {
+            Ok(ending) => {
+                let stored = self.store_the_rest(&ending);
+                (ending, stored)
+            }
+            Err(failure) => (Ending::default(), Err(failure)),
+        };
         self.abort_uploads();
         let handed_back = self.hand_back(Order::PerStream);
         self.tally.summarise(&self.engine);
-        outcome.and_then(|ending| handed_back.map(|()| ending))
+        if let Err(failure) = stored.and(handed_back) {
+            // The store's failure ends the sync, but what was wrong with the input must be mended too.
+            ending.failure.inspect(|other| self.engine.warn(&other.message));
+            return Err(failure);
+        }
+        Ok((ending, self.written))
     }
 
     fn take_input(&mut self) -> Result<Ending> {
@@ -169,14 +185,14 @@ impl Sequencer {
                 Item::Checkpoint(scope, body) => {
                     self.evidence.has_checkpoint = true;
                     if let Scope::Stream(stream) = scope {
-                        self.tally.streams[stream].seen.has_own_checkpoint = true;
+                        self.seen[stream].has_own_checkpoint = true;
                     }
                     self.checkpoints.push(scope, line, &body);
                     self.close_ripe(scope)?;
                 }
                 Item::Status(stream, status) => {
                     self.evidence.has_status = true;
-                    if let Some(seen) = stream.map(|stream| &mut self.tally.streams[stream].seen) {
+                    if let Some(seen) = stream.map(|stream| &mut self.seen[stream]) {
                         seen.status = seen.status.max(status);
                     }
                 }
@@ -204,7 +220,8 @@ impl Sequencer {
 
     fn count(&mut self, stream: usize, records: u64) {
         self.checkpoints.ledger.count(stream, records);
-        self.tally.streams[stream].seen.records += records;
+        self.seen[stream].records += records;
+        self.tally.streams[stream].records += records;
         self.tally.records += records;
     }
 
@@ -216,12 +233,12 @@ impl Sequencer {
     }
 
     fn judge(&self) -> Ending {
-        let streams = self.engine.plan.streams.iter().zip(&self.tally.streams);
+        let streams = self.engine.plan.streams.iter().zip(&self.seen);
         let evidence = Evidence { covers_every_record: self.checkpoints.ledger.covers_every_record(), ..self.evidence };
-        Ending::judge(streams.map(|(plan, tally)| (plan.name.as_str(), plan.replaces, tally.seen)), evidence)
+        Ending::judge(streams.map(|(plan, seen)| (plan.name.as_str(), plan.replaces, *seen)), evidence)
     }
 
-    fn store_the_rest(&mut self, mut ending: Ending) -> Result<Ending> {
+    fn store_the_rest(&mut self, ending: &Ending) -> Result<()> {
         self.order = Order::OfInput;
         for id in self.files.open_ids(|_| true) {
             // The retry of a failed sync sends again the rows that no checkpoint covers.
@@ -233,13 +250,8 @@ impl Sequencer {
             if is_wanted { self.close(id)? } else { self.discard(id)? }
         }
         self.wait_until_stored()?;
-        for (stream, folders) in &mut ending.replaced {
-            *folders = std::mem::take(&mut self.tally.streams[*stream].folders);
-        }
-        for warning in &ending.warnings {
-            self.engine.reporter.log(Level::Warning, warning);
-        }
-        Ok(ending)
+        ending.warnings.iter().for_each(|warning| self.engine.warn(warning));
+        Ok(())
     }
 
     /// An upload that is stopped ends without an error, so idleness alone does not prove success.
@@ -254,7 +266,7 @@ impl Sequencer {
         while !self.uploads.is_idle()
             && let Ok(event) = self.events.recv_deadline(deadline)
         {
-            if let Event::UploadEnded(outcome) = event {
+            if let Event::Upload(Notice::Ended(outcome)) = event {
                 // The failure that led here is the one to report.
                 let _ = self.note_upload(outcome);
             }
@@ -285,8 +297,8 @@ impl Sequencer {
         match event {
             Event::Input(place, arrival) => drop(self.arrivals.insert(place, arrival)),
             Event::Packed { file, number, block, piece } => self.accept(file, number, block, piece)?,
-            Event::UploadEnded(outcome) => self.note_upload(outcome)?,
-            Event::RoomFreed => {}
+            Event::Upload(Notice::Ended(outcome)) => self.note_upload(outcome)?,
+            Event::Upload(Notice::RoomFreed) => {}
         }
         Ok(())
     }
@@ -294,7 +306,8 @@ impl Sequencer {
     fn note_upload(&mut self, outcome: Result<Option<Stored>>) -> Result<()> {
         self.uploads.note_end();
         if let Some(stored) = outcome? {
-            self.tally.note_stored(&stored, &self.engine);
+            self.tally.note_stored(&stored);
+            self.written.note(&self.engine.plan, stored.stream, &stored.key);
             if stored.is_transfer {
                 self.transfers.remove(&stored.key);
             }

@@ -6,9 +6,7 @@ use std::io;
 
 use super::Sequencer;
 use crate::engine::open_file::OpenFile;
-use crate::engine::seam::Level;
 use crate::failure::Result;
-use crate::format::Ends;
 
 impl Sequencer {
     fn held(&self) -> usize {
@@ -43,9 +41,7 @@ impl Sequencer {
                 break;
             }
             // A row group's pages cannot be spilled until it ends.
-            if self.files.get(id).is_some_and(|file| file.withheld().group_memory > 0) {
-                self.settle(id, Ends::Group)?;
-            }
+            self.end_group(id)?;
             if self.held() > target {
                 spilled = self.files.update(id, |file| file.spill(&self.spill)).unwrap_or(Ok(()));
             }
@@ -78,8 +74,6 @@ impl Sequencer {
             }
             None => "there are too many open files or waiting STATEs to keep track of. Use fewer partitions, or raise memory_limit_mb".to_owned(),
         };
-        self.engine
-            .reporter
-            .log(Level::Warning, &format!("Some files are being closed before they are full, because {cause}."));
+        self.engine.warn(&format!("Some files are being closed before they are full, because {cause}."));
     }
 }

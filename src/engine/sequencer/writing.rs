@@ -100,12 +100,18 @@ impl Sequencer {
     }
 
     /// Packs all of the file's rows, so that its size is known.
-    pub(super) fn settle(&mut self, id: FileId, ends: Ends) -> Result<Fill> {
+    fn settle(&mut self, id: FileId, ends: Ends) -> Result<Fill> {
         if ends != Ends::Nothing || self.files.get(id).is_some_and(|file| file.waiting_weight() > 0) {
             self.cut(id, ends)?;
         }
         self.wait_until(|this| this.fill(id).blocks_in_flight == 0)?;
         Ok(self.fill(id))
+    }
+
+    /// Ends the file's row group, if it has one open.
+    pub(super) fn end_group(&mut self, id: FileId) -> Result<Fill> {
+        let is_open = self.files.get(id).is_some_and(|file| file.withheld().group_memory > 0);
+        if is_open { self.settle(id, Ends::Group) } else { Ok(self.fill(id)) }
     }
 
     pub(super) fn accept(&mut self, id: FileId, number: u64, block: Block, piece: io::Result<Piece>) -> Result<()> {
@@ -151,7 +157,11 @@ impl Sequencer {
         for (id, stream) in covered.collect::<Vec<_>>() {
             let rotation = self.engine.plan.streams[stream].rotation;
             self.files.ripening.remove(&id);
-            if self.fill(id).seems_ripe(&rotation) && self.settle(id, Ends::Nothing)?.seems_ripe(&rotation) {
+            if self.fill(id).seems_ripe(&rotation)
+                && self.settle(id, Ends::Nothing)?.seems_ripe(&rotation)
+                // An open row group's dictionaries count at their size before compression.
+                && self.end_group(id)?.seems_ripe(&rotation)
+            {
                 self.close(id)?;
             }
         }

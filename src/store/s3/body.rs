@@ -2,7 +2,7 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use http_body::{Frame, SizeHint};
 use md5::{Digest, Md5};
 use tokio::sync::Notify;
 
-use crate::store::Body;
+use crate::store::{Body, Payload};
 
 /// A body's checksum, in the one form that its store is sure to take.
 #[derive(Default)]
@@ -54,8 +54,13 @@ pub struct Progress(Arc<Notify>);
 
 impl Progress {
     /// A plain body of known length, each frame of which counts as progress.
-    pub fn stream(&self, body: Body) -> ByteStream {
-        ByteStream::from_body_1_x(Frames { body, offset: 0, progress: self.clone() })
+    pub fn stream(&self, body: &Body) -> ByteStream {
+        ByteStream::from_body_1_x(Frames {
+            body: Arc::downgrade(body),
+            size: body.size(),
+            offset: 0,
+            progress: self.clone(),
+        })
     }
 
     /// Returns once `limit` has passed without progress.
@@ -99,7 +104,9 @@ impl http_body::Body for Reply {
 }
 
 struct Frames {
-    body: Body,
+    /// A connection whose peer has stopped reading outlives its request, and must not keep the body's memory.
+    body: Weak<dyn Payload>,
+    size: u64,
     offset: u64,
     progress: Progress,
 }
@@ -113,17 +120,22 @@ impl http_body::Body for Frames {
             return Poll::Ready(None);
         }
         self.progress.0.notify_one();
-        let frame = self.body.frame_at(self.offset)?;
+        let frame = self
+            .body
+            .upgrade()
+            .ok_or(io::ErrorKind::ConnectionAborted)
+            .map_err(io::Error::from)?
+            .frame_at(self.offset)?;
         self.offset += frame.len() as u64;
         Poll::Ready(Some(Ok(Frame::data(frame))))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.offset >= self.body.size()
+        self.offset >= self.size
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.body.size() - self.offset)
+        SizeHint::with_exact(self.size - self.offset)
     }
 }
 

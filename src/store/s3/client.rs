@@ -55,7 +55,8 @@ pub async fn build(access: &Access) -> Result<aws_sdk_s3::Client> {
         .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
         .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
     if let Endpoint::Custom(url) = &access.endpoint {
-        config = config.endpoint_url(url).use_fips(false).use_dual_stack(false);
+        // The SDK puts the bucket right after the endpoint's path, if it has one.
+        config = config.endpoint_url(format!("{url}/")).use_fips(false).use_dual_stack(false);
     }
     if let Some(role) = &access.role_arn {
         config = config.credentials_provider(AssumedRole::new(role, access, &shared));

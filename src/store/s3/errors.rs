@@ -121,7 +121,7 @@ impl Site {
                 format!("the store answered {}", format!("{status} {code} {message}").trim_end_matches([' ', '.']))
             }
             Fault::Stalled { millis } => format!("the request made no progress for {millis} ms"),
-            Fault::Unconfirmed => "the reply did not confirm the write".to_owned(),
+            Fault::Unconfirmed => "the reply lacks what a store puts in one".to_owned(),
             Fault::NoCredentials => "no credentials were found".to_owned(),
             Fault::NoAnswer(cause)
             | Fault::Credentials(cause)

@@ -155,7 +155,7 @@ impl Store for S3Store {
             .set_checksum_crc32(checksum.crc32)
             .set_content_md5(checksum.md5)
             .content_length(body.size() as i64)
-            .body(progress.stream(body));
+            .body(progress.stream(&body));
         self.write(key, &progress, request.send(), |reply| reply.e_tag).await.map(drop)
     }
 
@@ -172,7 +172,7 @@ impl Store for S3Store {
             .set_checksum_crc32(checksum.crc32.clone())
             .set_content_md5(checksum.md5)
             .content_length(body.size() as i64)
-            .body(progress.stream(body));
+            .body(progress.stream(&body));
         let etag = self.write(&upload.key, &progress, request.send(), |reply| reply.e_tag).await?;
         Ok(SentPart { number, etag: Some(etag), crc32: checksum.crc32 })
     }
@@ -206,7 +206,13 @@ impl Store for S3Store {
     async fn head(&self, key: &str) -> Attempt<Option<Label>> {
         let reply =
             self.find(Action::Head, key, self.client.head_object().bucket(&self.site.bucket).key(key).send()).await?;
-        Ok(reply.map(|reply| Label::from_metadata(&reply.metadata.unwrap_or_default())))
+        let Some(reply) = reply else { return Ok(None) };
+        let metadata = reply.metadata.unwrap_or_default();
+        // A proxy's page would pass for an object with no generation, which an overwrite deletes.
+        if metadata.is_empty() && reply.e_tag.is_none() {
+            return Err(self.site.explain(Action::Head, key, &Fault::Unconfirmed));
+        }
+        Ok(Some(Label::from_metadata(&metadata)))
     }
 
     async fn list(&self, prefix: &str, cursor: &Cursor) -> Attempt<Listing> {
@@ -220,6 +226,10 @@ impl Store for S3Store {
             Cursor::After(key) => request.start_after(key),
         };
         let page = self.send(Action::List, prefix, request.send()).await?;
+        // The SDK takes a reply that is cut short, which would pass for an empty folder.
+        if page.is_truncated.is_none() && page.key_count.is_none() && page.contents.is_none() {
+            return Err(self.site.explain(Action::List, prefix, &Fault::Unconfirmed));
+        }
         let listed = |object: aws_sdk_s3::types::Object| {
             let modified = object.last_modified.map_or(0, |time| time.secs());
             Some(Listed { key: object.key?, version: format!("{} {modified}", object.e_tag.unwrap_or_default()) })

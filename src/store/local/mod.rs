@@ -3,18 +3,23 @@
 //! Under `DIR/.destination-s3/<bucket>/`, `uploads/` holds unfinished files, and `labels/` holds each
 //! object's metadata as JSON, named by the SHA-256 of its key. Later releases must keep reading that.
 
+mod listing;
+mod mount;
+
 use std::collections::HashMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use sha2::{Digest, Sha256};
 
-use super::{Attempt, Body, Cursor, Label, Listed, Listing, NewObject, Problem, SentPart, Store, StoreError, Upload};
+pub use mount::require_mounted_local;
+
+use super::{Attempt, Body, Cursor, Label, Listing, NewObject, Problem, SentPart, Store, StoreError, Upload};
+use crate::digest::sha256_hex;
 use crate::failure::{Failure, Result};
 use crate::sync;
 
@@ -23,6 +28,8 @@ const HIDDEN: &str = ".destination-s3";
 const SIZE: &str = "size";
 /// An unfinished file this old was left by a process that was killed.
 const STALE: Duration = Duration::from_secs(7 * 86_400);
+/// Each page reads its folders whole, so pages are large.
+const PAGE_SIZE: usize = 20_000;
 
 pub struct LocalStore(Arc<Folders>);
 
@@ -38,15 +45,21 @@ struct Folders {
 impl LocalStore {
     pub fn open(root: &Path, bucket: &str) -> Result<Self> {
         let hidden = root.join(HIDDEN).join(bucket);
-        let folders = Folders {
+        let mut folders = Folders {
             objects: root.join(bucket),
             labels: hidden.join("labels"),
             uploads: hidden.join("uploads"),
             lock: hidden.join("lock"),
             turn: Mutex::default(),
         };
-        for folder in [&folders.objects, &folders.labels, &folders.uploads] {
-            fs::create_dir_all(folder).map_err(|error| explain("create the folder", folder, &error))?;
+        for folder in [&mut folders.objects, &mut folders.labels, &mut folders.uploads] {
+            *folder = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()).map_err(|error| {
+                let mut failure = explain("create the folder", folder, &error).failure;
+                if error.kind() == ErrorKind::NotADirectory {
+                    failure.message = format!("{} lies under a file. Set s3_endpoint to a folder.", folder.display());
+                }
+                failure
+            })?;
         }
         for entry in fs::read_dir(&folders.uploads).into_iter().flatten().flatten() {
             if entry
@@ -108,8 +121,13 @@ impl Folders {
         Ok(self.objects.join(key))
     }
 
+    /// A folder may have several spellings, as on a disk that ignores case, so the disk's own one counts.
     fn label(&self, key: &str) -> PathBuf {
-        self.labels.join(Sha256::digest(key).iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+        let respelled = key.rsplit_once('/').and_then(|(folder, name)| {
+            let real = self.objects.join(folder).canonicalize().ok()?.join(name);
+            Some(real.strip_prefix(&self.objects).ok()?.to_str()?.to_owned())
+        });
+        self.labels.join(sha256_hex(respelled.as_deref().unwrap_or(key), 64))
     }
 
     /// Keeps other threads and processes from changing objects until it is dropped.
@@ -179,27 +197,6 @@ impl Folders {
         Ok(Some(if is_of_this_file { Label::from_metadata(&metadata) } else { Label::default() }))
     }
 
-    fn list(&self, prefix: &str) -> io::Result<Vec<Listed>> {
-        let mut objects = Vec::new();
-        let mut folders = vec![prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)].to_owned()];
-        while let Some(folder) = folders.pop() {
-            for entry in unless_missing(fs::read_dir(self.objects.join(&folder)))?.into_iter().flatten() {
-                let entry = entry?;
-                let key = entry.file_name().to_str().map(|name| format!("{folder}{name}"));
-                let Some(key) = key.filter(|key| key.starts_with(prefix)) else { continue };
-                match unless_missing(entry.metadata())? {
-                    Some(file) if file.is_dir() => folders.push(key + "/"),
-                    Some(file) => objects.push(Listed {
-                        key,
-                        version: format!("{} {}.{}", file.len(), file.mtime(), file.mtime_nsec()),
-                    }),
-                    None => {}
-                }
-            }
-        }
-        Ok(objects)
-    }
-
     fn delete(&self, key: &str) -> io::Result<()> {
         let object = self.object(key)?;
         let _lock = self.lock()?;
@@ -255,8 +252,10 @@ impl Store for LocalStore {
         self.run("read the metadata of", key, Folders::head).await
     }
 
-    async fn list(&self, prefix: &str, _: &Cursor) -> Attempt<Listing> {
-        Ok(Listing { objects: self.run("list", prefix, Folders::list).await?, next: None })
+    async fn list(&self, prefix: &str, cursor: &Cursor) -> Attempt<Listing> {
+        let after = if let Cursor::After(key) = cursor { key.clone() } else { String::new() };
+        self.run("list", prefix, move |folders, prefix| listing::page(&folders.objects, prefix, &after, PAGE_SIZE))
+            .await
     }
 
     async fn delete_many(&self, keys: &[String]) -> Attempt<Vec<String>> {

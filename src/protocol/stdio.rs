@@ -1,9 +1,10 @@
-//! Standard input, unbuffered, with a way to notice that the source has paused.
+//! Standard input and output, unbuffered. Either may be a pipe that was left non-blocking.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 
 use crate::engine::Input;
 
@@ -29,5 +30,23 @@ impl Input for Stdin {
     fn is_ready(&self, limit: Duration) -> bool {
         poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Timespec::try_from(limit).ok().as_ref())
             .is_ok_and(|ready| ready > 0)
+    }
+}
+
+pub struct Stdout;
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let stdout = io::stdout();
+        loop {
+            match rustix::io::write(&stdout, bytes) {
+                Err(Errno::AGAIN) => _ = poll(&mut [PollFd::new(&stdout, PollFlags::OUT)], None)?,
+                outcome => return Ok(outcome?),
+            }
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
