@@ -1,5 +1,34 @@
 //! Comparisons on the hot path, in forms that compile to a few wide instructions.
 
+use wide::u8x32;
+
+/// A short key as JSON spells it, up to its closing quote, to be compared in one step.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct QuotedKey {
+    bytes: [u8; 32],
+    /// A bit for each byte that counts. None is set for a key that is long or needs an escape.
+    mask: u32,
+}
+
+impl QuotedKey {
+    pub fn new(key: &[u8]) -> Self {
+        let mut quoted = Self::default();
+        if key.len() < quoted.bytes.len() && !key.iter().any(|byte| matches!(byte, b'"' | b'\\')) {
+            quoted.bytes[..key.len()].copy_from_slice(key);
+            quoted.bytes[key.len()] = b'"';
+            quoted.mask = u32::MAX >> (31 - key.len());
+        }
+        quoted
+    }
+
+    /// `source` starts after a string's opening quote. `false` does not prove that the string is another.
+    #[inline(always)]
+    pub fn starts(&self, source: &[u8]) -> bool {
+        let equal = |bytes: &[u8; 32]| u8x32::from(*bytes).simd_eq(u8x32::from(self.bytes)).to_bitmask();
+        self.mask != 0 && source.first_chunk().is_some_and(|bytes| equal(bytes) & self.mask == self.mask)
+    }
+}
+
 /// Keys and dictionary values are mostly a word or two long, where calling `memcmp` costs the most.
 #[inline(always)]
 pub fn same(a: &[u8], b: &[u8]) -> bool {
@@ -26,6 +55,15 @@ pub fn leading_zeros<T: Copy + Default + PartialEq>(items: &[T]) -> usize {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_quoted_key_starts_only_its_own_string() {
+        let starts =
+            |key: &str, source: &str| super::QuotedKey::new(key.as_bytes()).starts(format!("{source:40}").as_bytes());
+        assert!(starts("id", r#"id":1"#) && starts("", r#"":1"#));
+        assert!(!starts("id", r#"ids":1"#) && !starts("id", r#"i":1"#) && !starts(r"a\", r#"a\"b":1"#));
+        assert!(!starts(r#"a":"b"#, r#"a":"b","#) && !starts(&"x".repeat(32), &"x".repeat(40)));
+    }
+
     #[test]
     fn a_difference_in_any_byte_or_in_length_is_seen() {
         for length in 0..40 {

@@ -5,7 +5,7 @@ use super::metadata::{self, DATA, Metadata, NAMES, RESCUED};
 use super::{RowScratch, StreamShape};
 use crate::config::CsvOptions;
 use crate::record::text::cleared;
-use crate::record::{Json, Kind, Record, text};
+use crate::record::{Json, Kind, Locator, Path, Record, text};
 use crate::schema::{self, KeyIndex, names};
 
 pub struct CsvRows {
@@ -86,8 +86,14 @@ impl CsvRows {
     }
 
     fn push_columns(&self, index: &KeyIndex, data: Json, scratch: &mut RowScratch, out: &mut Vec<u8>) {
-        let places = scratch.coerce.locate(index, data, &self.left_out, &mut scratch.losses);
-        for value in places.iter().map(|&offset| (offset != 0).then(|| data.descendant(offset))) {
+        scratch.found.clear();
+        scratch.found.resize(index.len(), 0);
+        Locator { index, path: &Path::Root, left_out: &self.left_out }.locate(
+            data,
+            &mut scratch.found,
+            &mut scratch.losses,
+        );
+        for value in scratch.found.iter().map(|&offset| (offset != 0).then(|| data.descendant(offset))) {
             let Some(value) = value.filter(|value| !value.is_null()) else {
                 self.push_bare(&self.null, out);
                 continue;

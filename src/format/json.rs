@@ -89,7 +89,7 @@ impl JsonRows {
 
 #[inline(always)]
 fn is_reserved(key: Json) -> bool {
-    matches!(key.raw_bytes().get(1), Some(b'_' | b'\\')) && NAMES.iter().any(|name| key.is(name))
+    matches!(key.onward().first(), Some(b'_' | b'\\')) && NAMES.iter().any(|name| key.is(name))
 }
 
 fn kept_members<'a>(data: Json<'a>, left_out: &[String]) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {

@@ -22,7 +22,7 @@ pub use metadata::FILE_PATH;
 
 use crate::config::{Format, JsonLayout, StreamSettings};
 use crate::failure::Result;
-use crate::record::{CoerceScratch, Losses, Record, RepeatFilter};
+use crate::record::{Losses, Record, RepeatFilter};
 use crate::schema::Target;
 use crate::spool::Spool;
 use metadata::{Metadata, RawIds};
@@ -66,7 +66,7 @@ enum Container {
 pub struct RowScratch {
     pub losses: Losses,
     pub raw_ids: RawIds,
-    coerce: CoerceScratch,
+    found: Vec<u32>,
     repeats: RepeatFilter,
     text: Vec<u8>,
 }

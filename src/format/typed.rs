@@ -66,7 +66,7 @@ impl TypedRows {
         let fields_start = out.len();
         let mut extra_weight = 7 * VALUE_WEIGHT;
         if let Some(fields) = &self.fields {
-            let mut coercer = Coercer { out, losses: &mut scratch.losses, scratch: &mut scratch.coerce, extra_weight };
+            let mut coercer = Coercer { out, losses: &mut scratch.losses, scratch: &mut scratch.text, extra_weight };
             coercer.root(fields, record.data, &self.left_out).map_err(unfilled)?;
             extra_weight = coercer.extra_weight;
         } else {

@@ -3,13 +3,14 @@
 //! Avro and Parquet files are both made from these rows, so they follow the same value rules.
 
 use super::change::{Misfit, Path};
+use super::locate::Locator;
 use super::losses::Losses;
-use super::scalar::{integer, push_scalar};
+use super::scalar::{integer, push_plain, push_scalar};
 use super::tape::{Json, Kind};
 use super::temporal::{Moment, TimeOfDay};
 use super::wire;
 use crate::compare::leading_zeros;
-use crate::schema::{Field, JsonShape, KeyIndex, RecordType, Slot, Type};
+use crate::schema::{Field, JsonShape, Plain, RecordType, Slot, Type};
 
 /// The most that Parquet stores for one value beyond its row bytes: padding to a fixed width,
 /// a dictionary index and levels.
@@ -32,55 +33,10 @@ enum Refusal {
     Unfilled(Box<Unfilled>),
 }
 
-/// Buffers that outlive a row.
-#[derive(Default)]
-pub struct CoerceScratch {
-    /// For each field of each object being written, where its value is; 0 if absent.
-    found: Vec<u32>,
-    text: Vec<u8>,
-}
-
-impl CoerceScratch {
-    /// For each declared key of a record, the offset of its last value; 0 if it has none.
-    pub fn locate(&mut self, index: &KeyIndex, data: Json, left_out: &[String], losses: &mut Losses) -> &[u32] {
-        self.found.clear();
-        self.push_places(index, data, &Path::Root, left_out, losses);
-        &self.found
-    }
-
-    #[inline(always)]
-    fn push_places(&mut self, index: &KeyIndex, object: Json, path: &Path, left_out: &[String], losses: &mut Losses) {
-        let base = self.found.len();
-        self.found.resize(base + index.len(), 0);
-        let mut expected = 0;
-        for (key, value) in object.members() {
-            let name = key.name();
-            if let Some(place) = index.find(&name, expected) {
-                self.found[base + place] = object.offset_of(value);
-                expected = place + 1;
-            } else if !left_out.iter().any(|field| key.is(field))
-                && !self.take_respelled(index, base, object, key, value)
-            {
-                losses.dropped(std::ptr::from_ref(index).addr(), path, key, value);
-            }
-        }
-    }
-
-    /// Gives `first name` to the field `first_name`, unless that has a value of its own.
-    fn take_respelled(&mut self, index: &KeyIndex, base: usize, object: Json, key: Json, value: Json) -> bool {
-        let Some((name, place)) = index.find_respelled(&key.name()) else { return false };
-        let is_free = self.found[base + place] == 0 && !object.members().any(|(other, _)| other.is(&name));
-        if is_free {
-            self.found[base + place] = object.offset_of(value);
-        }
-        is_free
-    }
-}
-
 pub struct Coercer<'a> {
     pub out: &'a mut Vec<u8>,
     pub losses: &'a mut Losses,
-    pub scratch: &'a mut CoerceScratch,
+    pub scratch: &'a mut Vec<u8>,
     /// An upper bound on what Parquet adds to the bytes written.
     pub extra_weight: usize,
 }
@@ -88,7 +44,6 @@ pub struct Coercer<'a> {
 impl Coercer<'_> {
     /// Writes the fields of `data`. Those in `left_out` are not reported as undeclared.
     pub fn root(&mut self, record: &RecordType, data: Json, left_out: &[String]) -> Result<(), Unfilled> {
-        self.scratch.found.clear();
         self.fields(record, data, &Path::Root, left_out).map_err(|unfilled| *unfilled)
     }
 
@@ -99,27 +54,40 @@ impl Coercer<'_> {
         path: &Path,
         left_out: &[String],
     ) -> Result<(), Box<Unfilled>> {
-        let base = self.scratch.found.len();
-        self.scratch.push_places(&record.index, object, path, left_out, self.losses);
+        let (mut few, mut many) = ([0; 32], Vec::new());
+        let found = few.get_mut(..record.fields.len()).unwrap_or_else(|| {
+            many = vec![0; record.fields.len()];
+            &mut many
+        });
+        Locator { index: &record.index, path, left_out }.locate(object, found, self.losses);
         let (mut index, mut has_skipped) = (0, false);
-        while let Some(field) = record.fields.get(index) {
-            let offset = self.scratch.found[base + index];
+        while let (Some(&offset), Some(&plain)) = (found.get(index), record.plain.get(index)) {
             if offset == 0 && record.is_all_optional {
-                let absent = leading_zeros(&self.scratch.found[base + index..]);
+                let absent = leading_zeros(&found[index..]);
                 self.out.resize(self.out.len() + absent, 0);
                 (index, has_skipped) = (index + absent, true);
-            } else {
-                self.field(field, (offset != 0).then(|| object.descendant(offset)), path)?;
-                index += 1;
+                continue;
             }
+            if offset == 0 || !self.plain(plain, object.descendant(offset)) {
+                self.field(&record.fields[index], &object, offset, path)?;
+            }
+            index += 1;
         }
         self.extra_weight += if has_skipped { record.columns * NULL_WEIGHT } else { 0 };
-        self.scratch.found.truncate(base);
         Ok(())
     }
 
+    /// Writes a value that needs no conversion, and tells whether it was one.
     #[inline(always)]
-    fn field(&mut self, field: &Field, value: Option<Json>, parent: &Path) -> Result<(), Box<Unfilled>> {
+    fn plain(&mut self, plain: Plain, value: Json) -> bool {
+        let is_written = push_plain(plain, value, self.out);
+        self.extra_weight += if is_written { VALUE_WEIGHT } else { 0 };
+        is_written
+    }
+
+    #[inline(never)]
+    fn field(&mut self, field: &Field, object: &Json, offset: u32, parent: &Path) -> Result<(), Box<Unfilled>> {
+        let value = (offset != 0).then(|| object.descendant(offset));
         if let Some(default) = &field.default
             && value.is_none_or(|value| value.is_null() && field.slot.null_branch.is_none())
         {
@@ -167,7 +135,7 @@ impl Coercer<'_> {
             nested @ (Type::Record(_) | Type::Array(_) | Type::Map(_)) => self.nested(nested, value, path),
             scalar => {
                 self.extra_weight += VALUE_WEIGHT + slot.longest_symbol;
-                push_scalar(scalar, value, self.out, &mut self.scratch.text).map_err(Refusal::Misfit)
+                push_scalar(scalar, value, self.out, self.scratch).map_err(Refusal::Misfit)
             }
         };
         if outcome.is_err() {
@@ -188,8 +156,11 @@ impl Coercer<'_> {
 
     fn array(&mut self, items: &Slot, array: Json, path: &Path) -> Result<(), Box<Unfilled>> {
         self.start_block(array.children().count(), items);
+        let plain = items.plain();
         for (index, item) in array.children().enumerate() {
-            self.slot(items, Some(item), &Path::Index(path, index))?;
+            if !self.plain(plain, item) {
+                self.slot(items, Some(item), &Path::Index(path, index))?;
+            }
         }
         self.out.push(0);
         Ok(())
@@ -220,7 +191,7 @@ impl Coercer<'_> {
     /// Takes the first option that fits, from the closest match to the loosest.
     fn union(&mut self, slot: &Slot, value: Json, path: &Path) -> Result<(), Refusal> {
         self.extra_weight += TAG_WEIGHT + slot.columns * NULL_WEIGHT;
-        let (mark, found) = (self.losses.mark(), self.scratch.found.len());
+        let mark = self.losses.mark();
         let mut first_refusal = None;
         for wanted in [Fit::Natural, Fit::Close, Fit::Converted] {
             for (index, option) in slot.options.iter().enumerate() {
@@ -230,7 +201,6 @@ impl Coercer<'_> {
                 let Err(refusal) = self.option(slot, index, value, path) else { return Ok(()) };
                 first_refusal.get_or_insert(refusal);
                 self.losses.rewind(mark);
-                self.scratch.found.truncate(found);
             }
         }
         Err(first_refusal.unwrap_or(Refusal::Misfit(Misfit::Unreadable)))
@@ -269,7 +239,7 @@ fn fit(option: &Type, value: Json, siblings: &[Type]) -> Fit {
         (Type::Record(record), Kind::Object) => {
             let alone =
                 siblings.iter().filter(|sibling| matches!(sibling, Type::Record(_) | Type::Map(_))).count() == 1;
-            natural_if(alone || value.members().all(|(key, _)| record.index.find(&key.name(), 0).is_some()))
+            natural_if(alone || value.members().all(|(key, _)| record.index.find(&key.name()).is_some()))
         }
         // Text keeps the digits that a double would round.
         (Type::Text, Kind::Integer) if siblings.contains(&Type::Double) && !fits_a_double(value) => Fit::Close,

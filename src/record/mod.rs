@@ -3,6 +3,7 @@
 mod change;
 mod coerce;
 mod default;
+mod locate;
 mod losses;
 mod number;
 mod repeats;
@@ -14,9 +15,10 @@ pub mod text;
 pub mod wire;
 mod zone;
 
-pub use change::{Change, Misfit};
-pub use coerce::{CoerceScratch, Coercer, Unfilled, VALUE_WEIGHT};
+pub use change::{Change, Misfit, Path};
+pub use coerce::{Coercer, Unfilled, VALUE_WEIGHT};
 pub use default::encode_default;
+pub use locate::Locator;
 pub use losses::Losses;
 pub use repeats::{RepeatFilter, push_without_repeats};
 pub use scalar::{epoch_millis, integer};

@@ -90,6 +90,26 @@ pub fn double(text: &str) -> Result<f64, Misfit> {
     if value.is_finite() { Ok(value + 0.0) } else { Err(Misfit::OutOfRange) }
 }
 
+/// Reads a JSON number of up to 15 digits and no exponent. Its digits and its power of ten are both
+/// exact as doubles, so one division rounds it correctly.
+#[inline(always)]
+pub fn short_double(token: &[u8]) -> Option<f64> {
+    const POWERS: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+    let (negative, digits) = split_sign(token);
+    if digits.len() >= POWERS.len() {
+        return None;
+    }
+    let (mut size, mut places) = (0, 0);
+    for (index, &byte) in digits.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => size = size * 10 + i64::from(byte - b'0'),
+            b'.' => places = digits.len() - 1 - index,
+            _ => return None,
+        }
+    }
+    Some(if negative { -size } else { size } as f64 / POWERS.get(places)?)
+}
+
 pub fn float(text: &str) -> Result<f32, Misfit> {
     let value: f32 = text.parse().map_err(|_| Misfit::Unreadable)?;
     if value.is_finite() { Ok(value + 0.0) } else { Err(Misfit::OutOfRange) }
@@ -142,6 +162,21 @@ mod tests {
         assert_eq!(read("-1e27"), Ok(-(10i128.pow(29))));
         assert_eq!(read("0.001"), Err(Misfit::Unreadable));
         assert_eq!(read("1e28"), Err(Misfit::OutOfRange));
+    }
+
+    #[test]
+    fn a_short_double_is_the_one_that_the_general_way_gives() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let [whole, fraction] = [(); 2].map(|()| random.u64(..) >> random.u32(20..64));
+            let text = format!("{}{whole}.{fraction:03}", if random.bool() { "-" } else { "" });
+            let expected = (text.trim_start_matches('-').len() < 16).then(|| double(&text).unwrap().to_bits());
+            assert_eq!(short_double(text.as_bytes()).map(f64::to_bits), expected, "{text}");
+        }
+        assert_eq!(
+            [&b"-0.0"[..], b"7", b"1e3"].map(|text| short_double(text).map(f64::to_bits)),
+            [Some(0), Some(7f64.to_bits()), None]
+        );
     }
 
     #[test]

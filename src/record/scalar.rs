@@ -4,9 +4,43 @@ use std::borrow::Cow;
 
 use super::change::Misfit;
 use super::tape::{Json, Kind};
-use super::temporal::{Moment, TimeOfDay};
+use super::temporal::{self, Moment, TimeOfDay};
 use super::{number, text, wire};
-use crate::schema::{Source, Type, Unit};
+use crate::schema::{Plain, Source, Type, Unit};
+
+/// Appends the branch and the value, as [`push_scalar`] would, if the value is in its type's usual form.
+#[inline(always)]
+pub(super) fn push_plain(plain: Plain, value: Json, out: &mut Vec<u8>) -> bool {
+    /// The number 1, as Avro writes it.
+    const PRESENT: u8 = 2;
+    let long = match (plain, value.kind(), value.plain_text()) {
+        (Plain::Text, _, Some(text)) => {
+            out.push(PRESENT);
+            wire::push_long(text.len() as i64, out);
+            wire::push_first(text.len(), value.onward(), out);
+            return true;
+        }
+        (Plain::Boolean, kind @ (Kind::True | Kind::False), _) => {
+            out.extend_from_slice(&[PRESENT, u8::from(kind == Kind::True)]);
+            return true;
+        }
+        (Plain::Double, Kind::Integer | Kind::Decimal, _) => {
+            let Some(double) = number::short_double(value.raw_bytes()) else { return false };
+            out.push(PRESENT);
+            out.extend_from_slice(&double.to_le_bytes());
+            return true;
+        }
+        (Plain::Long, Kind::Integer, _) => number::integer_token(value.raw_bytes()).ok(),
+        (Plain::Date, _, Some(text)) => temporal::usual_days(text),
+        (Plain::Instant, _, Some(text)) => temporal::usual_micros(text),
+        _ => None,
+    };
+    if let Some(long) = long {
+        out.push(PRESENT);
+        wire::push_long(long, out);
+    }
+    long.is_some()
+}
 
 /// Appends `value` in Avro's binary encoding. On a misfit the caller discards what was appended.
 #[inline(always)]

@@ -299,15 +299,23 @@ pub(super) fn next_special(bytes: &[u8], at: usize) -> usize {
     first_where(bytes, at, in_lane, |byte| matches!(byte, b'"' | b'\\' | 0..=0x1f))
 }
 
-/// Tests 16 bytes at a time, and the last few one by one.
+/// Tests 16 bytes at a time, or a shorter text one by one.
 #[inline(always)]
 fn first_where(bytes: &[u8], mut at: usize, in_lane: impl Fn(u8x16) -> u8x16, in_tail: impl Fn(u8) -> bool) -> usize {
-    while let Some(lane) = bytes.get(at..).and_then(|rest| rest.first_chunk::<16>()) {
-        let found = in_lane(u8x16::from_array(*lane)).to_bitmask();
-        if found != 0 {
-            return at + found.trailing_zeros() as usize;
+    if let Some(last) = bytes.len().checked_sub(16) {
+        let found_from = |start: usize| {
+            bytes[start..].first_chunk().map_or(0, |lane| in_lane(u8x16::from_array(*lane)).to_bitmask())
+        };
+        while at <= last {
+            let found = found_from(at);
+            if found != 0 {
+                return at + found.trailing_zeros() as usize;
+            }
+            at += 16;
         }
-        at += 16;
+        // The last 16 bytes overlap some that are behind us.
+        let found = (found_from(last) | 1 << 16) >> (at - last).min(16);
+        return at + found.trailing_zeros() as usize;
     }
     while bytes.get(at).is_some_and(|&byte| !in_tail(byte)) {
         at += 1;

@@ -70,6 +70,12 @@ impl<'a> Json<'a> {
         &self.source.as_bytes()[token.start as usize..token.end as usize]
     }
 
+    /// The source from the value's second byte on, which in a string is the first of its text.
+    #[inline(always)]
+    pub fn onward(self) -> &'a [u8] {
+        self.source.as_bytes().get(self.tokens[0].start as usize + 1..).unwrap_or_default()
+    }
+
     /// The text of a string that needs no unescaping.
     #[inline(always)]
     pub fn plain_text(self) -> Option<&'a [u8]> {
@@ -181,8 +187,12 @@ pub struct Members<'a>(Children<'a>);
 impl<'a> Iterator for Members<'a> {
     type Item = (Json<'a>, Json<'a>);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        Some((self.0.next()?, self.0.next()?))
+        let Children { source, rest } = self.0;
+        let (key, rest) = rest.split_at_checked(1)?;
+        let (value, rest) = rest.split_at_checked(rest.first()?.span as usize)?;
+        self.0.rest = rest;
+        Some((Json { source, tokens: key }, Json { source, tokens: value }))
     }
 }

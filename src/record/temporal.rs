@@ -48,24 +48,14 @@ impl Moment {
         Self::parse_rfc_3339(text).or_else(|| Self::parse_any(text)).ok_or(Misfit::Unreadable)
     }
 
-    /// Nearly every value has this form, so it is tried first, at fixed places.
     #[inline]
     fn parse_rfc_3339(text: &[u8]) -> Option<Self> {
-        let (&[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2], rest) = text.split_first_chunk()? else { return None };
-        let year = two_digits(y1, y2)? * 100 + two_digits(y3, y4)?;
-        let days = days_since_epoch((year > 0).then_some(year)?, two_digits(m1, m2)?, two_digits(d1, d2)?)?;
+        let (days, rest) = fixed_date(text)?;
         if rest.is_empty() {
             return Some(Self { days, clock: None, zone: None });
         }
-        let (&[b'T' | b' ', h1, h2, b':', m1, m2, b':', s1, s2], rest) = rest.split_first_chunk()? else { return None };
-        let mut rest = Cursor(rest);
-        let clock = micros_of_day(two_digits(h1, h2)?, two_digits(m1, m2)?, two_digits(s1, s2)?, rest.fraction())?;
-        let zone = match rest.0 {
-            b"" => None,
-            b"Z" | b"+00:00" => Some(Zone::Offset(0)),
-            offset => Some(Zone::Offset(Cursor(offset).whole_offset()?)),
-        };
-        Some(Self { days, clock: Some(clock), zone })
+        let (clock, offset) = fixed_clock(rest)?;
+        Some(Self { days, clock: Some(clock), zone: offset.map(Zone::Offset) })
     }
 
     fn parse_any(text: &[u8]) -> Option<Self> {
@@ -123,6 +113,43 @@ impl TimeOfDay {
             Some(_) => Err(Misfit::Unreadable),
         }
     }
+}
+
+/// The days since 1970 of a date like `2024-03-05`.
+#[inline]
+pub fn usual_days(text: &[u8]) -> Option<i64> {
+    fixed_date(text).filter(|(_, rest)| rest.is_empty()).map(|(days, _)| days)
+}
+
+/// The instant of a timestamp in RFC 3339's form, whose four digits of year cannot overflow.
+#[inline]
+pub fn usual_micros(text: &[u8]) -> Option<i64> {
+    let (days, rest) = fixed_date(text)?;
+    let (clock, offset) = fixed_clock(rest)?;
+    Some(days * MICROS_PER_DAY + clock - i64::from(offset.unwrap_or(0)) * MICROS_PER_SECOND)
+}
+
+/// Nearly every value has RFC 3339's form, so that is tried first, at fixed places.
+#[inline(always)]
+fn fixed_date(text: &[u8]) -> Option<(i64, &[u8])> {
+    let (&[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2], rest) = text.split_first_chunk()? else { return None };
+    let [century, year, month, day] = digit_pairs([y1, y2, y3, y4, m1, m2, d1, d2])?;
+    Some((days_since_epoch(Some(century * 100 + year).filter(|&year| year > 0)?, month, day)?, rest))
+}
+
+/// What follows the date: the clock, and the offset if there is one.
+#[inline(always)]
+fn fixed_clock(text: &[u8]) -> Option<(i64, Option<i32>)> {
+    let (&[b'T' | b' ', h1, h2, b':', m1, m2, b':', s1, s2], rest) = text.split_first_chunk()? else { return None };
+    let [hour, minute, second, _] = digit_pairs([h1, h2, m1, m2, s1, s2, b'0', b'0'])?;
+    let mut rest = Cursor(rest);
+    let clock = micros_of_day(hour, minute, second, rest.fraction())?;
+    let offset = match rest.0 {
+        b"" => None,
+        b"Z" | b"+00:00" => Some(0),
+        offset => Some(Cursor(offset).whole_offset()?),
+    };
+    Some((clock, offset))
 }
 
 /// The date and clock that `micros` since 1970 make on a clock with no zone.
@@ -209,14 +236,16 @@ impl<'a> Cursor<'a> {
     }
 
     /// In microseconds; further digits are cut.
-    #[inline]
+    #[inline(always)]
     fn fraction(&mut self) -> i64 {
-        if !self.eat(b".,") {
-            return 0;
+        let [b'.' | b',', digits @ ..] = self.0 else { return 0 };
+        self.0 = digits;
+        let (mut micros, mut scales) = (0, [100_000, 10_000, 1000, 100, 10, 1].iter());
+        while let [digit @ b'0'..=b'9', rest @ ..] = self.0 {
+            micros += i64::from(digit - b'0') * scales.next().unwrap_or(&0);
+            self.0 = rest;
         }
-        let (digits, rest) = self.0.split_at(self.digit_count());
-        self.0 = rest;
-        (0..6).fold(0, |micros, place| micros * 10 + digits.get(place).map_or(0, |digit| i64::from(digit - b'0')))
+        micros
     }
 
     /// Takes all that is left.
@@ -259,9 +288,14 @@ fn split_at_bracket(text: &[u8]) -> Option<(&[u8], &[u8])> {
     memchr::memchr(b'[', text).map(|at| (&text[..at], &text[at + 1..]))
 }
 
-#[inline]
-fn two_digits(tens: u8, ones: u8) -> Option<i64> {
-    (tens.is_ascii_digit() && ones.is_ascii_digit()).then(|| i64::from((tens - b'0') * 10 + (ones - b'0')))
+/// Checks and reads eight digits at once, as four numbers.
+#[inline(always)]
+fn digit_pairs(digits: [u8; 8]) -> Option<[i64; 4]> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let values = u64::from_le_bytes(digits) ^ (u64::from(b'0') * EACH);
+    ((values | values.wrapping_add(6 * EACH)) & (0xf0 * EACH) == 0).then_some(())?;
+    let pairs = values * 10 + (values >> 8);
+    Some([0, 16, 32, 48].map(|shift| (pairs >> shift & 0xff) as i64))
 }
 
 /// `24:00:00` is the next midnight. A leap second has no value to store.
@@ -272,7 +306,7 @@ fn micros_of_day(hour: i64, minute: i64, second: i64, fraction: i64) -> Option<i
 }
 
 /// In the proleptic Gregorian calendar. Not `jiff`'s, whose years stop at 9999.
-#[inline]
+#[inline(always)]
 fn days_since_epoch(year: i64, month: i64, day: i64) -> Option<i64> {
     const DAYS_BEFORE_MONTH: [i64; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
     const DAYS_BEFORE_1970: i64 = 719_162;

@@ -13,6 +13,8 @@ use foldhash::HashMap;
 pub use json_schema::{declared_fields, declared_names, is_temporal_field};
 pub use union::Target;
 
+use crate::compare::QuotedKey;
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Type {
     Boolean,
@@ -100,16 +102,31 @@ pub struct Field {
 #[derive(Debug, Clone, PartialEq)]
 pub struct RecordType {
     pub fields: Vec<Field>,
+    /// For each field.
+    pub plain: Vec<Plain>,
     pub index: KeyIndex,
     /// Every field that is absent is a zero byte in a row, so a run of them is written at once.
     pub is_all_optional: bool,
     pub columns: usize,
 }
 
+/// The commonest slots, `["null", T]` for a simple type, which have a short way through the encoders.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Plain {
+    No,
+    Text,
+    Long,
+    Double,
+    Boolean,
+    Date,
+    /// With a zone, in microseconds.
+    Instant,
+}
+
 /// Finds a key's place among the declared ones.
 #[derive(Debug, Clone, PartialEq)]
 pub struct KeyIndex {
-    keys: Vec<Box<[u8]>>,
+    quoted: Vec<QuotedKey>,
     places: HashMap<Box<[u8]>, usize>,
     /// The keys are Avro names, which cannot spell every key of a record.
     is_supplied: bool,
@@ -131,6 +148,19 @@ impl Slot {
 
     pub fn required(kind: Type) -> Self {
         Self::new(vec![kind], None, false)
+    }
+
+    pub fn plain(&self) -> Plain {
+        match self.options[..] {
+            _ if !self.tagged || self.null_branch != Some(0) => Plain::No,
+            [Type::Text] => Plain::Text,
+            [Type::Long] => Plain::Long,
+            [Type::Double] => Plain::Double,
+            [Type::Boolean] => Plain::Boolean,
+            [Type::Date] => Plain::Date,
+            [Type::Timestamp { zoned: true, unit: Unit::Micros, .. }] => Plain::Instant,
+            _ => Plain::No,
+        }
     }
 
     #[inline]
@@ -174,6 +204,10 @@ impl RecordType {
             is_all_optional: fields
                 .iter()
                 .all(|field| field.slot.tagged && field.slot.null_branch == Some(0) && field.default.is_none()),
+            plain: fields
+                .iter()
+                .map(|field| if field.default.is_some() { Plain::No } else { field.slot.plain() })
+                .collect(),
             columns: fields.iter().map(|field| field.slot.columns).sum(),
             fields,
         }
@@ -189,20 +223,23 @@ impl RecordType {
 impl KeyIndex {
     pub fn new<'a>(keys: impl Iterator<Item = &'a str>) -> Self {
         let keys: Vec<Box<[u8]>> = keys.map(|key| key.as_bytes().into()).collect();
-        Self { places: keys.iter().cloned().zip(0..).collect(), keys, is_supplied: false }
+        let quoted = keys.iter().map(|key| QuotedKey::new(key)).collect();
+        Self { quoted, places: keys.into_iter().zip(0..).collect(), is_supplied: false }
     }
 
     pub fn len(&self) -> usize {
-        self.keys.len()
+        self.quoted.len()
     }
 
-    /// Sources mostly print keys in the declared order, so `expected` is tried before hashing.
+    /// Sources mostly print keys in the declared order, so this is tried before hashing. `source` starts with the key.
     #[inline(always)]
-    pub fn find(&self, key: &[u8], expected: usize) -> Option<usize> {
-        match self.keys.get(expected) {
-            Some(known) if crate::compare::same(known, key) => Some(expected),
-            _ => self.places.get(key).copied(),
-        }
+    pub fn is_at(&self, place: usize, source: &[u8]) -> bool {
+        self.quoted.get(place).is_some_and(|key| key.starts(source))
+    }
+
+    #[inline]
+    pub fn find(&self, key: &[u8]) -> Option<usize> {
+        self.places.get(key).copied()
     }
 
     /// The name that a record's key would have as a column, and its place in a supplied schema.

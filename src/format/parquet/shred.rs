@@ -3,7 +3,7 @@
 use super::column::Column;
 use super::plan::{LeafKind, Node, Shape};
 use crate::compare::leading_zeros;
-use crate::record::wire::Reader;
+use crate::record::wire::{self, Reader};
 
 /// `None` if the rows do not fit the plan.
 pub fn shred(fields: &[Node], rows: &[u8], count: u64, columns: &mut [Column]) -> Option<()> {
@@ -60,7 +60,15 @@ impl Shredder<'_> {
 
     #[inline(always)]
     fn field(&mut self, node: &Node, repetition: Repetition) -> Option<()> {
-        let branch = if node.tagged { self.rows.long()? as usize } else { 0 };
+        // Nearly every union has fewer than 64 branches, whose numbers take one byte.
+        let branch = match self.rows.0 {
+            _ if !node.tagged => 0,
+            [small @ ..0x80, rest @ ..] => {
+                self.rows.0 = rest;
+                usize::from(small / 2)
+            }
+            _ => self.rows.long()? as usize,
+        };
         if node.null_branch == Some(branch) {
             self.nulls(node, node.definition - 1, repetition);
             Some(())
@@ -131,8 +139,12 @@ impl Shredder<'_> {
     fn leaf(&mut self, node: &Node, kind: LeafKind, repetition: Repetition) -> Option<()> {
         match kind {
             LeafKind::Text | LeafKind::Binary => {
-                let bytes = self.rows.bytes()?;
-                push_sized(bytes, self.entry(node, repetition));
+                let length = self.rows.long()? as usize;
+                let onward = self.rows.0;
+                self.rows.fixed(length)?;
+                let values = self.entry(node, repetition);
+                values.extend_from_slice(&(length as u32).to_le_bytes());
+                wire::push_first(length, onward, values);
             }
             LeafKind::Int64 => {
                 let value = self.rows.long()?;
