@@ -181,6 +181,8 @@ impl Sequencer {
                         &batch.rows[run.rows],
                         &batch.bytes[run.start..],
                     )?;
+                    // One batch can fill a block of each of hundreds of files, and bring them all back from the spill.
+                    self.relieve_pressure()?;
                 }
                 Item::Checkpoint(scope, body) => {
                     self.evidence.has_checkpoint = true;

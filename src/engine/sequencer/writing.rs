@@ -164,6 +164,7 @@ impl Sequencer {
             {
                 self.close(id)?;
             }
+            self.relieve_pressure()?;
         }
         Ok(())
     }
