@@ -17,7 +17,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from faults import HANG_UP, LOSE_REPLY, Raw, error
-from harness import Running, clean_environment, overwrite, record, rows, state, status, stream
+from harness import PARQUET, Running, clean_environment, overwrite, record, rows, state, status, stream
 
 QUICK = {"part_size_mb": 5, "max_retries": 2, "retry_backoff_ms": 1}
 SINGLE, MULTIPART = 1, 300
@@ -407,6 +407,13 @@ def test_without_room_to_spill_files_close_early_and_nothing_is_lost(lake, tmp_p
         i: json.loads(line)["record"]["data"]["text"] for i, line in enumerate(lines)
     }
     assert len(result.states) == 10 and lake.ids() == list(range(3000))
+
+
+def test_parquet_streams_that_each_fill_blocks_stay_within_the_limit(lake):
+    names = [f"s{number}" for number in range(100)]
+    lines = (line for i in range(300) for name in names for line in rows([i], name, noise=10_000))
+    result = lake.write(lines, [stream(name) for name in names], format=PARQUET, memory_limit_mb=128).ok()
+    assert result.peak_mib <= 160 and len(lake.keys()) == 100 and lake.ids("d/public/s99/") == list(range(300))
 
 
 def test_socket_mode_is_refused_without_waiting_for_input(lake):

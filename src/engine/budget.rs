@@ -50,6 +50,10 @@ impl Budget {
         // Parquet gives out a whole row group at once.
         let is_bursty = matches!(config.format, Format::Parquet(_));
         let enough_parts = if is_bursty { usize::MAX } else { (workers.max(2) * 2 - 1) * part_size.max(16 * MB) };
+        // Its open files are now rows in one thread's heap, now pages in others', and each heap keeps its peak.
+        // A small limit has no room for both.
+        let held =
+            if is_bursty { (limit.saturating_sub(72 * MB) / 2).clamp(percent(22), percent(35)) } else { percent(35) };
         Self {
             workers,
             chunk_size: MB,
@@ -58,7 +62,7 @@ impl Budget {
             part_size,
             // More than keeps the workers and the network busy would only raise the peak.
             input: percent(15).min((2 * workers + 2) * LEASE_PER_INPUT_BYTE * MB),
-            held: percent(35),
+            held,
             packing: percent(15),
             uploading: percent(20).min(enough_parts),
             spill: environment.spill_limit,
