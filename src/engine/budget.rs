@@ -50,7 +50,7 @@ impl Budget {
         // Parquet gives out a whole row group at once.
         let is_bursty = matches!(config.format, Format::Parquet(_));
         let enough_parts = if is_bursty { usize::MAX } else { (workers.max(2) * 2 - 1) * part_size.max(16 * MB) };
-        // Its open files are now rows in one thread's heap, now pages in others', and each heap keeps its peak.
+        // Parquet's waiting rows and its pages lie in different threads' heaps, and each heap keeps its peak.
         // A small limit has no room for both.
         let held =
             if is_bursty { (limit.saturating_sub(72 * MB) / 2).clamp(percent(22), percent(35)) } else { percent(35) };

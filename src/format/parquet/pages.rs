@@ -120,7 +120,7 @@ impl PageEncoder<'_> {
             self.push_data_page(page, leaf, indexed.get(number).map(Vec::as_slice), &mut chunk)?;
         }
         if let Some(Dictionary { values, count, .. }) = finished {
-            // A column of nulls gets one unused value, since no form of an empty LZ4 page suits both DuckDB and Polars.
+            // A column of nulls gets one unused value, since DuckDB refuses an empty LZ4 block.
             let values = filler.filter(|_| count == 0).unwrap_or(&values);
             let header = |buf| Header::DictionaryPage {
                 buf,
