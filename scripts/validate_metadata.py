@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Checks metadata.yaml against Airbyte's model of it, and its version against Cargo.toml's.
+"""Checks metadata.yaml against Airbyte's model of it, its version against Cargo.toml's and its URL against the spec's.
 
 Needs the packages in .ci/requirements.txt.
 """
 
+import json
 import sys
 import tomllib
 from pathlib import Path
@@ -24,6 +25,9 @@ def main() -> None:
     version = tomllib.loads((CHECKOUT / "Cargo.toml").read_text(encoding="utf-8"))["package"]["version"]
     if metadata.docker_image_tag != version:
         sys.exit(f"metadata.yaml has dockerImageTag {metadata.docker_image_tag}, but Cargo.toml has version {version}")
+    url = json.loads((CHECKOUT / "spec/spec.json").read_text(encoding="utf-8"))["documentationUrl"]
+    if document["data"]["documentationUrl"] != url:
+        sys.exit(f"metadata.yaml must have the documentationUrl of spec/spec.json, which is {url}")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ mod failure;
 mod format;
 #[cfg(test)]
 mod invariants;
+mod json;
 mod layout;
 mod protocol;
 mod record;
@@ -21,6 +22,7 @@ mod schema;
 mod spool;
 mod store;
 mod sync;
+mod telemetry;
 
 pub use commands::run;
 

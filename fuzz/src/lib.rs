@@ -15,6 +15,8 @@ mod failure;
 mod format;
 #[path = "../../src/invariants/mod.rs"]
 pub mod invariants;
+#[path = "../../src/json/mod.rs"]
+mod json;
 #[path = "../../src/layout/mod.rs"]
 mod layout;
 #[path = "../../src/record/mod.rs"]

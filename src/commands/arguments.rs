@@ -10,7 +10,7 @@ use crate::failure::{Failure, Result};
 #[derive(Debug, PartialEq, Eq)]
 pub enum Command {
     Spec,
-    Check { config: PathBuf },
+    Check { config: PathBuf, catalog: Option<PathBuf> },
     Write { config: PathBuf, catalog: PathBuf },
 }
 
@@ -38,7 +38,7 @@ struct Arguments {
     /// The settings, for check and write
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The configured catalog, for write
+    /// The configured catalog: for write, and for check to warn of names and fields
     #[arg(long, value_name = "FILE")]
     catalog: Option<PathBuf>,
     /// Ignored: a destination has no state of its own
@@ -59,7 +59,9 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Command> {
     let file = |path: Option<PathBuf>, flag: &str| path.ok_or_else(|| usage(&format!("--{flag} is missing")));
     Ok(match given.verb {
         verb if given.spec || verb == Some(Verb::Spec) => Command::Spec,
-        verb if given.check || verb == Some(Verb::Check) => Command::Check { config: file(given.config, "config")? },
+        verb if given.check || verb == Some(Verb::Check) => {
+            Command::Check { config: file(given.config, "config")?, catalog: given.catalog }
+        }
         _ => Command::Write { config: file(given.config, "config")?, catalog: file(given.catalog, "catalog")? },
     })
 }
@@ -85,7 +87,10 @@ mod tests {
         {
             assert_eq!(parsed(line).unwrap(), Command::Write { config: "a".into(), catalog: "b".into() });
         }
-        assert_eq!(parsed("--check --config a --catalog b").unwrap(), Command::Check { config: "a".into() });
+        assert_eq!(
+            parsed("--check --config a --catalog b").unwrap(),
+            Command::Check { config: "a".into(), catalog: Some("b".into()) }
+        );
     }
 
     #[test]

@@ -10,20 +10,26 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use crate::config::{Config, Environment, read_json_file};
-use crate::engine::Reporter;
+use secrecy::ExposeSecret;
+use tracing::warn;
+
+use crate::config::{Config, Environment, JsonFile};
+use crate::engine::{Plan, Reporter};
 use crate::failure::{Failure, Result};
-use crate::protocol::Output;
+use crate::protocol::{Output, Streams, read_catalog};
+use crate::telemetry;
 use arguments::Command;
 
 /// Runs the command that `arguments` name, the first being the program's own name.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let output = Arc::new(Output::new());
     exit_on_panic();
+    let log = output.clone();
+    telemetry::start_logging(move |level, message| log.log(level, message));
     let outcome = arguments::parse(arguments).and_then(|command| match command {
         Command::Spec => spec::run(&output),
-        Command::Check { config } => {
-            output.connection_status(&check::run(&config, &output));
+        Command::Check { config, catalog } => {
+            output.connection_status(&check::run(&config, catalog.as_deref()));
             Ok(())
         }
         Command::Write { config, catalog } => write::run(&config, &catalog, &output),
@@ -49,13 +55,26 @@ fn exit_on_panic() {
     }));
 }
 
-fn load_config(path: &Path, environment: &Environment, output: &Output) -> Result<Config> {
+fn load_config(path: &Path, environment: &Environment) -> Result<Config> {
     // Deep enough for an `avro_schema` that is given as an object.
     const DEPTH: usize = 256;
-    let config = read_json_file("config", path, |json| Config::parse(&json.to_tree(DEPTH), environment))?;
-    output.hide(config.access.secrets());
-    output.warn_all(&config.warnings);
+    let config = Config::parse(&JsonFile { role: "config", path }.read()?.root().to_tree(DEPTH), environment)?;
+    config.access.secrets().iter().for_each(|secret| telemetry::hide_secret(secret.expose_secret()));
+    warn_all(&config.warnings);
     Ok(config)
+}
+
+/// Adds the catalog's streams to `plan`.
+fn load_catalog(path: &Path, config: &Config, plan: &mut Plan) -> Result<Streams> {
+    let (catalog, outline) = JsonFile { role: "catalog", path }.read_split()?;
+    let (streams, warnings) = read_catalog(&catalog, outline.root(), |spec| plan.add_stream(config, spec))
+        .map_err(|failure| failure.at(format!("In the catalog file {}", path.display())))?;
+    warn_all(&warnings);
+    Ok(streams)
+}
+
+fn warn_all(warnings: &[String]) {
+    warnings.iter().for_each(|warning| warn!("{warning}"));
 }
 
 /// Runs `work` with a runtime for the network, and does not wait for requests that it leaves behind.

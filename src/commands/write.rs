@@ -5,12 +5,13 @@ use std::time::Duration;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use tracing::info;
 
-use super::{load_config, with_runtime};
-use crate::config::{Config, Environment, read_json_file};
+use super::{load_catalog, load_config, warn_all, with_runtime};
+use crate::config::Environment;
 use crate::engine::{self, Budget, Engine, Plan};
 use crate::failure::{Failure, Result};
-use crate::protocol::{Output, Stdin, Streams, read_catalog};
+use crate::protocol::{Output, Stdin};
 use crate::store::{self, Bucket};
 
 /// After a signal, the engine's time for aborting uploads and a little more.
@@ -19,12 +20,22 @@ const LAST_DELAY: Duration = Duration::from_secs(25);
 pub fn run(config: &Path, catalog: &Path, output: &Arc<Output>) -> Result<()> {
     let environment = Environment::detect();
     environment.require_stdin()?;
-    let config = load_config(config, &environment, output)?;
-    let (plan, streams) = plan_streams(&config, &environment, catalog, output)?;
+    let config = load_config(config, &environment)?;
+    let mut plan = Plan::new(&config, &environment, jiff::Timestamp::now())?;
+    let streams = load_catalog(catalog, &config, &mut plan)?;
+    warn_all(&engine::advise(&config, &plan));
     with_runtime(&environment, |runtime| {
+        let stop = stop_on_signal(runtime)?;
+        let bucket = Bucket::new(runtime.block_on(store::connect(&config, &environment))?, config.retries);
+        info!(
+            "Writing {} files to {}{}.",
+            config.format.extension(),
+            bucket.url(config.bucket_path.trim_matches('/')),
+            config.access.endpoint.describe()
+        );
         let engine = Engine {
-            stop: stop_on_signal(runtime)?,
-            bucket: Bucket::new(runtime.block_on(store::connect(&config, &environment))?, config.retries),
+            stop,
+            bucket,
             budget: Budget::new(&config, &environment, &plan),
             plan,
             decoder: Box::new(streams),
@@ -34,22 +45,6 @@ pub fn run(config: &Path, catalog: &Path, output: &Arc<Output>) -> Result<()> {
         };
         engine.run(Box::new(Stdin::new()))
     })
-}
-
-fn plan_streams(
-    config: &Config,
-    environment: &Environment,
-    catalog: &Path,
-    output: &Output,
-) -> Result<(Plan, Streams)> {
-    let mut plan = Plan::new(config, environment, jiff::Timestamp::now())?;
-    let (streams, warnings) = read_json_file("catalog", catalog, |json| {
-        read_catalog(json, |spec| plan.add_stream(config, spec))
-            .map_err(|failure| failure.at(format!("In the catalog file {}", catalog.display())))
-    })?;
-    output.warn_all(&warnings);
-    output.warn_all(&engine::advise(config, &plan));
-    Ok((plan, streams))
 }
 
 fn stop_on_signal(runtime: &Runtime) -> Result<CancellationToken> {

@@ -1,16 +1,18 @@
 //! Where the bucket is, who writes to it, and what every object is given.
 
-use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 
 use super::Environment;
 use super::section::Section;
 use crate::failure::Result;
 
-const CANNED_ACLS: [&str; 7] = [
+/// Airbyte's form cannot select a blank choice, so this word unsets one.
+const NONE: &str = "none";
+const CANNED_ACLS: [&str; 8] = [
+    NONE,
     "private",
     "public-read",
     "public-read-write",
@@ -19,6 +21,8 @@ const CANNED_ACLS: [&str; 7] = [
     "bucket-owner-read",
     "bucket-owner-full-control",
 ];
+
+const NO_EFFECT_ON_FOLDER: &str = "has no effect on a file:// endpoint";
 
 /// The SDK reads these itself.
 const SECRET_VARIABLES: [&str; 4] =
@@ -54,6 +58,7 @@ pub struct Access {
     pub role_arn: Option<String>,
     pub role_external_id: Option<SecretString>,
     pub ca_certificate: Option<String>,
+    pub requester_pays: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -86,7 +91,12 @@ impl Access {
         if role_arn.is_none() && external_id.is_some() {
             root.warn("role_external_id", "has no effect without role_arn");
         }
+        let requester_pays = root.flag("requester_pays")?.unwrap_or(false);
+        if requester_pays && matches!(endpoint, Endpoint::Folder(_)) {
+            root.warn("requester_pays", NO_EFFECT_ON_FOLDER);
+        }
         Ok(Self {
+            requester_pays,
             addressing: root.choice("s3_addressing_style", &styles)?.flatten().unwrap_or(auto),
             keys: Keys::parse(root)?,
             role_external_id: external_id.or(environment.role_external_id.clone()).map(SecretString::from),
@@ -98,14 +108,11 @@ impl Access {
         })
     }
 
-    /// Everything that must never be printed, longest first, since one may contain another.
+    /// Everything that must never be printed.
     pub fn secrets(&self) -> Vec<SecretString> {
         let keys = self.keys.iter().flat_map(|keys| [Some(&keys.id), Some(&keys.secret), keys.session_token.as_ref()]);
         let inherited = SECRET_VARIABLES.iter().filter_map(|name| std::env::var(name).ok()).map(SecretString::from);
-        let mut secrets: Vec<_> =
-            keys.chain([self.role_external_id.as_ref()]).flatten().cloned().chain(inherited).collect();
-        secrets.sort_by_key(|secret| Reverse(secret.expose_secret().len()));
-        secrets
+        keys.chain([self.role_external_id.as_ref()]).flatten().cloned().chain(inherited).collect()
     }
 }
 
@@ -139,6 +146,15 @@ impl Keys {
 }
 
 impl Endpoint {
+    /// What a URL of the bucket leaves unsaid, to follow one in a message.
+    pub fn describe(&self) -> String {
+        match self {
+            Endpoint::Aws => " on AWS".to_owned(),
+            Endpoint::Custom(url) => format!(" at {url}"),
+            Endpoint::Folder(_) => String::new(),
+        }
+    }
+
     fn parse(root: &Section) -> Result<Self> {
         let Some(text) = root.text("s3_endpoint")? else { return Ok(Endpoint::Aws) };
         let (scheme, rest) = text.split_once("://").unwrap_or(("https", &text));
@@ -163,24 +179,28 @@ impl Endpoint {
 impl ObjectOptions {
     pub(super) fn parse(root: &Section, endpoint: &Endpoint) -> Result<Self> {
         let kms_key_id = root.text("sse_kms_key_id")?;
-        let encryption = root.word("server_side_encryption", &["AES256", "aws:kms"])?;
+        let encryption =
+            root.word("server_side_encryption", &[NONE, "AES256", "aws:kms"])?.filter(|&word| word != NONE);
         if kms_key_id.is_some() && encryption == Some("AES256") {
             return Err(root.invalid("sse_kms_key_id", "needs server_side_encryption to be aws:kms, not AES256"));
         }
         let options = Self {
             encryption: encryption.or(kms_key_id.as_ref().map(|_| "aws:kms")),
             storage_class: root.text("storage_class")?.map(|class| class.to_ascii_uppercase()),
-            canned_acl: root.word("canned_acl", &CANNED_ACLS)?,
+            canned_acl: root.word("canned_acl", &CANNED_ACLS)?.filter(|&word| word != NONE),
             tags: parse_tags(root)?,
             kms_key_id,
         };
         if matches!(endpoint, Endpoint::Folder(_)) {
-            let keys = ["server_side_encryption", "sse_kms_key_id", "storage_class", "canned_acl", "object_tags"];
-            for key in keys
-                .into_iter()
-                .filter(|key| root.value(key).is_some_and(|value| value.as_array().is_none_or(|list| !list.is_empty())))
-            {
-                root.warn(key, "has no effect on a file:// endpoint");
+            let settings = [
+                ("server_side_encryption", encryption.is_some()),
+                ("sse_kms_key_id", options.kms_key_id.is_some()),
+                ("storage_class", options.storage_class.is_some()),
+                ("canned_acl", options.canned_acl.is_some()),
+                ("object_tags", !options.tags.is_empty()),
+            ];
+            for (key, _) in settings.into_iter().filter(|&(_, is_set)| is_set) {
+                root.warn(key, NO_EFFECT_ON_FOLDER);
             }
         }
         Ok(options)

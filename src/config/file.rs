@@ -1,32 +1,58 @@
 //! Reads a JSON file as people's editors save it.
 
+use std::fs::File;
+use std::io::{self, BufReader};
 use std::path::Path;
 
 use crate::failure::{Failure, Result};
-use crate::record::{Json, Scanner};
+use crate::json::{Document, SplitJson};
 
-/// Hands the file's value to `read`. Errors name the file as the `role` that it plays.
-pub fn read_json_file<T>(role: &str, path: &Path, read: impl FnOnce(Json) -> Result<T>) -> Result<T> {
-    let file = format!("The {role} file {}", path.display());
-    let bytes = std::fs::read(path)
-        .map_err(|error| Failure::config(format!("{file} cannot be read: {error}. Check the path after --{role}.")))?;
-    let text = decode(bytes).map_err(|before| {
-        Failure::config(format!("{file} is not UTF-8 text, at {}. Save it as UTF-8.", place(&before)))
-    })?;
-    let text = text.trim_start_matches('\u{feff}');
-    if text.trim().is_empty() {
-        return Err(Failure::config(format!("{file} is empty. It must hold a JSON object.")));
+/// A file that the flag `--{role}` names. Errors name both.
+pub struct JsonFile<'a> {
+    pub role: &'a str,
+    pub path: &'a Path,
+}
+
+impl JsonFile<'_> {
+    pub fn read(&self) -> Result<Document> {
+        self.parse(std::fs::read(self.path).map_err(|error| self.unreadable(&error))?)
     }
-    match Scanner::default().scan(text, usize::MAX) {
-        Ok(scanned) => read(scanned.root),
-        Err(error) => {
+
+    /// For a file that may be too large to hold. Also returns its outline.
+    pub fn read_split(&self) -> Result<(SplitJson, Document)> {
+        let unreadable = |error| self.unreadable(&error);
+        let mut split =
+            File::open(self.path).and_then(|file| SplitJson::read(BufReader::new(file))).map_err(unreadable)?;
+        let mut outline = split.validate();
+        if outline.is_none() {
+            // It is UTF-16, or has a fault whose place only the whole text can tell.
+            let whole = self.parse(split.join().map_err(unreadable)?)?;
+            split = SplitJson::read(whole.root().raw_bytes()).map_err(unreadable)?;
+            outline = split.validate();
+        }
+        Ok((split, outline.ok_or_else(|| self.invalid("is not valid JSON"))?))
+    }
+
+    fn parse(&self, bytes: Vec<u8>) -> Result<Document> {
+        let text = decode(bytes)
+            .map_err(|before| self.invalid(&format!("is not UTF-8 text, at {}. Save it as UTF-8", place(&before))))?;
+        let text = text.trim_start_matches('\u{feff}');
+        if text.trim().is_empty() {
+            return Err(self.invalid("is empty. It must hold a JSON object"));
+        }
+        Document::parse(text.to_owned()).map_err(|error| {
             let place = place(text.get(..error.offset).unwrap_or(text));
             let rules = "JSON takes no comments, trailing commas or single quotes";
-            Err(Failure::config(format!(
-                "{file} is not valid JSON: {} at {place}. Mend it there; {rules}.",
-                error.fault
-            )))
-        }
+            self.invalid(&format!("is not valid JSON: {} at {place}. Fix it there; {rules}", error.fault))
+        })
+    }
+
+    fn unreadable(&self, error: &io::Error) -> Failure {
+        self.invalid(&format!("cannot be read: {error}. Check the path after --{}", self.role))
+    }
+
+    fn invalid(&self, problem: &str) -> Failure {
+        Failure::config(format!("The {} file {} {problem}.", self.role, self.path.display()))
     }
 }
 

@@ -16,9 +16,9 @@ use wildmatch::WildMatch;
 
 pub use access::{Access, Addressing, Endpoint, ObjectOptions};
 pub use environment::Environment;
-pub use file::read_json_file;
+pub use file::JsonFile;
 pub use format::{AvroCodec, CsvOptions, Format, JsonLayout, ParquetCodec, ParquetOptions, TextCodec};
-pub use stream::{Extractor, Rotation, StreamSettings};
+pub use stream::{Extractor, Rotation, StreamSettings, TimestampUnit};
 
 use crate::failure::Result;
 use section::{Findings, Section};
@@ -62,7 +62,8 @@ pub enum OverwriteScope {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Retries {
-    pub max: u32,
+    /// `None` leaves it to how long the store has been failing.
+    pub max: Option<u32>,
     pub backoff: Duration,
     /// How long a request may go without progress.
     pub timeout: Duration,
@@ -79,7 +80,7 @@ impl Config {
         let bucket_path = root.verbatim("s3_bucket_path")?.unwrap_or_default();
         if !root.has("s3_bucket_path") {
             return Err(
-                root.invalid("s3_bucket_path", "is missing. Set it to a folder, or to \"\" for the top of the bucket")
+                root.invalid("s3_bucket_path", "is missing. Set it to a folder, or to / for the top of the bucket")
             );
         }
         if bucket_path.contains("://") {
@@ -110,7 +111,7 @@ impl Config {
             memory_limit: root.number("memory_limit_mb", MIN_MEMORY_MB..=1 << 24)?.unwrap_or(default_memory) * MB,
             part_size: root.number("part_size_mb", 5..=5120)?.unwrap_or(16) * MB,
             retries: Retries {
-                max: root.number("max_retries", 0..=1000)?.unwrap_or(8),
+                max: root.number("max_retries", 0..=1000)?,
                 backoff: millis("retry_backoff_ms", 0, 200)?,
                 timeout: millis("request_timeout_ms", 1, 60_000)?,
             },

@@ -8,6 +8,7 @@ use super::section::Section;
 use super::{Format, MB};
 use crate::failure::{Failure, Result};
 use crate::record::temporal;
+use crate::schema::names::Spelling;
 use crate::schema::supplied;
 
 const MAX_MILLIS: i64 = 100 * 365 * 86_400_000;
@@ -25,12 +26,14 @@ pub struct StreamSettings {
     pub rotation: Rotation,
     pub extractor: Extractor,
     pub timestamp_field: Option<String>,
+    pub timestamp_unit: TimestampUnit,
     pub timezone: TimeZone,
     pub locale: Locale,
     pub partition_duration_ms: Option<i64>,
     pub drop_partition_fields: bool,
     pub metadata_columns: bool,
     pub rescue_column: bool,
+    pub preserve_names: bool,
     pub avro_schema: Option<Value>,
 }
 
@@ -51,6 +54,29 @@ pub enum Extractor {
     Wallclock,
 }
 
+/// What a number in a record's time field counts since 1970.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TimestampUnit {
+    Seconds,
+    Millis,
+    Micros,
+    Nanos,
+}
+
+impl TimestampUnit {
+    const NAMES: [(&str, Self); 4] =
+        [("s", Self::Seconds), ("ms", Self::Millis), ("us", Self::Micros), ("ns", Self::Nanos)];
+
+    pub fn nanos(self) -> i64 {
+        match self {
+            Self::Seconds => 1_000_000_000,
+            Self::Millis => 1_000_000,
+            Self::Micros => 1000,
+            Self::Nanos => 1,
+        }
+    }
+}
+
 impl Default for StreamSettings {
     fn default() -> Self {
         Self {
@@ -59,12 +85,14 @@ impl Default for StreamSettings {
             rotation: Rotation { max_bytes: 200 * MB, max_rows: None, max_age_ms: 900_000, schedule_ms: None },
             extractor: Extractor::Record,
             timestamp_field: None,
+            timestamp_unit: TimestampUnit::Millis,
             timezone: TimeZone::UTC,
             locale: Locale::en_US,
             partition_duration_ms: None,
             drop_partition_fields: false,
             metadata_columns: true,
             rescue_column: false,
+            preserve_names: false,
             avro_schema: None,
         }
     }
@@ -97,7 +125,8 @@ impl StreamSettings {
                 max_age_ms: millis("rotate_interval_ms")?.unwrap_or(base.rotation.max_age_ms),
                 schedule_ms: millis("rotate_schedule_interval_ms")?.or(base.rotation.schedule_ms),
             },
-            extractor: section.choice("timestamp_extractor", &extractors)?.unwrap_or(base.extractor),
+            extractor: inheritable(section, "timestamp_extractor", &extractors, base.extractor)?,
+            timestamp_unit: inheritable(section, "timestamp_unit", &TimestampUnit::NAMES, base.timestamp_unit)?,
             timestamp_field: section.text("timestamp_field")?.or_else(|| base.timestamp_field.clone()),
             timezone: parse_timezone(section)?.unwrap_or_else(|| base.timezone.clone()),
             locale: parse_locale(section)?.unwrap_or(base.locale),
@@ -105,12 +134,17 @@ impl StreamSettings {
             drop_partition_fields: section.flag("drop_partition_fields")?.unwrap_or(base.drop_partition_fields),
             metadata_columns: section.flag("metadata_columns")?.unwrap_or(base.metadata_columns),
             rescue_column: section.flag("rescue_column")?.unwrap_or(base.rescue_column),
+            preserve_names: section.flag("preserve_names")?.unwrap_or(base.preserve_names),
             avro_schema: if section.is_root() { None } else { parse_avro_schema(section, format)? },
         };
         if settings.rescue_column && !base.rescue_column && !format.drops_undeclared_fields() {
             section.warn("rescue_column", "has no effect, since this format keeps every field of a record");
         }
         Ok(settings)
+    }
+
+    pub fn spelling(&self) -> Spelling {
+        if self.preserve_names { Spelling::Preserved } else { Spelling::Cleaned }
     }
 
     pub fn require_time_source(&self) -> Result<()> {
@@ -121,6 +155,13 @@ impl StreamSettings {
         }
         Ok(())
     }
+}
+
+/// One of `options`. Airbyte's form cannot select a blank choice, so an override also takes `inherit`.
+fn inheritable<T: Copy>(section: &Section, key: &str, options: &[(&str, T)], inherited: T) -> Result<T> {
+    let inherit = (!section.is_root()).then_some(("inherit", inherited));
+    let options: Vec<_> = inherit.into_iter().chain(options.iter().copied()).collect();
+    Ok(section.choice(key, &options)?.unwrap_or(inherited))
 }
 
 fn parse_timezone(section: &Section) -> Result<Option<TimeZone>> {

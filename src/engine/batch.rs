@@ -4,13 +4,15 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Engine;
+use super::encoders::BatchEncoders;
 use super::reader::Chunk;
 use super::seam::{FileReference, Message, Scope, Status};
 use super::transfer::Transfer;
 use crate::compare::same;
 use crate::failure::{Failure, Result};
 use crate::format::{FILE_PATH, RowScratch};
-use crate::record::{MAX_DEPTH, Record, Scanner, text};
+use crate::json::{MAX_DEPTH, Scanner, text};
+use crate::record::{ColumnCount, Finding, LIKELY_MILLIS, Losses, Path, Record};
 
 #[derive(Default)]
 pub struct BatchScratch {
@@ -18,12 +20,16 @@ pub struct BatchScratch {
     row: RowScratch,
 }
 
+#[derive(Default)]
 pub struct Batch {
     /// Each with its line's place in the batch, from 0.
     pub items: Vec<(u64, Item)>,
     pub bytes: Vec<u8>,
     pub rows: Vec<Row>,
     pub partitions: String,
+    pub findings: Vec<ColumnCount>,
+    /// Whether any line is a message of a known type.
+    pub has_message: bool,
     pub lines: u64,
     pub input_bytes: usize,
 }
@@ -39,13 +45,11 @@ pub enum Item {
     Checkpoint(Scope, Vec<u8>),
     Status(Option<usize>, Status),
     Transfer(Box<Transfer>),
-    SourceFailed,
+    SourceFailed(String),
+    OtherCommand(&'static str),
+    UnknownType,
     Stray,
     InvalidUtf8,
-    Undeclared {
-        stream: usize,
-        field: String,
-    },
     /// Always the last item.
     Failed(Failure),
 }
@@ -57,14 +61,13 @@ pub struct Run {
     pub rows: Range<usize>,
     /// Where the first row starts in the batch's bytes.
     pub start: usize,
-    pub changed_values: u32,
-    pub default_partitions: u32,
 }
 
 struct Builder<'a> {
     engine: &'a Engine,
     now: jiff::Timestamp,
     scratch: &'a mut RowScratch,
+    encoders: BatchEncoders,
     batch: Batch,
 }
 
@@ -74,13 +77,12 @@ impl Batch {
         let (lines, now) = (chunk.lines(), (engine.clock)());
         let room = 2 * engine.budget.chunk_size.max(lines.len());
         let bytes = Vec::with_capacity(lines.len() + lines.len() / 4);
-        let batch =
-            Self { items: Vec::new(), bytes, rows: Vec::new(), partitions: String::new(), lines: 0, input_bytes: 0 };
+        let batch = Self { bytes, ..Self::default() };
         scratch.row.raw_ids.reseed(now.as_millisecond());
-        let mut builder = Builder { engine, now, scratch: &mut scratch.row, batch };
+        let mut builder = Builder { engine, now, scratch: &mut scratch.row, encoders: BatchEncoders::default(), batch };
         let text = simdutf8::basic::from_utf8(lines).ok();
         let mut start = 0;
-        while start < lines.len() && builder.batch.memory() < room {
+        while start < lines.len() && builder.batch.memory() + builder.scratch.losses.findings.memory() < room {
             let end = memchr::memchr(b'\n', &lines[start..]).map_or(lines.len(), |length| start + length);
             let line = text.map_or_else(|| String::from_utf8_lossy(&lines[start..end]), |text| text[start..end].into());
             if matches!(line, Cow::Owned(_)) {
@@ -94,7 +96,7 @@ impl Batch {
             start = lines.len().min(end + 1);
         }
         chunk.advance(start);
-        Self { input_bytes: start, ..builder.batch }
+        Self { input_bytes: start, findings: builder.scratch.losses.findings.take(), ..builder.batch }
     }
 
     fn memory(&self) -> usize {
@@ -111,7 +113,9 @@ impl Builder<'_> {
     }
 
     fn add_line(&mut self, line: &str, scanner: &mut Scanner) -> Result<()> {
-        match self.engine.decoder.decode(line, scanner, self.now.as_millisecond())? {
+        let message = self.engine.decoder.decode(line, scanner, self.now.as_millisecond())?;
+        self.batch.has_message |= !matches!(message, Message::UnknownType | Message::Stray | Message::Blank);
+        match message {
             Message::Record { stream, record, file } => {
                 let outcome = match file {
                     None => self.add_row(stream, &record),
@@ -122,23 +126,29 @@ impl Builder<'_> {
             }
             Message::Checkpoint { scope, body } => self.push(Item::Checkpoint(scope, body)),
             Message::Status { stream, status } => self.push(Item::Status(stream, status)),
-            Message::SourceFailed => self.push(Item::SourceFailed),
+            Message::SourceFailed(message) => self.push(Item::SourceFailed(message)),
+            Message::OtherCommand(command) => self.push(Item::OtherCommand(command)),
+            Message::UnknownType => self.push(Item::UnknownType),
             Message::Stray => self.push(Item::Stray),
-            Message::Nothing => {}
+            Message::Ignored | Message::Blank => {}
         }
         Ok(())
     }
 
     fn add_row(&mut self, stream: usize, record: &Record) -> Result<()> {
         let (plan, batch) = (&self.engine.plan.streams[stream], &mut self.batch);
-        plan.encoder.start_row(record, self.scratch);
+        let encoder = self.encoders.get(stream, &self.engine.plan.encoders, self.engine.budget.workers)?;
+        self.scratch.losses.findings.start_row(stream);
+        encoder.start_row(record, self.scratch);
+        if i128::from(record.emitted_at) >= LIKELY_MILLIS.end {
+            self.scratch.losses.findings.note(Finding::UnlikelyEmittedAt, &Path::Field(&Path::Root, "emitted_at"));
+        }
         let (start, partition_start) = (batch.bytes.len(), batch.partitions.len());
-        let is_placed = (plan.layout.partitioner.as_ref()).is_none_or(|partitioner| {
-            partitioner.push(record, self.now, &mut self.scratch.losses, &mut batch.partitions)
-        });
-        let weight = plan.encoder.push_row(record, self.scratch, &mut batch.bytes)?;
+        if let Some(partitioner) = &plan.layout.partitioner {
+            partitioner.push(record, self.now, &mut self.scratch.losses, &mut batch.partitions);
+        }
+        let weight = encoder.push_row(record, self.scratch, &mut batch.bytes)?;
         batch.rows.push(Row { length: batch.bytes.len() - start, weight });
-        let (changed_values, default_partitions) = (self.scratch.losses.own_changes() as u32, u32::from(!is_placed));
         let partition = partition_start..batch.partitions.len();
         let partitions = batch.partitions.as_bytes();
         match batch.items.last_mut() {
@@ -147,19 +157,11 @@ impl Builder<'_> {
             {
                 batch.partitions.truncate(partition_start);
                 run.rows.end += 1;
-                run.changed_values += changed_values;
-                run.default_partitions += default_partitions;
             }
             _ => {
                 let rows = batch.rows.len() - 1..batch.rows.len();
-                batch.items.push((
-                    batch.lines,
-                    Item::Run(Run { stream, partition, rows, start, changed_values, default_partitions }),
-                ));
+                batch.items.push((batch.lines, Item::Run(Run { stream, partition, rows, start })));
             }
-        }
-        for field in self.scratch.losses.undeclared.drain(..) {
-            batch.items.push((batch.lines, Item::Undeclared { stream, field }));
         }
         Ok(())
     }
@@ -168,7 +170,10 @@ impl Builder<'_> {
         let layout = &self.engine.plan.streams[stream].layout;
         let mut partition = String::new();
         if let Some(partitioner) = &layout.partitioner {
-            partitioner.push(&record, self.now, &mut self.scratch.losses, &mut partition);
+            // What the partitioner finds is counted with the file's row, if it has one.
+            let losses = if file.has_row { &mut Losses::default() } else { &mut self.scratch.losses };
+            losses.findings.start_row(stream);
+            partitioner.push(&record, self.now, losses, &mut partition);
         }
         let key = layout.transfer_key(&partition, &file.relative_path).map_err(|problem| {
             Failure::system(format!(

@@ -34,6 +34,8 @@ pub struct Budget {
     /// Parts and files being sent.
     pub uploading: usize,
     pub spill: u64,
+    /// What must be stored behind a checkpoint for each file that is closed early for its sake.
+    pub backlog_per_file: u64,
     /// How often an idle sequencer looks at the clock, and how often checkpoints are handed back.
     pub tick: Duration,
 }
@@ -42,9 +44,10 @@ impl Budget {
     pub fn new(config: &Config, environment: &Environment, plan: &Plan) -> Self {
         // The plans of a large catalog can take a good part of the limit before any record comes.
         let whole = config.memory_limit as usize;
-        let limit = whole.saturating_sub(Environment::resident_memory().saturating_sub(PROGRAM)).max(whole / 4);
+        let taken = Environment::resident_memory().saturating_sub(PROGRAM) + plan.encoders.reserve();
+        let limit = whole.saturating_sub(taken).max(whole / 4);
         let percent = |share: usize| limit / 100 * share;
-        let per_worker = 10 * MB + plan.streams.iter().map(|stream| stream.encoder.packer_memory()).max().unwrap_or(0);
+        let per_worker = 10 * MB + plan.encoders.all_sizes().map(|sizes| sizes.packer_memory).max().unwrap_or(0);
         let workers = environment.cores.min(percent(50) / per_worker).max(1);
         let part_size = config.part_size as usize;
         // Parquet gives out a whole row group at once.
@@ -66,8 +69,14 @@ impl Budget {
             packing: percent(15),
             uploading: percent(20).min(enough_parts),
             spill: environment.spill_limit,
+            backlog_per_file: config::MB,
             tick: Duration::from_millis(200),
         }
+    }
+
+    /// Takes from the open files' share what something else turns out to need, up to half of it.
+    pub fn set_aside(&mut self, bytes: usize) {
+        self.held -= bytes.min(self.held / 2);
     }
 }
 
@@ -87,6 +96,10 @@ pub struct Lease {
 impl Gate {
     pub fn new(limit: usize) -> Arc<Self> {
         Arc::new(Self { limit, used: Mutex::new(0), freed: Condvar::new() })
+    }
+
+    pub fn is_unused(&self) -> bool {
+        *lock(&self.used) == 0
     }
 
     /// A lease larger than the whole share is granted once it would be the only one.

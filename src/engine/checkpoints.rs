@@ -17,7 +17,8 @@ pub struct Checkpoints {
 
 impl Checkpoints {
     pub fn new(streams: usize) -> Self {
-        Self { ledger: Ledger::new(streams), texts: (0..=streams).map(|_| Spool::default()).collect(), text_memory: 0 }
+        let ledger = Ledger::new(streams);
+        Self { texts: (0..ledger.queue_count()).map(|_| Spool::default()).collect(), ledger, text_memory: 0 }
     }
 
     pub fn push(&mut self, scope: Scope, line: u64, body: &[u8]) {

@@ -3,6 +3,7 @@
 use super::overwrite::Replaces;
 use super::seam::Status;
 use crate::failure::Failure;
+use crate::telemetry::Examples;
 
 /// What the input said of one stream.
 #[derive(Debug, Clone, Copy, Default)]
@@ -15,6 +16,12 @@ pub struct Seen {
 /// What is known of the input as a whole.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Evidence {
+    /// Whether any line was a message of a known type, and whether any was something else.
+    pub has_message: bool,
+    pub has_other_text: bool,
+    /// The source's command whose answer the input held.
+    pub other_command: Option<&'static str>,
+    pub has_record: bool,
     pub has_status: bool,
     pub has_checkpoint: bool,
     pub covers_every_record: bool,
@@ -55,13 +62,36 @@ fn judge(seen: Seen, replaces: Replaces, input: Evidence) -> Verdict {
     }
 }
 
+/// Input that is not from a source's `read` must not pass for a sync with no records, which may delete old data.
+fn wrong_input(input: Evidence) -> Option<Failure> {
+    const EXAMPLE: &str = r#"{"type":"RECORD","record":{"stream":"users","emitted_at":1700000000000,"data":{"id":1}}}"#;
+    if input.has_other_text && !input.has_message {
+        return Some(Failure::system(format!(
+            "The input has lines, but not one Airbyte message, so nothing was written or deleted. \
+             Pipe in the output of a source's read, or wrap each record like this: {EXAMPLE}"
+        )));
+    }
+    let command = input.other_command.filter(|_| !input.has_record && !input.has_checkpoint && !input.has_status)?;
+    Some(Failure::system(format!(
+        "The input is the output of a source's {command}, so nothing was written or deleted. Pipe in the output of its read."
+    )))
+}
+
 impl Ending {
     pub fn failed(failure: Failure) -> Self {
         Self { failure: Some(failure), ..Self::default() }
     }
 
-    pub fn judge<'a>(streams: impl Iterator<Item = (&'a str, Replaces, Seen)>, input: Evidence) -> Self {
-        let (mut ending, mut problems) = (Self::default(), Vec::new());
+    pub fn judge<'a>(
+        streams: impl Iterator<Item = (&'a str, Replaces, Seen)>,
+        input: Evidence,
+        source_error: Option<&str>,
+    ) -> Self {
+        if let Some(failure) = wrong_input(input).filter(|_| source_error.is_none()) {
+            return Self::failed(failure);
+        }
+        let (mut ending, mut problems) = (Self::default(), Examples::default());
+        problems.extend(source_error.map(|message| format!("the source failed with {message}")));
         for (index, (name, replaces, seen)) in streams.enumerate() {
             match judge(seen, replaces, input) {
                 Verdict::Incomplete => problems.push(format!("the source marked stream {name} INCOMPLETE")),
@@ -70,7 +100,7 @@ impl Ending {
                 Verdict::Unfinished => problems.push(format!("the input ended before stream {name} was COMPLETE")),
                 Verdict::Doubtful if input.source_failed => ending.warnings.push(format!(
                     "The old data of stream {name} was kept beside the new, since the source reported an error. \
-                     Not even assume_complete overrules that; mend the source, and run the sync again."
+                     Not even assume_complete overrules that; fix the source, and run the sync again."
                 )),
                 Verdict::Doubtful => ending.warnings.push(format!(
                     "The old data of stream {name} was kept beside the new, since nothing in the input shows that the source \
@@ -80,8 +110,8 @@ impl Ending {
         }
         ending.failure = (!problems.is_empty()).then(|| {
             Failure::transient(format!(
-                "The sync did not finish: {}. No old data of such a stream was deleted. Look for the cause in the source's log, and run the sync again.",
-                problems.join("; ")
+                "The sync did not finish: {problems}. No old data of an unfinished stream was deleted. \
+                 Look for the cause in the source's log, and run the sync again."
             ))
         });
         ending

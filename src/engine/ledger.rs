@@ -31,7 +31,7 @@ pub struct Due<T> {
 }
 
 pub struct Ledger<T> {
-    /// One for each stream, and a last one for checkpoints that wait for all streams.
+    /// One for each stream, then one for checkpoints that cover all streams, and one for those of unknown streams.
     queues: Vec<Queue<T>>,
     waiting: usize,
 }
@@ -55,10 +55,18 @@ impl<T> Ledger<T> {
     pub fn new(streams: usize) -> Self {
         let queue =
             |_| Queue { holds: BTreeMap::new(), checkpoints: VecDeque::new(), uncovered: 0, last_checkpoint: 0 };
-        Self { queues: (0..=streams).map(queue).collect(), waiting: 0 }
+        Self { queues: (0..streams + 2).map(queue).collect(), waiting: 0 }
+    }
+
+    pub fn queue_count(&self) -> usize {
+        self.queues.len()
     }
 
     fn shared(&self) -> usize {
+        self.queues.len() - 2
+    }
+
+    fn unknown(&self) -> usize {
         self.queues.len() - 1
     }
 
@@ -88,8 +96,7 @@ impl<T> Ledger<T> {
         let (queue, covered) = match scope {
             Scope::Stream(stream) => (stream, stream..stream + 1),
             Scope::All => (self.shared(), 0..self.shared()),
-            // In case the name is one of ours in disguise, it waits for everything.
-            Scope::Unknown => (self.shared(), 0..0),
+            Scope::Unknown => (self.unknown(), 0..0),
         };
         let mut records = 0;
         for stream in &mut self.queues[covered] {
@@ -123,14 +130,15 @@ impl<T> Ledger<T> {
         let head = |queues: &[Queue<T>], index: usize| Some(Reverse((queues[index].checkpoints.front()?.line, index)));
         let mut heads: BinaryHeap<_> = (0..self.queues.len()).filter_map(|index| head(&self.queues, index)).collect();
         while let Some(Reverse((line, index))) = heads.pop() {
-            let is_shared = index == self.shared();
-            let queue = &mut self.queues[index];
-            if queue.holds.first_key_value().is_some_and(|(&held, _)| held < line) {
-                if order == Order::OfInput || is_shared {
+            // An unknown stream may be one of ours in disguise, so it waits for all of them. None of them waits for it.
+            let holds = &self.queues[index.min(self.shared())].holds;
+            if holds.first_key_value().is_some_and(|(&held, _)| held < line) {
+                if index == self.shared() || (order == Order::OfInput && index != self.unknown()) {
                     break;
                 }
                 continue;
             }
+            let queue = &mut self.queues[index];
             if let Some(&Waiting { records, payload, .. }) = queue.checkpoints.front() {
                 take(Due { queue: index, records, payload })?;
                 queue.checkpoints.pop_front();
@@ -210,10 +218,12 @@ mod tests {
                             prop_assert!(!is_early(at, scope));
                             prop_assert_eq!(due.records, records);
                             let may_overtake = |other: Scope| matches!((scope, other), (Scope::Stream(a), Scope::Stream(b)) if a != b);
-                            prop_assert!(waiting[..place].iter().all(|(_, other, _)| order == Order::PerStream && may_overtake(*other)));
+                            let is_unknown = |other: Scope| other == Scope::Unknown && scope != Scope::Unknown;
+                            let may_overtake = |other| is_unknown(other) || (order == Order::PerStream && may_overtake(other));
+                            prop_assert!(waiting[..place].iter().all(|(_, other, _)| may_overtake(*other)));
                             Ok(())
                         })?;
-                        if let Some(&(at, scope @ (Scope::All | Scope::Stream(_)), _)) = waiting.first() {
+                        if let Some(&(at, scope, _)) = waiting.iter().find(|(_, scope, _)| *scope != Scope::Unknown) {
                             prop_assert!(is_early(at, scope), "a checkpoint that is due was kept back");
                         }
                     }

@@ -1,9 +1,11 @@
 //! The pipeline from lines of input to objects in a bucket. `docs/architecture.md` has the picture.
 
 mod advice;
+mod backlog;
 mod batch;
 mod budget;
 mod checkpoints;
+mod encoders;
 mod ending;
 mod ledger;
 mod naming;
@@ -17,20 +19,22 @@ mod seam;
 mod sequencer;
 #[cfg(test)]
 mod simulation;
-mod tally;
+mod stats;
 mod transfer;
 mod upload;
+mod value_warnings;
 mod workers;
 
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
+use tracing::warn;
 
-pub use advice::advise;
+pub use advice::{advise, advise_on_fields};
 pub use budget::Budget;
 pub use plan::{Plan, StreamSpec};
 pub use probe::probe;
-pub use seam::{Decoder, FileReference, Input, Level, Message, Reporter, Scope, Status};
+pub use seam::{Bottleneck, Decoder, FileReference, Input, Message, Progress, Reporter, Scope, Status};
 
 use crate::failure::{Failure, Result};
 use crate::store::Bucket;
@@ -52,36 +56,48 @@ pub struct Engine {
 
 impl Engine {
     /// Runs a sync to its end, on the calling thread.
-    pub fn run(self, input: Box<dyn Input>) -> Result<()> {
+    pub fn run(mut self, input: Box<dyn Input>) -> Result<()> {
+        let snapshot = self.block_on(Progress::default(), Snapshot::take(&self));
+        let snapshot = snapshot.inspect_err(|_| self.bucket.log_troubles())?;
+        self.budget.set_aside(snapshot.memory());
         let engine = Arc::new(self);
-        let snapshot = engine.block_on(Snapshot::take(&engine))?;
-        let outcome = Sequencer::start(&engine, input)?.run();
-        if let Some(failure) = engine.bucket.failed_abort() {
-            engine.warn(&format!(
-                "An unfinished upload stays in the bucket until a lifecycle rule removes it. {failure}"
-            ));
-        }
-        let (ending, written) = outcome?;
-        // The platform cancels a sync by closing our pipes, which must not pass for its end.
-        engine.check_alive()?;
-        let swept = engine.block_on(snapshot.sweep(&engine, &ending.replaced, &written));
-        engine.first_of(ending.failure.into_iter().chain(swept.err()))
+        let outcome = engine.write(input, &snapshot);
+        engine.bucket.log_troubles();
+        outcome
     }
 
-    fn warn(&self, message: &str) {
-        self.reporter.log(Level::Warning, message);
+    fn write(self: &Arc<Self>, input: Box<dyn Input>, snapshot: &Snapshot) -> Result<()> {
+        let (ending, written, progress) = Sequencer::start(self, input)?.run()?;
+        // The platform cancels a sync by closing our pipes, which must not pass for its end.
+        self.check_alive()?;
+        let swept = self.block_on(progress, snapshot.sweep(self, &ending.replaced, &written));
+        self.first_of(ending.failure.into_iter().chain(swept.err()))
     }
 
     /// A sync ends with one failure, so the others are logged.
     fn first_of(&self, failures: impl IntoIterator<Item = Failure>) -> Result<()> {
         let mut failures = failures.into_iter();
         let first = failures.next();
-        failures.for_each(|failure| self.warn(&failure.message));
+        failures.for_each(|failure| warn!("{failure}"));
         first.map_or(Ok(()), Err)
     }
 
-    fn block_on<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.runtime.block_on(self.stop.run_until_cancelled(work)).unwrap_or_else(|| Err(stopped()))
+    /// Runs requests to the store, and goes on reporting progress meanwhile.
+    fn block_on<T>(&self, progress: Progress, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let report = async {
+            loop {
+                tokio::time::sleep(self.budget.tick).await;
+                self.reporter.progress(Progress { waiting_for: Bottleneck::Store, ..progress });
+            }
+        };
+        self.runtime.block_on(async {
+            tokio::select! {
+                biased;
+                () = self.stop.cancelled() => Err(stopped()),
+                outcome = work => outcome,
+                never = report => never,
+            }
+        })
     }
 
     fn check_alive(&self) -> Result<()> {

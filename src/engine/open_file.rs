@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::batch::Row;
 use super::ledger::Hold;
 use super::rotation::Fill;
-use super::upload::Upload;
-use crate::format::{Assembler, Block, Ends, Packer, Piece, Withheld};
+use super::upload::{Contents, Upload};
+use crate::format::{Assembler, Block, Encoder, Ends, Packer, Piece, Withheld};
 use crate::spool::{SpillFile, Spool};
 
 /// Its entries in the sequencer's maps, in the ledger and in the spill.
-const BOOKKEEPING: usize = 320;
+const BOOKKEEPING: usize = 400;
 /// Its keys, its assembler and its upload's task.
 const WRITER_BOOKKEEPING: usize = 8192;
 
@@ -20,6 +20,9 @@ pub struct OpenFile {
     pub stream: usize,
     pub partition: Arc<str>,
     pub hold: Hold,
+    pub last_line: u64,
+    /// It is closed because it holds a checkpoint back.
+    pub is_quiet: bool,
     pub opened_at: jiff::Timestamp,
     /// Milliseconds since 1970.
     pub deadline: i64,
@@ -65,6 +68,8 @@ impl OpenFile {
             stream,
             partition,
             hold,
+            last_line: 0,
+            is_quiet: false,
             opened_at,
             deadline,
             fill,
@@ -93,7 +98,7 @@ impl OpenFile {
     }
 
     /// Takes the waiting rows as a block.
-    pub fn cut(&mut self, ends: Ends, new_writer: impl FnOnce(&Self) -> Writer) -> Cut {
+    pub fn cut(&mut self, ends: Ends, encoder: &Encoder, new_writer: impl FnOnce(&Self) -> Writer) -> Cut {
         let mut writer = self.writer.take().unwrap_or_else(|| Box::new(new_writer(self)));
         let block = Block {
             rows: std::mem::take(&mut self.waiting_rows),
@@ -104,7 +109,7 @@ impl OpenFile {
             number: writer.blocks_cut,
             block,
             rows: std::mem::take(&mut self.waiting),
-            packer: writer.assembler.packer(block),
+            packer: writer.assembler.packer(encoder, block),
         };
         writer.blocks_cut += 1;
         self.fill.blocks_in_flight += 1;
@@ -144,7 +149,9 @@ impl OpenFile {
     /// Hands the rest of a complete file to its upload, which then answers for the hold.
     pub fn finish(self) {
         if let Some(writer) = self.writer {
-            writer.upload.finish(writer.unsent, self.hold, self.fill.rows);
+            let contents =
+                Contents { hold: self.hold, rows: self.fill.rows, last_line: self.last_line, was_quiet: self.is_quiet };
+            writer.upload.finish(writer.unsent, contents);
         }
     }
 
@@ -153,16 +160,17 @@ impl OpenFile {
     }
 
     pub fn spillable_memory(&self) -> usize {
-        self.waiting.memory() + self.writer.as_ref().map_or(0, |writer| writer.unsent.memory())
+        self.waiting.memory()
+            + self.writer.as_ref().map_or(0, |writer| writer.unsent.memory())
+            + self.withheld().file_memory
     }
 
     pub fn memory(&self) -> usize {
-        let withheld = self.withheld();
         let own = size_of::<Self>()
             + BOOKKEEPING
             + self.partition.len()
             + self.writer.as_ref().map_or(0, |_| WRITER_BOOKKEEPING);
-        own + self.spillable_memory() + withheld.group_memory + withheld.file_memory
+        own + self.spillable_memory() + self.withheld().group_memory
     }
 
     /// What closing the file would free, in memory and on disk.
@@ -173,6 +181,8 @@ impl OpenFile {
 
     pub fn spill(&mut self, file: &Arc<SpillFile>) -> io::Result<()> {
         self.waiting.spill(file)?;
-        self.writer.as_mut().map_or(Ok(()), |writer| writer.unsent.spill(file))
+        let Some(writer) = &mut self.writer else { return Ok(()) };
+        writer.unsent.spill(file)?;
+        writer.assembler.spill(file)
     }
 }

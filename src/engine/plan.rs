@@ -1,26 +1,29 @@
 //! Resolves each stream's settings, schema and keys once, before any I/O.
 
-use std::borrow::Cow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use foldhash::HashSet;
-use jiff::tz::TimeZone;
-use serde_json::{Value, json};
 
+use super::advice::CatalogReview;
+use super::encoders::{self, Encoders, Recipe};
 use super::overwrite::{Generations, Replaces};
 use crate::config::{Config, Environment, Format, JsonLayout, OverwriteScope, Rotation, StreamSettings};
 use crate::failure::{Failure, Result};
-use crate::format::{Encoder, FILE_PATH, StreamShape};
+use crate::json::{CompressedJson, Json};
 use crate::layout::{KeyInputs, Layout, Partitioner};
-use crate::schema;
+use crate::schema::{Declaration, StreamSchema};
 use crate::store::{Label, MAX_PARTS};
+
+/// The encoders' share of the memory limit.
+const ENCODER_PERCENT: u64 = 20;
 
 /// A stream as its catalog describes it.
 #[derive(Debug, Clone, Default)]
-pub struct StreamSpec {
+pub struct StreamSpec<'a> {
     pub namespace: Option<String>,
     pub name: String,
-    pub schema: Value,
+    pub schema: Option<Json<'a>>,
     pub cursor_field: Vec<String>,
     pub is_overwrite: bool,
     /// The three ids are 0 where the catalog has none.
@@ -36,6 +39,8 @@ pub struct Plan {
     pub(super) streams: Vec<StreamPlan>,
     /// A made-up stream under the default settings, and under each override.
     pub(super) samples: Vec<StreamPlan>,
+    pub(super) encoders: Encoders,
+    pub(super) review: CatalogReview,
     pub(super) used_overrides: HashSet<usize>,
     /// Starts the id of every file of this run.
     pub(super) run_id: String,
@@ -45,7 +50,9 @@ pub struct Plan {
     pub(super) on_platform: bool,
     pub(super) staging_folder: PathBuf,
     pub(super) temp_folder: PathBuf,
-    started_at: jiff::Timestamp,
+    pub(super) started_at: jiff::Timestamp,
+    /// Whether the format has a use for `rescue_column`.
+    pub(super) can_rescue: bool,
     legacy_file_transfer: bool,
     /// Why the config's templates give other keys than they do in Airbyte's connector.
     pub moved_keys: Vec<&'static str>,
@@ -59,12 +66,9 @@ pub(super) struct StreamPlan {
     pub is_overwrite: bool,
     pub replaces: Replaces,
     pub transfers_files: bool,
-    pub has_metadata: bool,
-    pub is_rescuing: bool,
+    pub settings: Arc<StreamSettings>,
     pub layout: Layout,
-    pub encoder: Encoder,
     pub rotation: Rotation,
-    pub zone: TimeZone,
 }
 
 impl Plan {
@@ -73,6 +77,9 @@ impl Plan {
         let mut plan = Self {
             streams: Vec::new(),
             samples: Vec::new(),
+            encoders: Encoders::new(config.format.clone(), (config.memory_limit / 100 * ENCODER_PERCENT) as usize),
+            review: CatalogReview::default(),
+            can_rescue: config.format.drops_undeclared_fields(),
             used_overrides: HashSet::default(),
             run_id: uuid::Uuid::new_v4().simple().to_string(),
             content_type: config.format.content_type(),
@@ -86,15 +93,19 @@ impl Plan {
             moved_keys: Vec::new(),
         };
         for (index, settings) in config.all_settings().enumerate() {
-            let sample = plan.resolve(config, settings, &StreamSpec::sample());
+            let spec = StreamSpec::sample();
+            let sample = plan.resolve(config, Arc::new(settings.clone()), &spec, None).and_then(|sample| {
+                sample.recipe(&spec).build(&config.format, StreamSchema::default())?;
+                Ok(sample)
+            });
             plan.samples.push(sample.map_err(|failure| match index.checked_sub(1) {
                 Some(entry) => failure.at(format!("In stream_overrides[{entry}]")),
                 None => failure,
             })?);
         }
         // A stream with no namespace can have a leading slash where others have none.
-        let bare =
-            plan.resolve(config, &config.stream_defaults, &StreamSpec { namespace: None, ..StreamSpec::sample() })?;
+        let bare = StreamSpec { namespace: None, ..StreamSpec::sample() };
+        let bare = plan.resolve(config, plan.samples[0].settings.clone(), &bare, None)?;
         let defaults = plan.samples.iter().take(1).chain([&bare]);
         let reasons: indexmap::IndexSet<_> = defaults.flat_map(|sample| sample.layout.moved_keys()).collect();
         plan.moved_keys = reasons.into_iter().collect();
@@ -102,29 +113,58 @@ impl Plan {
     }
 
     pub fn add_stream(&mut self, config: &Config, spec: &StreamSpec) -> Result<()> {
-        let (entry, settings) = config.settings_for(spec.namespace.as_deref(), &spec.name);
+        self.try_add_stream(config, spec).map_err(|failure| failure.at(format!("Stream {}", spec.full_name())))
+    }
+
+    fn try_add_stream(&mut self, config: &Config, spec: &StreamSpec) -> Result<()> {
+        let (entry, _) = config.settings_for(spec.namespace.as_deref(), &spec.name);
         self.used_overrides.extend(entry);
-        let stream = self.resolve(config, settings, spec).and_then(|stream| {
-            let uses_time = stream.layout.partitioner.as_ref().is_some_and(Partitioner::uses_time);
-            if uses_time { settings.require_time_source().map(|()| stream) } else { Ok(stream) }
-        });
-        self.streams.push(stream.map_err(|failure| failure.at(format!("Stream {}", spec.full_name())))?);
+        let settings = self.samples[entry.map_or(0, |entry| entry + 1)].settings.clone();
+        let schema = encoders::read_schema(spec.schema, spec.includes_files);
+        let has_time_cursor = schema.find(&spec.cursor_field) == Declaration::Time;
+        let stream = self.resolve(config, settings, spec, has_time_cursor.then_some(&spec.cursor_field))?;
+        if stream.layout.partitioner.as_ref().is_some_and(Partitioner::uses_time) {
+            stream.settings.require_time_source()?;
+        }
+        let mut recipe = stream.recipe(spec);
+        if let Some(text) = spec.schema.filter(|_| config.format.drops_undeclared_fields()) {
+            let compressed = CompressedJson::new(text.raw_bytes());
+            recipe.schema =
+                Some(compressed.map_err(|error| Failure::system(format!("its schema could not be kept: {error}.")))?);
+        }
+        let extension = config.format.extension();
+        let inputs = spec.key_inputs(config, &stream.settings, &extension, self.started_at);
+        self.review.add_keys(&stream.name, &inputs)?;
+        self.review.add_schema(
+            &stream.name,
+            &stream.settings,
+            stream.layout.partitioner.as_ref(),
+            &config.format,
+            &schema,
+        );
+        let encoder = recipe.build(&config.format, schema)?;
+        self.review.add_encoder(&stream.name, &stream.settings, config, &encoder);
+        self.encoders.add(recipe, encoder);
+        self.streams.push(stream);
         Ok(())
     }
 
-    fn resolve(&self, config: &Config, settings: &StreamSettings, spec: &StreamSpec) -> Result<StreamPlan> {
-        let (namespace, name) = (spec.namespace.as_deref(), spec.name.as_str());
-        let layout = Layout::new(&KeyInputs {
-            bucket_path: &config.bucket_path,
-            namespace,
-            name,
-            sync_id: spec.sync_id,
-            schema: &spec.schema,
-            cursor_field: &spec.cursor_field,
-            settings,
-            extension: &config.format.extension(),
-            started_at: self.started_at,
-        })?;
+    /// The key that the first file of the first stream would get, or that of a made-up stream.
+    pub fn sample_key(&self) -> Option<(&str, String)> {
+        let stream = self.streams.first().or(self.samples.first())?;
+        Some((&stream.name, stream.layout.sample_key(self.started_at)))
+    }
+
+    fn resolve(
+        &self,
+        config: &Config,
+        settings: Arc<StreamSettings>,
+        spec: &StreamSpec,
+        time_cursor: Option<&[String]>,
+    ) -> Result<StreamPlan> {
+        let (namespace, name, extension) = (spec.namespace.as_deref(), spec.name.as_str(), config.format.extension());
+        let layout =
+            Layout::new(&KeyInputs { time_cursor, ..spec.key_inputs(config, &settings, &extension, self.started_at) })?;
         if config.overwrite_scope == OverwriteScope::Partition && layout.has_partition_in_file_name() {
             return Err(Failure::config(
                 "The setting s3_path_format has a ${FIELD:...} or ${TIME:...} after its last slash, so partitions share a folder, \
@@ -132,17 +172,6 @@ impl Plan {
             ));
         }
         let generation = spec.generation;
-        let left_out = layout.partitioner.as_ref().map(Partitioner::dropped_fields).unwrap_or_default();
-        let schema = spec.stored_schema();
-        let shape = StreamShape {
-            namespace,
-            name,
-            schema: &schema,
-            generation,
-            sync_id: spec.sync_id,
-            settings,
-            left_out: &left_out,
-        };
         let mut rotation = settings.rotation;
         rotation.max_bytes = rotation.max_bytes.min(config.part_size * (MAX_PARTS - 1));
         if matches!(config.format, Format::Json { layout: JsonLayout::Object, .. }) {
@@ -156,19 +185,31 @@ impl Plan {
             is_overwrite: spec.is_overwrite,
             replaces: Replaces::decide(ids, spec.is_overwrite, self.on_platform)?,
             transfers_files: spec.includes_files || self.legacy_file_transfer,
-            has_metadata: settings.metadata_columns,
-            is_rescuing: settings.rescue_column,
-            encoder: Encoder::new(&config.format, &shape)?,
-            zone: settings.timezone.clone(),
+            settings,
             layout,
             rotation,
         })
     }
 }
 
-impl StreamSpec {
+impl StreamPlan {
+    fn recipe(&self, spec: &StreamSpec) -> Recipe {
+        Recipe {
+            namespace: spec.namespace.clone(),
+            name: spec.name.clone(),
+            generation: spec.generation,
+            sync_id: spec.sync_id,
+            settings: self.settings.clone(),
+            left_out: self.layout.partitioner.as_ref().map(Partitioner::dropped_fields).unwrap_or_default(),
+            includes_files: spec.includes_files,
+            schema: None,
+        }
+    }
+}
+
+impl StreamSpec<'_> {
     /// The stream that `check` writes its probe for, named as upstream's.
-    fn sample() -> Self {
+    pub(super) fn sample() -> Self {
         Self { namespace: Some("testing".to_owned()), name: "test".to_owned(), sync_id: 1, ..Self::default() }
     }
 
@@ -179,15 +220,22 @@ impl StreamSpec {
         }
     }
 
-    /// The schema, with the column that holds a transferred file's key if the stream has columns.
-    fn stored_schema(&self) -> Cow<'_, Value> {
-        if !self.includes_files || schema::declared_names(&self.schema).is_empty() {
-            return Cow::Borrowed(&self.schema);
+    pub(super) fn key_inputs<'a>(
+        &'a self,
+        config: &'a Config,
+        settings: &'a StreamSettings,
+        extension: &'a str,
+        started_at: jiff::Timestamp,
+    ) -> KeyInputs<'a> {
+        KeyInputs {
+            bucket_path: &config.bucket_path,
+            namespace: self.namespace.as_deref(),
+            name: &self.name,
+            sync_id: self.sync_id,
+            time_cursor: None,
+            settings,
+            extension,
+            started_at,
         }
-        let mut schema = self.schema.clone();
-        if let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) {
-            properties.insert(FILE_PATH.to_owned(), json!({"type": "string"}));
-        }
-        Cow::Owned(schema)
     }
 }

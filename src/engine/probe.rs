@@ -5,29 +5,31 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
 use tokio_util::sync::CancellationToken;
+use tracing::warn;
 
 use super::Plan;
-use super::seam::{Level, Reporter};
 use crate::failure::{Failure, Result};
 use crate::store::{Body, Bucket, Commit, Label, NewObject, Part, WriteMode};
 
 /// Writes under the path of the plan's sample stream.
-pub async fn probe(plan: &Plan, bucket: &Bucket, reporter: &dyn Reporter) -> Result<()> {
+pub async fn probe(plan: &Plan, bucket: &Bucket) -> Result<()> {
     // Readers pass over names that start with `_`, should a probe be left behind.
     let name = format!("_check_{}_", plan.run_id);
     let prefix = plan.samples.first().and_then(|stream| stream.layout.transfer_key("", &name).ok()).unwrap_or(name);
-    let mut probe = Probe { plan, bucket, reporter, written: Vec::new() };
+    let mut probe = Probe { plan, bucket, written: Vec::new() };
     let outcome = probe.exercise(&prefix).await;
-    if let Err(failure) = bucket.delete(&probe.written).await {
-        probe.warn(format!("The probes under {prefix} could not be deleted, so overwrite syncs may fail; append syncs are not affected. {failure}"));
+    if let Err(failure) = bucket.delete(&probe.written, |_| {}).await {
+        warn!(
+            "The probes under {prefix} could not be deleted, so overwrite syncs may fail; append syncs are not affected. {failure}"
+        );
     }
+    bucket.log_troubles();
     outcome
 }
 
 struct Probe<'a> {
     plan: &'a Plan,
     bucket: &'a Bucket,
-    reporter: &'a dyn Reporter,
     written: Vec<String>,
 }
 
@@ -44,7 +46,7 @@ impl Probe<'_> {
         let aborted = format!("{prefix}abort");
         if let Some(failure) = self.bucket.rehearse_abort(&aborted, body.clone(), &self.object(2)).await? {
             self.written.push(aborted);
-            self.warn(format!("A failed sync will leave its unfinished uploads in the bucket. {failure}"));
+            warn!("A failed sync will leave its unfinished uploads in the bucket. {failure}");
         }
         let listed = self.bucket.list(prefix).try_concat().await?;
         if let Some(key) = self.written.iter().find(|key| !listed.iter().any(|object| object.key == **key)) {
@@ -54,13 +56,15 @@ impl Probe<'_> {
         }
         match self.bucket.head(&single).await {
             Ok(Some(label)) if label == first.label => {}
-            Ok(_) => self.warn(format!(
+            Ok(_) => warn!(
                 "The store did not give back the metadata of {single}, so overwrite cannot tell generations apart."
-            )),
-            Err(failure) => self.warn(format!("The probe could not be read, so overwrite syncs will fail. {failure}")),
+            ),
+            Err(failure) => warn!("The probe could not be read, so overwrite syncs will fail. {failure}"),
         }
         if matches!(self.bucket.put(&single, body, &self.object(3), WriteMode::New).await, Ok(Commit::Stored)) {
-            self.warn("The store ignores conditional writes. If several syncs write to one folder at once, put {uuid} in file_name_pattern.".to_owned());
+            warn!(
+                "The store ignores conditional writes. If several syncs write to one folder at once, put {{uuid}} in file_name_pattern."
+            );
         }
         Ok(())
     }
@@ -69,9 +73,5 @@ impl Probe<'_> {
         let label =
             Label { generation: Some(0), file_id: Some(format!("{}-{number}", self.plan.run_id)), ..Label::default() };
         NewObject { label, content_type: self.plan.content_type }
-    }
-
-    fn warn(&self, message: String) {
-        self.reporter.log(Level::Warning, &message);
     }
 }

@@ -63,20 +63,13 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(input: Box<dyn Input>, budget: &Budget) -> Self {
+    pub fn new(input: Box<dyn Input>, gate: Arc<Gate>, budget: &Budget) -> Self {
         let shared = Shared {
             spare_buffers: Mutex::default(),
             full_size: budget.chunk_size,
             next_size: budget.chunk_size.into(),
         };
-        Self {
-            input,
-            gate: Gate::new(budget.input),
-            shared: Arc::new(shared),
-            max_line: budget.max_line,
-            carry: Vec::new(),
-            has_ended: false,
-        }
+        Self { input, gate, shared: Arc::new(shared), max_line: budget.max_line, carry: Vec::new(), has_ended: false }
     }
 
     /// Waits for room in the budget. An error is about the line after the last chunk.

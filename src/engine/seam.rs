@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::failure::Result;
-use crate::record::{Record, Scanner};
+use crate::json::Scanner;
+use crate::record::Record;
 
 /// Lines of messages.
 pub trait Input: Read + Send {
@@ -34,14 +35,21 @@ pub enum Message<'a> {
         stream: Option<usize>,
         status: Status,
     },
-    SourceFailed,
+    /// With the source's own message.
+    SourceFailed(String),
+    /// What a source prints for this command, in place of records.
+    OtherCommand(&'static str),
+    /// A message that means nothing to a destination, such as a log line.
+    Ignored,
+    /// It may be a message of a later version of the protocol.
+    UnknownType,
     /// Text that is no message.
     Stray,
-    Nothing,
+    Blank,
 }
 
 /// The earlier records that a checkpoint covers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Scope {
     Stream(usize),
     All,
@@ -65,18 +73,28 @@ pub struct FileReference {
     pub has_row: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Level {
-    Info,
-    Warning,
+/// The totals read so far, and what holds the sync up now.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Progress {
+    pub records: u64,
+    pub bytes: u64,
+    pub waiting_for: Bottleneck,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Bottleneck {
+    Input,
+    #[default]
+    Store,
+    Memory,
+    Workers,
 }
 
 pub trait Reporter: Send + Sync {
     /// Hands back a checkpoint, with the number of records since the one before.
     fn acknowledge(&self, body: &[u8], records: u64);
-    fn log(&self, level: Level, message: &str);
-    /// Called several times a second with the totals read so far.
-    fn progress(&self, records: u64, bytes: u64);
+    /// Called several times a second.
+    fn progress(&self, progress: Progress);
     /// Flushes, and fails if anything could not be reported.
     fn check_open(&self) -> Result<()>;
 }

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::stream;
+use tracing::warn;
 
-use super::ledger::Hold;
-use super::upload::{Stored, Uploads};
+use super::upload::{Contents, Stored, Uploads};
 use crate::failure::{Failure, Result};
 use crate::layout::Fit;
 use crate::store::{Body, Commit, FileRange, MAX_PARTS, Part, WriteMode};
@@ -73,7 +73,7 @@ impl Staged {
 }
 
 impl Transfer {
-    pub async fn run(self, staged: Staged, hold: Hold, uploads: Arc<Uploads>) -> Result<Option<Stored>> {
+    pub async fn run(self, staged: Staged, contents: Contents, uploads: Arc<Uploads>) -> Result<Option<Stored>> {
         let (engine, key) = (&uploads.engine, &self.key);
         let Some(mode) = uploads.cancel.run_until_cancelled(self.write_mode(&uploads)).await.transpose()? else {
             return Ok(None);
@@ -100,16 +100,9 @@ impl Transfer {
             Commit::Stored => {
                 if let Err(error) = staged.remove() {
                     let path = staged.path.display();
-                    engine.warn(&format!("The staged file {path} was stored, but could not be deleted: {error}."));
+                    warn!("The staged file {path} was stored, but could not be deleted: {error}.");
                 }
-                Ok(Some(Stored {
-                    stream: self.stream,
-                    key: self.key,
-                    hold,
-                    rows: 0,
-                    bytes: staged.size,
-                    is_transfer: true,
-                }))
+                Ok(Some(Stored { stream: self.stream, key: self.key, contents, bytes: staged.size, is_transfer: true }))
             }
         }
     }
@@ -122,7 +115,7 @@ impl Transfer {
         let is_older_copy = match &label.stream {
             Some(hash) => label.is_transferred && *hash == own.hash,
             // Upstream marks neither kind of object, so only the key can tell them apart.
-            None => streams.iter().all(|stream| stream.layout.matcher.fit(&self.key) < Fit::OtherExtension),
+            None => streams.iter().all(|stream| stream.layout.fit(&self.key) < Fit::OtherExtension),
         };
         if is_older_copy {
             return Ok(WriteMode::Replace);

@@ -23,10 +23,19 @@ const MAX_BODIES: usize = 2 * MAX_REQUESTS;
 pub struct Stored {
     pub stream: usize,
     pub key: String,
-    pub hold: Hold,
-    pub rows: u64,
+    pub contents: Contents,
     pub bytes: u64,
     pub is_transfer: bool,
+}
+
+/// The part of the input that a file holds.
+pub struct Contents {
+    pub hold: Hold,
+    pub rows: u64,
+    /// The line of its last record.
+    pub last_line: u64,
+    /// It was closed because it held a checkpoint back.
+    pub was_quiet: bool,
 }
 
 pub enum Notice {
@@ -59,8 +68,7 @@ pub struct Upload {
 
 /// Becomes [`Stored`] if the upload succeeds.
 struct Receipt {
-    hold: Hold,
-    rows: u64,
+    contents: Contents,
     bytes: u64,
 }
 
@@ -186,9 +194,9 @@ impl Upload {
         }
     }
 
-    pub fn finish(self, rest: Spool, hold: Hold, rows: u64) {
+    pub fn finish(self, rest: Spool, contents: Contents) {
         let Self { uploads, stream, bytes, ticket, multipart } = self;
-        let receipt = Receipt { hold, rows, bytes: bytes + rest.len() as u64 };
+        let receipt = Receipt { contents, bytes: bytes + rest.len() as u64 };
         let last = uploads.part(rest, true);
         if let Some((parts, signed)) = multipart {
             let _ = (signed.send(receipt), parts.send(last));
@@ -204,7 +212,7 @@ impl Upload {
 
 impl Receipt {
     fn stored(self, stream: usize, key: String) -> Stored {
-        Stored { stream, key, hold: self.hold, rows: self.rows, bytes: self.bytes, is_transfer: false }
+        Stored { stream, key, contents: self.contents, bytes: self.bytes, is_transfer: false }
     }
 }
 

@@ -4,13 +4,11 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde_json::Value;
 
 use super::codec::{self, Compressors};
 use super::{Block, Overhead, Packer, Piece, PieceKind};
 use crate::config::AvroCodec;
 use crate::record::wire;
-use crate::spool::Spool;
 
 type Marker = [u8; 16];
 
@@ -21,13 +19,12 @@ pub struct AvroPlan {
 }
 
 pub struct AvroFile {
-    plan: Arc<AvroPlan>,
     marker: Marker,
     has_header: bool,
 }
 
 impl AvroPlan {
-    pub fn new(schema: &Value, codec: AvroCodec) -> Self {
+    pub fn new(schema: &str, codec: AvroCodec) -> Self {
         let codec_name = match codec {
             AvroCodec::None => "null",
             AvroCodec::Deflate(_) => "deflate",
@@ -38,7 +35,7 @@ impl AvroPlan {
         };
         let mut header = b"Obj\x01".to_vec();
         wire::push_long(2, &mut header);
-        for text in ["avro.schema", &schema.to_string(), "avro.codec", codec_name] {
+        for text in ["avro.schema", schema, "avro.codec", codec_name] {
             wire::push_bytes(text.as_bytes(), &mut header);
         }
         header.push(0);
@@ -48,6 +45,10 @@ impl AvroPlan {
     pub fn overhead(&self) -> Overhead {
         let (per_block, per_weight) = if self.codec == AvroCodec::None { (36, 1.0) } else { (700, 1.17) };
         Overhead { per_file: (self.header.len() + size_of::<Marker>()) as u64, per_block, per_weight }
+    }
+
+    pub fn memory(&self) -> usize {
+        self.header.len()
     }
 
     pub fn packer_memory(&self) -> usize {
@@ -80,27 +81,22 @@ impl AvroPlan {
 }
 
 impl AvroFile {
-    pub fn new(plan: &Arc<AvroPlan>) -> Self {
-        Self { plan: plan.clone(), marker: uuid::Uuid::new_v4().into_bytes(), has_header: false }
+    pub fn new() -> Self {
+        Self { marker: uuid::Uuid::new_v4().into_bytes(), has_header: false }
     }
 
-    pub fn packer(&mut self, block: Block) -> Packer {
-        let (plan, marker) = (self.plan.clone(), self.marker);
+    pub fn packer(&mut self, plan: &Arc<AvroPlan>, block: Block) -> Packer {
+        let (plan, marker, is_first) = (plan.clone(), self.marker, !self.has_header);
+        self.has_header = true;
         Box::new(move |rows, scratch| {
-            let bytes = if block.rows == 0 {
-                Bytes::new()
-            } else {
-                plan.pack(&rows, block.rows, &marker, &mut scratch.compressors)?
-            };
-            Ok(Piece(PieceKind::Avro(bytes)))
+            let mut segments = Vec::new();
+            if is_first {
+                segments.extend([plan.header.clone(), Bytes::copy_from_slice(&marker)]);
+            }
+            if block.rows > 0 {
+                segments.push(plan.pack(&rows, block.rows, &marker, &mut scratch.compressors)?);
+            }
+            Ok(Piece(PieceKind::Avro(segments)))
         })
-    }
-
-    pub fn accept(&mut self, piece: Bytes, out: &mut Spool) {
-        if !std::mem::replace(&mut self.has_header, true) {
-            out.push(self.plan.header.clone());
-            out.extend_from_slice(&self.marker);
-        }
-        out.push(piece);
     }
 }

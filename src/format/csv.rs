@@ -4,9 +4,10 @@ use super::json::push_data;
 use super::metadata::{self, DATA, Metadata, NAMES, RESCUED};
 use super::{RowScratch, StreamShape};
 use crate::config::CsvOptions;
-use crate::record::text::cleared;
-use crate::record::{Json, Kind, Locator, Path, Record, text};
-use crate::schema::{self, KeyIndex, names};
+use crate::json::text::cleared;
+use crate::json::{Json, Kind, text};
+use crate::record::{Locator, Path, Record};
+use crate::schema::{KeyIndex, StreamSchema, names};
 
 pub struct CsvRows {
     delimiter: u8,
@@ -27,9 +28,11 @@ impl CsvRows {
         metadata: Option<Metadata>,
         rescuing: bool,
         shape: &StreamShape,
+        schema: &StreamSchema,
     ) -> (Self, Vec<u8>) {
-        let declared = if flattened { schema::declared_names(shape.schema) } else { Vec::new() };
-        let keys: Vec<&str> = declared.iter().filter(|key| !shape.left_out.contains(key)).map(String::as_str).collect();
+        let declared: Vec<&str> = schema.names().filter(|_| flattened).collect();
+        let keys: Vec<&str> =
+            declared.iter().copied().filter(|key| shape.left_out.iter().all(|name| name != key)).collect();
         let has_columns = !keys.is_empty() || (!declared.is_empty() && metadata.is_some());
         let own = if has_columns {
             names::distinct(&keys, &metadata::reserved(metadata.is_some(), rescuing), str::to_owned)
@@ -56,6 +59,10 @@ impl CsvRows {
         (rows, header)
     }
 
+    pub fn column_count(&self) -> usize {
+        self.columns.as_ref().map_or(1, KeyIndex::len)
+    }
+
     /// Every cell is followed by the delimiter, and the last one gives way to the line's end.
     pub fn push(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) {
         if let Some(metadata) = &self.metadata {
@@ -77,7 +84,7 @@ impl CsvRows {
             }
         }
         if self.rescuing {
-            match scratch.losses.rescued_object() {
+            match scratch.losses.rescued_object(record.data) {
                 Some(rescued) => self.push_json(&rescued, out),
                 None => self.push_bare(&self.null, out),
             }

@@ -3,7 +3,8 @@
 use super::RowScratch;
 use super::metadata::{Metadata, NAMES};
 use crate::config::JsonLayout;
-use crate::record::{Json, MAX_DEPTH, Record, Scanner, push_without_repeats, text};
+use crate::json::{Json, MAX_DEPTH, Scanner, push_without_repeats, text};
+use crate::record::Record;
 use crate::schema::names;
 
 pub struct JsonRows {

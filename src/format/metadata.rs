@@ -1,7 +1,8 @@
 //! The `_airbyte_*` columns.
 
-use crate::record::{Change, text, wire};
-use crate::schema::{Field, RecordType, Slot, Source, Type, Unit};
+use crate::json::text;
+use crate::record::{Change, wire};
+use crate::schema::{Field, Slot, Source, Type, Unit};
 
 pub const NAMES: [&str; 4] = ["_airbyte_raw_id", "_airbyte_extracted_at", "_airbyte_meta", "_airbyte_generation_id"];
 pub const DATA: &str = "_airbyte_data";
@@ -64,13 +65,13 @@ impl Metadata {
 /// The types of the four columns.
 pub fn fields() -> Vec<Field> {
     let required = |name, kind| Field::new(name, Slot::required(kind));
-    let change = RecordType::new(["field", "change", "reason"].map(|name| required(name, Type::Text)).into());
-    let changes = Type::Array(Box::new(Slot::required(Type::Record(change))));
-    let meta = RecordType::new(vec![required("sync_id", Type::Long), required("changes", changes)]);
+    let change = Type::record(["field", "change", "reason"].map(|name| required(name, Type::Text)).into());
+    let changes = Type::Array(Box::new(Slot::required(change)));
+    let meta = Type::record(vec![required("sync_id", Type::Long), required("changes", changes)]);
     let extracted_at = Type::Timestamp { zoned: true, unit: Unit::Millis, source: Source::Catalog };
     NAMES
         .into_iter()
-        .zip([Type::Uuid, extracted_at, Type::Record(meta), Type::Long])
+        .zip([Type::Uuid, extracted_at, meta, Type::Long])
         .map(|(name, kind)| required(name, kind))
         .collect()
 }

@@ -16,15 +16,15 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde_json::Value;
 
-pub use metadata::FILE_PATH;
+pub use metadata::{FILE_PATH, reserved};
 
 use crate::config::{Format, JsonLayout, StreamSettings};
 use crate::failure::Result;
-use crate::record::{Losses, Record, RepeatFilter};
-use crate::schema::Target;
-use crate::spool::Spool;
+use crate::json::RepeatFilter;
+use crate::record::{Losses, Record};
+use crate::schema::{Field, StreamSchema, Target};
+use crate::spool::{SpillFile, Spool};
 use metadata::{Metadata, RawIds};
 
 /// Large enough that starting each block's compression afresh costs little.
@@ -34,7 +34,6 @@ const STREAMED_BLOCK: usize = 512 << 10;
 pub struct StreamShape<'a> {
     pub namespace: Option<&'a str>,
     pub name: &'a str,
-    pub schema: &'a Value,
     pub generation: i64,
     pub sync_id: i64,
     pub settings: &'a StreamSettings,
@@ -87,6 +86,20 @@ pub struct Overhead {
     pub per_weight: f64,
 }
 
+/// What the engine must know of a stream's encoder even while that is not in memory.
+#[derive(Debug, Clone, Copy)]
+pub struct Sizes {
+    pub overhead: Overhead,
+    /// The weight at which a block is worth packing.
+    pub block_weight: usize,
+    /// What a block takes until it joins its file, whatever its rows are.
+    pub block_memory: usize,
+    /// What one thread needs to pack a block, beyond the block.
+    pub packer_memory: usize,
+    /// An estimate of what the encoder itself takes.
+    pub encoder_memory: usize,
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Block {
     pub rows: u64,
@@ -110,11 +123,11 @@ pub struct Piece(PieceKind);
 
 enum PieceKind {
     Text(text_file::TextPiece),
-    Avro(Bytes),
+    Avro(Vec<Bytes>),
     Parquet(parquet::ParquetPiece),
 }
 
-/// The state of one file being written.
+/// The state of one file being written. It does not hold its encoder, which may be dropped between blocks.
 pub struct Assembler(AssemblerKind);
 
 enum AssemblerKind {
@@ -124,7 +137,7 @@ enum AssemblerKind {
 }
 
 impl Encoder {
-    pub fn new(format: &Format, shape: &StreamShape) -> Result<Self> {
+    pub fn new(format: &Format, shape: &StreamShape, schema: StreamSchema) -> Result<Self> {
         let metadata = shape.settings.metadata_columns.then(|| Metadata::new(shape.sync_id, shape.generation));
         let rescuing = shape.settings.rescue_column && format.drops_undeclared_fields();
         let (rows, container) = match format {
@@ -138,7 +151,7 @@ impl Encoder {
                 (Rows::Json(rows), Container::Text(Arc::new(text_file::TextPlan { frame, codec: *codec })))
             }
             Format::Csv { options, flattened, codec } => {
-                let (rows, header) = csv::CsvRows::new(options, *flattened, metadata, rescuing, shape);
+                let (rows, header) = csv::CsvRows::new(options, *flattened, metadata, rescuing, shape, &schema);
                 (
                     Rows::Csv(rows),
                     Container::Text(Arc::new(text_file::TextPlan {
@@ -148,19 +161,14 @@ impl Encoder {
                 )
             }
             Format::Avro(codec) => {
-                let (rows, columns) = typed::TypedRows::new(Target::Avro, metadata, rescuing, shape)?;
-                (Rows::Typed(rows), Container::Avro(Arc::new(avro::AvroPlan::new(&columns.avro_schema(shape), *codec))))
+                let rows = typed::TypedRows::new(Target::Avro, metadata, rescuing, shape, schema)?;
+                let plan = avro::AvroPlan::new(&rows.columns().avro_schema(shape)?, *codec);
+                (Rows::Typed(rows), Container::Avro(Arc::new(plan)))
             }
             Format::Parquet(options) => {
-                let (rows, columns) = typed::TypedRows::new(Target::Parquet, metadata, rescuing, shape)?;
-                (
-                    Rows::Typed(rows),
-                    Container::Parquet(Arc::new(parquet::ParquetPlan::new(
-                        &columns.message_name(shape),
-                        &columns.all(),
-                        *options,
-                    )?)),
-                )
+                let rows = typed::TypedRows::new(Target::Parquet, metadata, rescuing, shape, schema)?;
+                let plan = parquet::ParquetPlan::new(&typed::message_name(shape), &rows.columns().all(), *options)?;
+                (Rows::Typed(rows), Container::Parquet(Arc::new(plan)))
             }
         };
         Ok(Self { rows, container, rescuing })
@@ -185,46 +193,55 @@ impl Encoder {
         Ok(out.len() - start + if matches!(self.container, Container::Parquet(_)) { extra_weight } else { 0 })
     }
 
+    /// The record's own fields in Avro and Parquet.
+    pub fn typed_fields(&self) -> &[Field] {
+        match &self.rows {
+            Rows::Typed(typed::TypedRows { fields: Some(record), .. }) => &record.fields,
+            _ => &[],
+        }
+    }
+
     pub fn open(&self) -> Assembler {
         Assembler(match &self.container {
-            Container::Text(plan) => AssemblerKind::Text(text_file::TextFile::new(plan)),
-            Container::Avro(plan) => AssemblerKind::Avro(avro::AvroFile::new(plan)),
-            Container::Parquet(plan) => AssemblerKind::Parquet(Box::new(parquet::ParquetFile::new(plan))),
+            Container::Text(plan) => AssemblerKind::Text(text_file::TextFile::new(plan.codec)),
+            Container::Avro(_) => AssemblerKind::Avro(avro::AvroFile::new()),
+            Container::Parquet(_) => AssemblerKind::Parquet(Box::default()),
         })
     }
 
-    pub fn overhead(&self) -> Overhead {
-        match &self.container {
-            Container::Text(plan) => plan.overhead(),
-            Container::Avro(plan) => plan.overhead(),
-            Container::Parquet(plan) => plan.overhead(),
-        }
-    }
-
-    /// The weight at which a block is worth packing.
-    pub fn block_weight(&self) -> usize {
-        match &self.container {
-            Container::Parquet(plan) => plan.block_weight(),
-            _ => STREAMED_BLOCK,
-        }
-    }
-
-    /// What one thread needs to pack a block, beyond the block.
-    pub fn packer_memory(&self) -> usize {
-        match &self.container {
-            Container::Text(plan) => plan.packer_memory(),
-            Container::Avro(plan) => plan.packer_memory(),
-            Container::Parquet(_) => codec::LIGHT_MEMORY,
-        }
+    pub fn sizes(&self) -> Sizes {
+        /// A column's entries in the key index, apart from its name.
+        const PER_CSV_COLUMN: usize = 128;
+        let streamed = |overhead, packer_memory, memory| Sizes {
+            overhead,
+            block_weight: STREAMED_BLOCK,
+            block_memory: memory,
+            packer_memory,
+            encoder_memory: memory,
+        };
+        let mut sizes = match &self.container {
+            Container::Text(plan) => streamed(plan.overhead(), plan.packer_memory(), 2 * plan.frame_size()),
+            Container::Avro(plan) => streamed(plan.overhead(), plan.packer_memory(), plan.memory()),
+            Container::Parquet(plan) => plan.sizes(),
+        };
+        sizes.encoder_memory += 2 * size_of::<Self>()
+            + match &self.rows {
+                Rows::Json(_) => 0,
+                Rows::Csv(rows) => rows.column_count() * PER_CSV_COLUMN,
+                Rows::Typed(rows) => rows.fields.as_ref().map_or(0, |record| record.memory()),
+            };
+        sizes
     }
 }
 
 impl Assembler {
-    pub fn packer(&mut self, block: Block) -> Packer {
-        match &mut self.0 {
-            AssemblerKind::Text(file) => file.packer(block),
-            AssemblerKind::Avro(file) => file.packer(block),
-            AssemblerKind::Parquet(file) => file.packer(block),
+    /// `encoder` must be that of the file's stream.
+    pub fn packer(&mut self, encoder: &Encoder, block: Block) -> Packer {
+        match (&mut self.0, &encoder.container) {
+            (AssemblerKind::Text(file), Container::Text(plan)) => file.packer(plan, block),
+            (AssemblerKind::Avro(file), Container::Avro(plan)) => file.packer(plan, block),
+            (AssemblerKind::Parquet(file), Container::Parquet(plan)) => file.packer(plan, block),
+            _ => Box::new(|_, _| Err(io::Error::other("a block reached an encoder of another format"))),
         }
     }
 
@@ -232,7 +249,9 @@ impl Assembler {
     pub fn accept(&mut self, piece: Piece, out: &mut Spool) -> io::Result<()> {
         match (&mut self.0, piece.0) {
             (AssemblerKind::Text(file), PieceKind::Text(piece)) => file.accept(piece, out),
-            (AssemblerKind::Avro(file), PieceKind::Avro(piece)) => file.accept(piece, out),
+            (AssemblerKind::Avro(_), PieceKind::Avro(segments)) => {
+                segments.into_iter().for_each(|segment| out.push(segment))
+            }
             (AssemblerKind::Parquet(file), PieceKind::Parquet(piece)) => file.accept(piece, out)?,
             _ => return Err(io::Error::other("a piece reached a file of another format")),
         }
@@ -243,6 +262,14 @@ impl Assembler {
         match &self.0 {
             AssemblerKind::Parquet(file) => file.withheld(),
             _ => Withheld::default(),
+        }
+    }
+
+    /// Frees [`Withheld::file_memory`].
+    pub fn spill(&mut self, spill: &Arc<SpillFile>) -> io::Result<()> {
+        match &mut self.0 {
+            AssemblerKind::Parquet(file) => file.spill(spill),
+            _ => Ok(()),
         }
     }
 }
@@ -256,6 +283,6 @@ pub struct Withheld {
     pub margin: u64,
     /// Memory that a block with [`Ends::Group`] frees.
     pub group_memory: usize,
-    /// Memory that is held until the file ends.
+    /// Memory that is held until the file ends or is spilled.
     pub file_memory: usize,
 }

@@ -24,7 +24,7 @@ pub enum Frame {
 }
 
 pub struct TextFile {
-    plan: Arc<TextPlan>,
+    codec: TextCodec,
     has_started: bool,
     checksum: Hasher,
     length: u64,
@@ -39,11 +39,15 @@ pub struct TextPiece {
 }
 
 impl TextPlan {
-    pub fn overhead(&self) -> Overhead {
-        let frame = match &self.frame {
-            Frame::Header(header) => header.len() as u64,
+    pub fn frame_size(&self) -> usize {
+        match &self.frame {
+            Frame::Header(header) => header.len(),
             Frame::Array => 3,
-        };
+        }
+    }
+
+    pub fn overhead(&self) -> Overhead {
+        let frame = self.frame_size() as u64;
         match self.codec {
             TextCodec::None => Overhead { per_file: frame, per_block: 0, per_weight: 1.0 },
             // At its fastest level, deflate spends up to nine bits on a byte.
@@ -90,12 +94,12 @@ impl TextPlan {
 }
 
 impl TextFile {
-    pub fn new(plan: &Arc<TextPlan>) -> Self {
-        Self { plan: plan.clone(), has_started: false, checksum: Hasher::new(), length: 0 }
+    pub fn new(codec: TextCodec) -> Self {
+        Self { codec, has_started: false, checksum: Hasher::new(), length: 0 }
     }
 
-    pub fn packer(&mut self, block: Block) -> Packer {
-        let (plan, is_first) = (self.plan.clone(), !std::mem::replace(&mut self.has_started, true));
+    pub fn packer(&mut self, plan: &Arc<TextPlan>, block: Block) -> Packer {
+        let (plan, is_first) = (plan.clone(), !std::mem::replace(&mut self.has_started, true));
         Box::new(move |rows, scratch| {
             let piece = plan.pack(rows, is_first, block.ends == Ends::File, &mut scratch.compressors)?;
             Ok(Piece(PieceKind::Text(piece)))
@@ -104,7 +108,7 @@ impl TextFile {
 
     pub fn accept(&mut self, piece: TextPiece, out: &mut Spool) {
         out.push(piece.bytes);
-        if let TextCodec::Gzip(_) = self.plan.codec {
+        if let TextCodec::Gzip(_) = self.codec {
             self.checksum.combine(&piece.checksum);
             self.length += piece.length;
             if piece.is_last {

@@ -1,28 +1,25 @@
 //! Rows of Avro and Parquet files: which columns a stream has, and a record in those columns.
 
+use std::borrow::Cow;
+
+use foldhash::HashMap;
 use serde_json::Value;
 
 use super::json::push_data;
 use super::metadata::{self, DATA, Metadata, RESCUED};
 use super::{RowScratch, StreamShape};
 use crate::failure::{Failure, Result};
-use crate::record::{Coercer, Record, Unfilled, VALUE_WEIGHT, encode_default, text, wire};
+use crate::json::text;
+use crate::record::{Coercer, Record, Unfilled, VALUE_WEIGHT, encode_default, wire};
 use crate::schema::avro::SchemaWriter;
-use crate::schema::{self, Field, JsonShape, RecordType, Slot, Target, Type, supplied};
+use crate::schema::{self, Field, JsonShape, RecordType, Slot, StreamSchema, Style, Target, Type, supplied};
 
 pub struct TypedRows {
     metadata: Option<Metadata>,
     /// `None` puts the whole record in one column of JSON text.
-    fields: Option<RecordType>,
+    pub fields: Option<RecordType>,
     rescuing: bool,
     left_out: Vec<String>,
-}
-
-/// A file's columns, in order.
-pub struct Columns {
-    metadata: Vec<Field>,
-    own: Vec<Field>,
-    rescued: Vec<Field>,
 }
 
 impl TypedRows {
@@ -31,29 +28,33 @@ impl TypedRows {
         metadata: Option<Metadata>,
         rescuing: bool,
         shape: &StreamShape,
-    ) -> Result<(Self, Columns)> {
+        declared: StreamSchema,
+    ) -> Result<Self> {
         let reserved = metadata::reserved(metadata.is_some(), rescuing);
         let is_storable = |fields: &Vec<Field>| metadata.is_some() || fields.iter().any(|field| field.slot.columns > 0);
+        let style = Style { target, spelling: shape.settings.spelling() };
         let fields = match &shape.settings.avro_schema {
-            None => schema::declared_fields(shape.schema, target, shape.left_out, &reserved).filter(is_storable),
+            None => declared.into_fields(style, shape.left_out, &reserved).filter(is_storable).map(RecordType::new),
             Some(schema) => {
                 let fields = supplied_fields(schema, target, shape.left_out, &reserved);
                 let fields = fields.and_then(|fields| {
                     Some(fields).filter(is_storable).ok_or("it leaves no column to write".to_owned())
                 });
-                Some(fields.map_err(|problem| {
+                Some(RecordType::supplied(fields.map_err(|problem| {
                     Failure::config(format!("The setting avro_schema cannot be used: {problem}."))
-                })?)
+                })?))
             }
         };
+        Ok(Self { metadata, fields, rescuing, left_out: shape.left_out.to_vec() })
+    }
+
+    pub fn columns(&self) -> Columns<'_> {
         let json_column = |name| vec![Field::new(name, Slot::nullable(vec![Type::Json(JsonShape::Object)]))];
-        let columns = Columns {
-            metadata: if metadata.is_some() { metadata::fields() } else { Vec::new() },
-            own: fields.clone().unwrap_or_else(|| json_column(DATA)),
-            rescued: if rescuing { json_column(RESCUED) } else { Vec::new() },
-        };
-        let record = if shape.settings.avro_schema.is_some() { RecordType::supplied } else { RecordType::new };
-        Ok((Self { metadata, fields: fields.map(record), rescuing, left_out: shape.left_out.to_vec() }, columns))
+        Columns {
+            metadata: if self.metadata.is_some() { metadata::fields() } else { Vec::new() },
+            own: self.fields.as_ref().map_or_else(|| json_column(DATA).into(), |record| record.fields[..].into()),
+            rescued: if self.rescuing { json_column(RESCUED) } else { Vec::new() },
+        }
     }
 
     /// Returns a bound on what Parquet adds to the bytes of the row.
@@ -74,7 +75,7 @@ impl TypedRows {
             push_optional_text(Some(&scratch.text), out);
         }
         if self.rescuing {
-            push_optional_text(scratch.losses.rescued_object().as_deref(), out);
+            push_optional_text(scratch.losses.rescued_object(record.data).as_deref(), out);
         }
         if let Some(metadata) = self.metadata.as_ref().filter(|_| !scratch.losses.changes.is_empty()) {
             scratch.losses.order_changes();
@@ -122,8 +123,9 @@ fn supplied_fields(
 
 /// The user's schema as it was written, with only the fields in `own`, between ours.
 fn supplied_schema(schema: &Value, own: &[Field], before: Vec<Value>, after: Vec<Value>) -> Value {
+    let by_key: HashMap<&str, &Field> = own.iter().map(|field| (field.key.as_str(), field)).collect();
     let kept = schema["fields"].as_array().into_iter().flatten().filter_map(|entry| {
-        let field = own.iter().find(|field| entry["name"] == field.key)?;
+        let field = by_key.get(entry["name"].as_str()?)?;
         let mut entry = entry.clone();
         entry["name"] = field.column.as_str().into();
         Some(entry)
@@ -133,25 +135,40 @@ fn supplied_schema(schema: &Value, own: &[Field], before: Vec<Value>, after: Vec
     schema
 }
 
-impl Columns {
-    pub fn all(&self) -> Vec<Field> {
-        [&self.metadata[..], &self.own, &self.rescued].concat()
+/// A file's columns, in order.
+pub struct Columns<'a> {
+    metadata: Vec<Field>,
+    own: Cow<'a, [Field]>,
+    rescued: Vec<Field>,
+}
+
+impl Columns<'_> {
+    pub fn all(&self) -> Vec<&Field> {
+        self.metadata.iter().chain(self.own.iter()).chain(&self.rescued).collect()
     }
 
-    pub fn avro_schema(&self, shape: &StreamShape) -> Value {
-        let mut writer = SchemaWriter::new(shape.namespace, shape.name);
-        match &shape.settings.avro_schema {
-            None => writer.record(&self.all()),
-            Some(schema) => {
-                supplied_schema(schema, &self.own, writer.fields(&self.metadata), writer.fields(&self.rescued))
-            }
+    /// As JSON text.
+    pub fn avro_schema(&self, shape: &StreamShape) -> Result<String> {
+        let Some(schema) = &shape.settings.avro_schema else { return Ok(schema_writer(shape).record(self.all())) };
+        let entries = |fields: &[Field]| {
+            serde_json::from_str(&schema_writer(shape).fields(fields))
+                .map_err(|error| Failure::system(format!("The connector's own Avro columns are not valid: {error}.")))
+        };
+        Ok(supplied_schema(schema, &self.own, entries(&self.metadata)?, entries(&self.rescued)?).to_string())
+    }
+}
+
+fn schema_writer<'a>(shape: &StreamShape<'a>) -> SchemaWriter<'a> {
+    SchemaWriter::new(shape.namespace, shape.name, shape.settings.spelling())
+}
+
+/// Parquet's message is named as the Avro record would be.
+pub fn message_name(shape: &StreamShape) -> String {
+    match &shape.settings.avro_schema {
+        Some(root) => ["namespace", "name"].iter().filter_map(|key| root[key].as_str()).collect::<Vec<_>>().join("."),
+        None => {
+            let (namespace, name) = schema_writer(shape).claim_name();
+            format!("{namespace}.{name}")
         }
-    }
-
-    /// Parquet's message is named as the Avro record would be.
-    pub fn message_name(&self, shape: &StreamShape) -> String {
-        let empty = SchemaWriter::new(shape.namespace, shape.name).record(&[]);
-        let root = shape.settings.avro_schema.as_ref().unwrap_or(&empty);
-        ["namespace", "name"].iter().filter_map(|key| root[key].as_str()).collect::<Vec<_>>().join(".")
     }
 }

@@ -6,7 +6,9 @@ use serde_json::Value;
 use crate::config::{Format, StreamSettings};
 use crate::failure::Result;
 use crate::format::{Block, Encoder, Ends, PackScratch, RowScratch, StreamShape};
-use crate::record::{MAX_DEPTH, Record, Scanner};
+use crate::json::{Document, MAX_DEPTH, Scanner};
+use crate::record::Record;
+use crate::schema::StreamSchema;
 use crate::spool::Spool;
 
 pub struct Stream<'a> {
@@ -27,8 +29,8 @@ pub struct Written {
 
 pub fn write(format: &Format, stream: &Stream) -> Result<Written> {
     let Stream { name, schema, settings, .. } = *stream;
-    let shape = StreamShape { namespace: None, name, schema, generation: 3, sync_id: 42, settings, left_out: &[] };
-    let encoder = Encoder::new(format, &shape)?;
+    let shape = StreamShape { namespace: None, name, generation: 3, sync_id: 42, settings, left_out: &[] };
+    let encoder = Encoder::new(format, &shape, StreamSchema::read(Document::of(schema).root(), None))?;
     let (mut scanner, mut scratch) = (Scanner::default(), RowScratch::default());
     scratch.raw_ids.reseed(0);
     let (mut rows, mut kept) = (Vec::new(), Vec::new());
@@ -54,7 +56,7 @@ fn assemble(encoder: &Encoder, rows: &[(Vec<u8>, u64)], stream: &Stream) -> Byte
     if rows.len().is_multiple_of(2) {
         blocks.push(&[]);
     }
-    let overhead = encoder.overhead();
+    let overhead = encoder.sizes().overhead;
     let (mut assembler, mut scratch, mut out) = (encoder.open(), PackScratch::default(), Spool::default());
     // The least of the sizes that the engine could have foretold after each block.
     let mut bound = overhead.per_file as f64;
@@ -66,7 +68,7 @@ fn assemble(encoder: &Encoder, rows: &[(Vec<u8>, u64)], stream: &Stream) -> Byte
         };
         let block = Block { rows: rows.len() as u64, weight: rows.iter().map(|(_, weight)| weight).sum(), ends };
         let bytes = rows.iter().map(|(row, _)| &row[..]).collect::<Vec<_>>().concat();
-        let piece = assembler.packer(block)(bytes.into(), &mut scratch).unwrap();
+        let piece = assembler.packer(encoder, block)(bytes.into(), &mut scratch).unwrap();
         assembler.accept(piece, &mut out).unwrap();
         bound += overhead.per_block as f64 + block.weight as f64 * overhead.per_weight;
         bound = bound.min((out.len() as u64 + assembler.withheld().bytes + overhead.per_file) as f64);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::record::{Scanner, text};
+use crate::json::{Scanner, text};
 
 /// Where `serde_json` stops.
 const DEPTH: usize = 127;

@@ -8,8 +8,9 @@ use super::file::{self, Stream};
 use super::read_back::{self, Columns, Stored};
 use super::{statistics, survival};
 use crate::config::{AvroCodec, Format, ParquetCodec, ParquetOptions, StreamSettings};
+use crate::json::Document;
 use crate::record::encode_default;
-use crate::schema::{self, Field, Target, supplied};
+use crate::schema::{self, Field, StreamSchema, Style, Target, supplied};
 
 const OUR_COLUMNS: [&str; 5] =
     ["_airbyte_raw_id", "_airbyte_extracted_at", "_airbyte_meta", "_airbyte_generation_id", "_airbyte_rescued"];
@@ -79,7 +80,11 @@ impl Table {
         let target = if matches!(format, Format::Avro(_)) { Target::Avro } else { Target::Parquet };
         let mut fields = match &stream.settings.avro_schema {
             Some(schema) => supplied::fields(schema, encode_default).unwrap(),
-            None => schema::declared_fields(stream.schema, target, &[], &OUR_COLUMNS).unwrap_or_default(),
+            None => {
+                let style = Style { target, spelling: stream.settings.spelling() };
+                let declared = StreamSchema::read(Document::of(stream.schema).root(), None);
+                declared.into_fields(style, &[], &OUR_COLUMNS).unwrap_or_default()
+            }
         };
         let wanted: Vec<&str> = fields.iter().map(|field| field.column.as_str()).collect();
         for (column, field) in

@@ -6,12 +6,13 @@ use bytes::Bytes;
 use parquet::basic::ConvertedType;
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
 pub fn check(file: &Bytes) {
     let reader = SerializedFileReader::new(file.clone()).unwrap();
+    assert_same_footer(file, reader.metadata());
     for group in (0..reader.num_row_groups()).map(|number| reader.get_row_group(number).unwrap()) {
         for (number, metadata) in group.metadata().columns().iter().enumerate() {
             let chunk = Chunk { metadata, rows: group.metadata().num_rows() as usize };
@@ -34,6 +35,43 @@ pub fn check(file: &Bytes) {
             }
         }
     }
+}
+
+/// The footer is written by our own code, and must be what the `parquet` crate would write.
+fn assert_same_footer(file: &[u8], metadata: &ParquetMetaData) {
+    // In reading, the crate numbers the row groups, and forgets that numbers had their bounds in the old fields too.
+    let column = |column: &ColumnChunkMetaData| {
+        let statistics = match column.statistics().unwrap().clone() {
+            Statistics::Boolean(stated) => Statistics::Boolean(stated.with_backwards_compatible_min_max(true)),
+            Statistics::Int32(stated) => Statistics::Int32(stated.with_backwards_compatible_min_max(true)),
+            Statistics::Int64(stated) => Statistics::Int64(stated.with_backwards_compatible_min_max(true)),
+            Statistics::Float(stated) => Statistics::Float(stated.with_backwards_compatible_min_max(true)),
+            Statistics::Double(stated) => Statistics::Double(stated.with_backwards_compatible_min_max(true)),
+            bytes => bytes,
+        };
+        column.clone().into_builder().set_statistics(statistics).build().unwrap()
+    };
+    let groups = metadata.row_groups().iter().map(|group| {
+        RowGroupMetaData::builder(group.schema_descr_ptr())
+            .set_column_metadata(group.columns().iter().map(column).collect())
+            .set_num_rows(group.num_rows())
+            .set_total_byte_size(group.total_byte_size())
+            .set_file_offset(group.file_offset().unwrap())
+            .build()
+            .unwrap()
+    });
+    let (metadata, mut footer) = (ParquetMetaData::new(metadata.file_metadata().clone(), groups.collect()), Vec::new());
+    ParquetMetaDataWriter::new(&mut footer, &metadata).finish().unwrap();
+    let length = u32::from_le_bytes(*file[file.len() - 8..].first_chunk().unwrap()) as usize + 8;
+    let ours = &file[file.len() - length..];
+    let same = ours.iter().zip(&footer).take_while(|(ours, theirs)| ours == theirs).count();
+    let rest = |bytes: &[u8]| bytes[same..].iter().take(40).copied().collect::<Vec<_>>();
+    assert_eq!(
+        rest(ours),
+        rest(&footer),
+        "the footers differ from byte {same}, after {:?}",
+        &ours[same.saturating_sub(20)..same]
+    );
 }
 
 struct Chunk<'a> {

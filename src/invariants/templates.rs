@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use pure_rust_locales::Locale;
-use serde_json::Value;
 
 use crate::config::{Extractor, StreamSettings};
+use crate::json::{MAX_DEPTH, Scanner};
 use crate::layout::{Fit, KeyInputs, Layout};
-use crate::record::{Losses, MAX_DEPTH, Record, Scanner};
+use crate::record::{Losses, Record};
 
 /// The input is eight texts with `|` between them: the bucket path, the path format, the file name
 /// pattern, the namespace, the stream, the time zone, the locale, and a record whose time is in `at`.
@@ -31,8 +31,7 @@ pub fn check(input: &[u8]) {
         namespace: Some(namespace).filter(|namespace| !namespace.is_empty()),
         name,
         sync_id: 42,
-        schema: &Value::Null,
-        cursor_field: &[],
+        time_cursor: None,
         settings: &settings,
         extension: ".csv.gz",
         started_at: now,
@@ -48,10 +47,10 @@ pub fn check(input: &[u8]) {
     let series = layout.series(&partition, now);
     for key in [Some(0), Some(17), None].map(|number| series.key(number)) {
         assert!(key.starts_with(layout.fixed_prefix()) && key.starts_with(&series.prefix), "{key}");
-        assert_eq!([layout.matcher.fit(&key), later.matcher.fit(&key)], [Fit::Exact; 2], "{key}");
+        assert_eq!([layout.fit(&key), later.fit(&key)], [Fit::Exact; 2], "{key}");
     }
     match layout.transfer_key(&partition, "a/b.pdf") {
-        Ok(transferred) => assert!(later.matcher.fit(&transferred) >= Fit::Folder, "{transferred}"),
+        Ok(transferred) => assert!(later.fit(&transferred) >= Fit::Folder, "{transferred}"),
         // Only a path that ends in a segment of dots has no room for a transferred file.
         Err(problem) => assert!(problem.contains("., which leaves the stream's folder"), "{problem}"),
     }

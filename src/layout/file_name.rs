@@ -3,9 +3,9 @@
 use jiff::tz::TimeZone;
 use pure_rust_locales::Locale;
 
-use super::template::{self, Segment};
+use super::inputs::KeyInputs;
+use super::template::{self, Segment, UUID_PATTERN};
 use super::time_pattern::{self, TimePiece};
-use super::{KeyInputs, UUID_PATTERN};
 
 const VARIABLES: &str = "{part_number}, {format_extension}, {sync_id}, {uuid}, {date}, {date:yyyy_MM}, {timestamp}, \
     {timestamp:millis} and {timestamp:micros}";
@@ -36,7 +36,7 @@ pub struct FileName {
     /// What stands before and after the place of a `-1`.
     stem: Vec<Token>,
     ending: Vec<Token>,
-    extension: String,
+    pub extension: String,
     pub moved: Vec<&'static str>,
 }
 

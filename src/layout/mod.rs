@@ -2,48 +2,44 @@
 
 mod file_name;
 mod hive;
+mod inputs;
 mod matcher;
 mod partition;
 mod path;
+mod slips;
 mod template;
 #[cfg(test)]
 mod tests;
 mod time_pattern;
 
-use serde_json::Value;
-
-pub use matcher::{Fit, Matcher};
+pub use hive::DEFAULT_PARTITION;
+pub use inputs::KeyInputs;
+pub use matcher::Fit;
 pub use partition::Partitioner;
+pub use slips::find as find_slips;
 
-use crate::config::StreamSettings;
 use crate::failure::{Failure, Result};
+use crate::schema::names::Spelling;
 use file_name::FileName;
-use path::{PathTemplate, Token};
-
-/// Stands in a key for a partition value that is missing or unreadable.
-pub const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
-const UUID_PATTERN: &str = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}";
-
-/// What a stream's keys depend on.
-pub struct KeyInputs<'a> {
-    pub bucket_path: &'a str,
-    pub namespace: Option<&'a str>,
-    pub name: &'a str,
-    pub sync_id: i64,
-    pub schema: &'a Value,
-    pub cursor_field: &'a [String],
-    pub settings: &'a StreamSettings,
-    /// Such as `.csv.gz`.
-    pub extension: &'a str,
-    pub started_at: jiff::Timestamp,
-}
+use matcher::Matcher;
+use path::{PathTemplate, Token, Unresolved};
 
 pub struct Layout {
-    path: PathTemplate,
-    file_name: FileName,
+    keys: Matcher,
+    /// The keys that the stream had before `preserve_names` was set, if they differ.
+    cleaned_keys: Option<Box<Matcher>>,
     /// `None` if the path is the same for every record.
     pub partitioner: Option<Partitioner>,
-    pub matcher: Matcher,
+}
+
+/// What a stream's path makes of its names.
+pub struct KeyNames {
+    /// The path, with placeholders for what differs from file to file.
+    pub path: String,
+    /// The same if the names were not cleaned.
+    pub uncleaned_path: String,
+    /// The names that the path uses, each with its spelling there.
+    pub spellings: Vec<(String, String)>,
 }
 
 /// The keys that one file may take: the same text around a number.
@@ -63,34 +59,110 @@ pub struct KeySeries {
     is_suffix: bool,
 }
 
+fn invalid(setting: &str) -> impl Fn(String) -> Failure {
+    move |problem| Failure::config(format!("The setting {setting} {problem}."))
+}
+
+fn parse_path(inputs: &KeyInputs) -> Result<Vec<Unresolved>> {
+    let bucket_path = path::parse(inputs.bucket_path).map_err(invalid("s3_bucket_path"))?;
+    let format = path::parse(&inputs.settings.path_format).map_err(invalid("s3_path_format"))?;
+    Ok(path::join(bucket_path, format, inputs))
+}
+
+impl KeyNames {
+    pub fn new(inputs: &KeyInputs) -> Result<Self> {
+        let path = parse_path(inputs)?;
+        let spell = |name: &str| path::spell_name(name, inputs.settings.spelling());
+        let name = |token: &Unresolved| match token {
+            Unresolved::Namespace => inputs.namespace,
+            Unresolved::StreamName => Some(inputs.name),
+            _ => None,
+        };
+        Ok(Self {
+            path: PathTemplate::new(&path, inputs, spell).outline(),
+            uncleaned_path: PathTemplate::new(&path, inputs, str::to_owned).outline(),
+            spellings: path.iter().filter_map(name).map(|name| (name.to_owned(), spell(name))).collect(),
+        })
+    }
+}
+
 impl Layout {
     pub fn new(inputs: &KeyInputs) -> Result<Self> {
-        let invalid =
-            |setting: &'static str| move |problem: String| Failure::config(format!("The setting {setting} {problem}."));
-        let bucket_path = path::parse(inputs.bucket_path).map_err(invalid("s3_bucket_path"))?;
-        let format = path::parse(&inputs.settings.path_format).map_err(invalid("s3_path_format"))?;
-        let path = PathTemplate::new(bucket_path, format, inputs);
-        let file_name = FileName::parse(inputs, path.ends_a_folder()).map_err(invalid("file_name_pattern"))?;
-        let matcher = Matcher::new(&path, &file_name, inputs.extension, inputs.settings.locale);
-        Ok(Self { partitioner: Partitioner::new(&path, inputs), path, file_name, matcher })
+        let path = parse_path(inputs)?;
+        let keys_in = |spelling| {
+            let path = PathTemplate::new(&path, inputs, |name| path::spell_name(name, spelling));
+            let file_name = FileName::parse(inputs, path.ends_a_folder()).map_err(invalid("file_name_pattern"))?;
+            Ok::<_, Failure>(Matcher::new(path, file_name, inputs.settings.locale))
+        };
+        let keys = keys_in(inputs.settings.spelling())?;
+        let cleaned_keys = inputs.settings.preserve_names.then(|| keys_in(Spelling::Cleaned)).transpose()?;
+        let cleaned_keys = cleaned_keys.filter(|cleaned| cleaned.path.outline() != keys.path.outline()).map(Box::new);
+        Ok(Self { partitioner: Partitioner::new(&keys.path, inputs), keys, cleaned_keys })
+    }
+
+    pub fn fit(&self, key: &str) -> Fit {
+        self.keys.fit(key)
+    }
+
+    /// How well `key` fits the keys that the stream had before `preserve_names` was set.
+    pub fn cleaned_fit(&self, key: &str) -> Fit {
+        self.cleaned_keys.as_ref().map_or(Fit::None, |keys| keys.fit(key))
+    }
+
+    /// The prefixes under which the stream may have objects. None lies under another.
+    pub fn prefixes(&self) -> Vec<&str> {
+        let own = self.fixed_prefix();
+        match self.cleaned_keys.as_ref().map(|keys| keys.path.fixed_prefix()) {
+            Some(cleaned) if own.starts_with(cleaned) => vec![cleaned],
+            Some(cleaned) if !cleaned.starts_with(own) => vec![own, cleaned],
+            _ => vec![own],
+        }
+    }
+
+    /// Names the folder of one of the stream's keys. Every form that a partition's folder has had gets the same name.
+    pub fn partition_of(&self, key: &str) -> String {
+        let cleaned = self.cleaned_keys.as_ref().filter(|_| self.fit(key) == Fit::None);
+        let key = match cleaned.and_then(|keys| key.strip_prefix(keys.path.fixed_prefix())) {
+            Some(rest) => format!("{}{rest}", self.fixed_prefix()),
+            None => key.to_owned(),
+        };
+        let folder = key.rsplit_once('/').map_or("", |(folder, _)| folder);
+        let mut folder = folder.split('/').map(hive::with_plain_start).collect::<Vec<_>>().join("/");
+        if folder.contains(DEFAULT_PARTITION) {
+            for (earlier, now) in self.keys.path.earlier_markers() {
+                folder = folder.replace(&earlier, &now);
+            }
+        }
+        folder
+    }
+
+    /// The folder that holds all of this run's files.
+    pub fn folder(&self) -> String {
+        self.keys.path.folder()
+    }
+
+    /// The key of a first file, for a record of `time` whose partition fields all hold `example`.
+    pub fn sample_key(&self, time: jiff::Timestamp) -> String {
+        let partition = self.partitioner.as_ref().map(|partitioner| partitioner.sample(time)).unwrap_or_default();
+        self.series(&partition, time).key(Some(0))
     }
 
     /// The keys for a file that opens now. `partition` comes from [`Partitioner::push`].
     pub fn series(&self, partition: &str, now: jiff::Timestamp) -> KeySeries {
-        let path = self.path.expand(partition);
-        let (mut pieces, is_suffix) = self.file_name.render(now);
+        let path = self.keys.path.expand(partition);
+        let (mut pieces, is_suffix) = self.keys.file_name.render(now);
         if let Some(first) = pieces.first_mut() {
             first.insert_str(0, &path);
         }
         let (id, prefix) = match &pieces[..] {
             [stem, extension] if is_suffix => (format!("{stem}\0{extension}"), stem.clone()),
-            _ => (format!("{path}\0{}", self.file_name.source), path),
+            _ => (format!("{path}\0{}", self.keys.file_name.source), path),
         };
-        let is_single = self.path.has_uuid() || (is_suffix && self.file_name.has_uuid());
+        let is_single = self.keys.path.has_uuid() || (is_suffix && self.keys.file_name.has_uuid());
         KeySeries {
             id,
             prefix,
-            is_unique: self.path.is_unique() || self.file_name.has_uuid(),
+            is_unique: self.keys.path.is_unique() || self.keys.file_name.has_uuid(),
             is_single,
             pieces,
             is_suffix,
@@ -101,7 +173,7 @@ impl Layout {
     pub fn number_in(&self, series: &KeySeries, key: &str) -> Option<u64> {
         let rest = key.strip_prefix(&series.prefix)?;
         if !series.is_suffix {
-            return self.matcher.part_number(rest);
+            return self.keys.part_number(rest);
         }
         let extension = series.pieces.last()?;
         // Upstream puts the number after the extension.
@@ -124,41 +196,41 @@ impl Layout {
         if steps.is_empty() {
             return Err("names no file".to_owned());
         }
-        let path = self.path.expand(partition);
+        let path = self.keys.path.expand(partition);
         // Such an ending is harmless in front of a file's name, but here it would be a folder's.
         if matches!(path.rsplit('/').next(), Some("." | "..")) {
             return Err(format!(
                 "would go under {path}, which leaves the stream's folder unless s3_path_format ends with /"
             ));
         }
-        let joint = if self.path.ends_a_folder() { "" } else { "/" };
+        let joint = if self.keys.path.ends_a_folder() { "" } else { "/" };
         Ok(format!("{path}{joint}{}", steps.join("/")))
     }
 
     /// The start that all of the stream's keys share, in this run and in earlier ones.
     pub fn fixed_prefix(&self) -> &str {
-        self.path.fixed_prefix()
+        self.keys.path.fixed_prefix()
     }
 
     /// The path's tokens that name folders, and those that start the file's name.
     fn folders_and_rest(&self) -> (&[Token], &[Token]) {
-        let tokens = &self.path.tokens;
+        let tokens = &self.keys.path.tokens;
         let last_slash = tokens.iter().rposition(|token| matches!(token, Token::Text(text) if text.contains('/')));
-        tokens.split_at(if self.file_name.has_folder() { tokens.len() } else { last_slash.unwrap_or(0) })
+        tokens.split_at(if self.keys.file_name.has_folder() { tokens.len() } else { last_slash.unwrap_or(0) })
     }
 
     pub fn has_partition_in_file_name(&self) -> bool {
-        self.folders_and_rest().1.iter().any(|token| matches!(token, Token::Field(_) | Token::Time(_)))
+        self.folders_and_rest().1.iter().any(Token::is_partition)
     }
 
     /// Whether no two runs write to one folder.
     pub fn has_unique_folders(&self) -> bool {
-        self.folders_and_rest().0.iter().any(Token::is_unique) || self.file_name.has_unique_folder()
+        self.folders_and_rest().0.iter().any(Token::is_unique) || self.keys.file_name.has_unique_folder()
     }
 
     /// Why these keys are not the ones that Airbyte's connector would write.
     pub fn moved_keys(&self) -> impl Iterator<Item = &'static str> {
-        self.path.moved.iter().chain(&self.file_name.moved).copied()
+        self.keys.path.moved.iter().chain(&self.keys.file_name.moved).copied()
     }
 }
 

@@ -4,17 +4,19 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 use pure_rust_locales::Locale;
 
+use super::hive::{self, Position};
+use super::inputs::KeyInputs;
 use super::path::{PathTemplate, Token, VALUE_END};
 use super::time_pattern::TimeField;
-use super::{KeyInputs, hive};
-use crate::config::Extractor;
+use crate::config::{Extractor, TimestampUnit};
+use crate::json::{Json, Kind};
 use crate::record::temporal::{Moment, civil};
-use crate::record::{Change, Json, Kind, Losses, Misfit, Record, epoch_millis};
-use crate::schema;
+use crate::record::{Change, Finding, LIKELY_MILLIS, Losses, Misfit, Path, Record, epoch_nanos};
 
 pub struct Partitioner {
     variables: Vec<Variable>,
     time_source: TimeSource,
+    unit: TimestampUnit,
     zone: TimeZone,
     locale: Locale,
     duration_ms: Option<i64>,
@@ -22,7 +24,7 @@ pub struct Partitioner {
 }
 
 enum Variable {
-    Field { path: FieldPath, is_whole_segment: bool },
+    Field { path: FieldPath, position: Position },
     Time(TimeField),
 }
 
@@ -43,6 +45,10 @@ impl FieldPath {
         Self { name: name.to_owned(), steps: name.split('.').map(str::to_owned).collect() }
     }
 
+    fn as_path(&self) -> Path<'_> {
+        Path::Field(&Path::Root, &self.name)
+    }
+
     fn find<'a>(&self, data: Json<'a>) -> Option<Json<'a>> {
         let nested = self.steps.iter().try_fold(data, |parent, step| parent.get(step));
         nested.or_else(|| data.get(&self.name).filter(|_| self.steps.len() > 1))
@@ -55,8 +61,13 @@ impl Partitioner {
             Token::Time(field) => Some(Variable::Time(*field)),
             Token::Field(name) => {
                 let before = index.checked_sub(1).map(|before| &path.tokens[before]);
-                let has_label = matches!(before, Some(Token::Text(text)) if !text.ends_with(['/', '.']));
-                Some(Variable::Field { path: FieldPath::new(name), is_whole_segment: !has_label })
+                let position = match before {
+                    None => Position::Start,
+                    Some(Token::Text(text)) if text.ends_with('/') => Position::Start,
+                    Some(Token::Text(text)) if !text.ends_with('.') => Position::Labelled,
+                    _ => Position::Unlabelled,
+                };
+                Some(Variable::Field { path: FieldPath::new(name), position })
             }
             _ => None,
         };
@@ -66,15 +77,13 @@ impl Partitioner {
             variables,
             time_source: match (settings.extractor, &settings.timestamp_field) {
                 (Extractor::RecordField, Some(name)) => TimeSource::Field(FieldPath::new(name)),
-                (Extractor::Cursor, _) if schema::is_temporal_field(inputs.schema, inputs.cursor_field) => {
-                    TimeSource::Field(FieldPath {
-                        name: inputs.cursor_field.join("."),
-                        steps: inputs.cursor_field.to_vec(),
-                    })
+                (Extractor::Cursor, _) if let Some(steps) = inputs.time_cursor => {
+                    TimeSource::Field(FieldPath { name: steps.join("."), steps: steps.to_vec() })
                 }
                 (Extractor::Wallclock, _) => TimeSource::Wallclock,
                 _ => TimeSource::EmittedAt,
             },
+            unit: settings.timestamp_unit,
             zone: settings.timezone.clone(),
             locale: settings.locale,
             duration_ms: settings.partition_duration_ms,
@@ -84,6 +93,14 @@ impl Partitioner {
 
     pub fn uses_time(&self) -> bool {
         self.variables.iter().any(|variable| matches!(variable, Variable::Time(_)))
+    }
+
+    /// The names of the fields that the path reads.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        self.variables.iter().filter_map(|variable| match variable {
+            Variable::Field { path, .. } => Some(path.name.as_str()),
+            Variable::Time(_) => None,
+        })
     }
 
     /// The top-level fields that go in the path instead of the files.
@@ -99,62 +116,94 @@ impl Partitioner {
         self.drops_fields && path.steps.len() == 1
     }
 
-    /// Appends the record's partition, and tells whether every value was there. A missing one is
-    /// left empty, for the path to fill in.
-    pub fn push(&self, record: &Record, now: Timestamp, losses: &mut Losses, out: &mut String) -> bool {
-        let (mut time, mut is_complete) = (None, true);
+    /// Appends the record's partition. A missing value is left empty, for the path to fill in.
+    pub fn push(&self, record: &Record, now: Timestamp, losses: &mut Losses, out: &mut String) {
+        let mut time = None;
         for variable in &self.variables {
-            let start = out.len();
             match variable {
-                Variable::Field { path, is_whole_segment } => {
+                Variable::Field { path, position } => {
+                    let start = out.len();
                     if let Some(value) = path.find(record.data) {
-                        self.push_field(path, value, *is_whole_segment, losses, out);
+                        self.push_field(path, value, *position, losses, out);
+                    }
+                    if out.len() == start {
+                        losses.findings.note(Finding::NoPartition, &path.as_path());
                     }
                 }
                 Variable::Time(field) => {
-                    if let Some(time) = time.get_or_insert_with(|| self.time_of(record, now)) {
+                    if let Some(time) = time.get_or_insert_with(|| self.time_of(record, now, losses)) {
                         field.push(time, self.locale, out);
                     }
                 }
             }
-            is_complete &= out.len() > start;
             out.push(VALUE_END);
         }
-        is_complete
     }
 
-    fn push_field(&self, path: &FieldPath, value: Json, is_whole_segment: bool, losses: &mut Losses, out: &mut String) {
-        let change = match value.kind() {
-            Kind::Null | Kind::NonFinite => None,
-            Kind::Array | Kind::Object => Some(Change::nulled(path.name.clone(), Misfit::Unreadable)),
-            _ => {
-                let text = value.text().unwrap_or_else(|| value.raw().into());
-                hive::push_escaped(&text, is_whole_segment, out).then(|| Change::truncated(path.name.clone()))
+    /// The partition of a record of `time` whose fields all hold `example`.
+    pub(super) fn sample(&self, time: Timestamp) -> String {
+        let mut partition = String::new();
+        for variable in &self.variables {
+            match (variable, self.on_local_clock(time)) {
+                (Variable::Time(field), Some(time)) => field.push(&time, self.locale, &mut partition),
+                _ => partition.push_str("example"),
             }
+            partition.push(VALUE_END);
+        }
+        partition
+    }
+
+    fn push_field(&self, path: &FieldPath, value: Json, position: Position, losses: &mut Losses, out: &mut String) {
+        let nulled = |path: &Path| Change::nulled(path, Misfit::Unreadable);
+        let change: Option<fn(&Path) -> Change> = match value.kind() {
+            Kind::Null | Kind::NonFinite => None,
+            Kind::Array | Kind::Object => Some(nulled),
+            _ => match value.text().unwrap_or_else(|| value.raw().into()) {
+                text if text.is_empty() => Some(nulled),
+                text => hive::push_escaped(&text, position, out).then_some(Change::truncated),
+            },
         };
         if let Some(change) = change.filter(|_| self.is_dropped(path)) {
-            losses.changed(change, value);
+            losses.changed(Finding::LostInKey, &path.as_path(), value, change);
         }
     }
 
-    fn time_of(&self, record: &Record, now: Timestamp) -> Option<ZonedDateTime> {
-        let time = match &self.time_source {
-            TimeSource::Wallclock => now,
-            TimeSource::EmittedAt => Timestamp::from_millisecond(record.emitted_at).ok()?,
-            TimeSource::Field(path) => self.read_time(path.find(record.data)?)?,
+    fn time_of(&self, record: &Record, now: Timestamp, losses: &mut Losses) -> Option<ZonedDateTime> {
+        let (time, source) = match &self.time_source {
+            TimeSource::Wallclock => (Some(now), Path::Root),
+            TimeSource::EmittedAt => {
+                (Timestamp::from_millisecond(record.emitted_at).ok(), Path::Field(&Path::Root, "emitted_at"))
+            }
+            TimeSource::Field(path) => {
+                (path.find(record.data).and_then(|value| self.read_time(path, value, losses)), path.as_path())
+            }
         };
+        let time = time.and_then(|time| self.on_local_clock(time));
+        if time.is_none() {
+            losses.findings.note(Finding::NoPartition, &source);
+        }
+        time
+    }
+
+    fn on_local_clock(&self, time: Timestamp) -> Option<ZonedDateTime> {
         let Some(duration) = self.duration_ms else { return Some(time.to_zoned_datetime(self.zone.clone())) };
         // Rounding is on the local clock, so that a day starts at local midnight.
         let local = time.as_microsecond().div_euclid(1000) + i64::from(self.zone.to_offset(time).seconds()) * 1000;
         self.zone.to_zoned_datetime(civil((local - local.rem_euclid(duration)) * 1000)?).ok()
     }
 
-    fn read_time(&self, value: Json) -> Option<Timestamp> {
+    fn read_time(&self, path: &FieldPath, value: Json, losses: &mut Losses) -> Option<Timestamp> {
         match Moment::parse(&value.name()) {
             // A date alone names a day, and should land in that day's folder in any zone.
             Ok(date @ Moment { clock: None, .. }) => self.zone.to_timestamp(civil(date.local_micros().ok()?)?).ok(),
             Ok(moment) => Timestamp::from_microsecond(moment.utc_micros().ok()?).ok(),
-            Err(_) => Timestamp::from_millisecond(epoch_millis(value)?).ok(),
+            Err(_) => {
+                let millis = epoch_nanos(value, self.unit.nanos())?.div_euclid(1_000_000);
+                if !LIKELY_MILLIS.contains(&millis) {
+                    losses.findings.note(Finding::UnlikelyPartitionTime, &path.as_path());
+                }
+                Timestamp::from_millisecond(millis.try_into().ok()?).ok()
+            }
         }
     }
 }

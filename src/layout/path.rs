@@ -1,9 +1,12 @@
 //! The bucket path and the path format, resolved for one stream and one run.
 
-use super::KeyInputs;
+use unicode_normalization::char::is_combining_mark;
+
+use super::hive;
+use super::inputs::KeyInputs;
 use super::template::{self, Segment};
 use super::time_pattern::{self, TimeField, TimePiece};
-use crate::schema::names::without_marks;
+use crate::schema::names::{Spelling, without_marks};
 
 const VARIABLES: &str = "NAMESPACE, STREAM_NAME, SYNC_ID, YEAR, MONTH, DAY, HOUR, MINUTE, SECOND, MILLISECOND, EPOCH, UUID, \
     FIELD:name and TIME:pattern, each written like ${YEAR}";
@@ -27,6 +30,10 @@ pub enum Token {
 }
 
 impl Token {
+    pub fn is_partition(&self) -> bool {
+        matches!(self, Token::Field(_) | Token::Time(_))
+    }
+
     /// Whether no other run has the same value.
     pub fn is_unique(&self) -> bool {
         matches!(self, Token::Uuid | Token::RunTime { pattern: EPOCH_PATTERN, .. })
@@ -34,6 +41,7 @@ impl Token {
 }
 
 /// A token whose value depends on the stream or the run.
+#[derive(Clone)]
 pub enum Unresolved {
     Ready(Token),
     Namespace,
@@ -47,6 +55,8 @@ pub enum Unresolved {
 pub struct PathTemplate {
     /// No two neighbours are both text.
     pub tokens: Vec<Token>,
+    /// The path of a record that has no time, in which each [`Token::Time`] is a marker. `None` if no time is used.
+    timeless: Option<Vec<Token>>,
     pub moved: Vec<&'static str>,
 }
 
@@ -89,31 +99,93 @@ pub fn parse(source: &str) -> Result<Vec<Unresolved>, String> {
     Ok(tokens)
 }
 
-impl PathTemplate {
-    pub fn new(bucket_path: Vec<Unresolved>, format: Vec<Unresolved>, inputs: &KeyInputs) -> Self {
-        let joint = (!matches!(inputs.bucket_path, "" | "/")).then(|| Unresolved::Ready(Token::Text("/".to_owned())));
-        let bucket_path = bucket_path.into_iter().filter(|_| inputs.bucket_path != "/");
-        let mut template = Self { tokens: Vec::new(), moved: Vec::new() };
-        for token in bucket_path.chain(joint).chain(format) {
-            let token = match token {
-                Unresolved::Ready(token) => token,
-                Unresolved::Namespace => Token::Text(sanitise(inputs.namespace.unwrap_or_default())),
-                Unresolved::StreamName => Token::Text(sanitise(inputs.name)),
-                Unresolved::SyncId => Token::Text(inputs.sync_id.to_string()),
-                Unresolved::StartTime(format, pattern) => {
-                    Token::RunTime { value: inputs.started_at.strftime(format).to_string(), pattern }
-                }
-                Unresolved::Epoch => {
-                    Token::RunTime { value: inputs.started_at.as_millisecond().to_string(), pattern: EPOCH_PATTERN }
-                }
-            };
-            match (template.tokens.last_mut(), token) {
-                (Some(Token::Text(text)), Token::Text(more)) => text.push_str(&more),
-                (_, token) => template.tokens.push(token),
-            }
+/// The bucket path and the path format as one list.
+pub fn join(bucket_path: Vec<Unresolved>, format: Vec<Unresolved>, inputs: &KeyInputs) -> Vec<Unresolved> {
+    let joint = (!matches!(inputs.bucket_path, "" | "/")).then(|| Unresolved::Ready(Token::Text("/".to_owned())));
+    let bucket_path = bucket_path.into_iter().filter(|_| inputs.bucket_path != "/");
+    bucket_path.chain(joint).chain(format).collect()
+}
+
+impl Unresolved {
+    fn is_time(&self) -> bool {
+        matches!(self, Unresolved::Ready(Token::Time(_)))
+    }
+
+    fn text(&self) -> Option<&str> {
+        if let Unresolved::Ready(Token::Text(text)) = self { Some(text) } else { None }
+    }
+}
+
+/// Leaves one time field in the place of each folder's value, so that engines read its marker as null.
+fn without_time(path: &[Unresolved], ends_a_folder: bool) -> Vec<Unresolved> {
+    let by_character = |token: &Unresolved| match token.text() {
+        Some(text) => text.chars().map(|character| Unresolved::Ready(Token::Text(character.into()))).collect(),
+        None => vec![token.clone()],
+    };
+    let path: Vec<Unresolved> = path.iter().flat_map(by_character).collect();
+    let mut kept = Vec::new();
+    for segment in path.split_inclusive(|token| token.text() == Some("/")) {
+        let (name, slash) =
+            segment.split_at(segment.len() - usize::from(segment.last().and_then(Unresolved::text) == Some("/")));
+        let first_time = name.iter().position(Unresolved::is_time).unwrap_or(0);
+        let label = name[..first_time].iter().rposition(|token| token.text() == Some("="));
+        let is_only_time = |label: &usize| name[*label..].iter().all(|token| token.is_time() || token.text().is_some());
+        match label.filter(is_only_time).filter(|_| ends_a_folder || !slash.is_empty()) {
+            Some(label) => kept.extend(name[..=label].iter().chain([&name[first_time]]).cloned()),
+            None => kept.extend(with_joined_times(name)),
         }
-        template.normalise(inputs.settings.file_name_pattern.starts_with('/'));
-        template
+        kept.extend_from_slice(slash);
+    }
+    kept
+}
+
+/// Keeps the first of the time fields that have only text between them.
+fn with_joined_times(name: &[Unresolved]) -> Vec<Unresolved> {
+    let mut kept: Vec<Unresolved> = Vec::new();
+    for token in name {
+        match kept.iter().rposition(|earlier| earlier.text().is_none()) {
+            Some(earlier) if token.is_time() && kept[earlier].is_time() => kept.truncate(earlier + 1),
+            _ => kept.push(token.clone()),
+        }
+    }
+    kept
+}
+
+impl PathTemplate {
+    /// `spell` gives a namespace's or a stream's name as the key has it.
+    pub fn new(path: &[Unresolved], inputs: &KeyInputs, spell: impl Fn(&str) -> String) -> Self {
+        let is_followed_by_slash = inputs.settings.file_name_pattern.starts_with('/');
+        let resolve = |path: &[Unresolved]| {
+            let mut template = Self { tokens: Vec::new(), timeless: None, moved: Vec::new() };
+            for token in path {
+                template.push(token, inputs, &spell);
+            }
+            template.normalise(is_followed_by_slash);
+            template
+        };
+        let timeless =
+            path.iter().any(Unresolved::is_time).then(|| resolve(&without_time(path, is_followed_by_slash)).tokens);
+        Self { timeless, ..resolve(path) }
+    }
+
+    fn push(&mut self, token: &Unresolved, inputs: &KeyInputs, spell: impl Fn(&str) -> String) {
+        let name = |name: &str| Token::Text(spell(name).replace('.', NAME_DOT.encode_utf8(&mut [0; 4])));
+        let token = match *token {
+            Unresolved::Ready(ref token) => token.clone(),
+            Unresolved::Namespace => name(inputs.namespace.unwrap_or_default()),
+            Unresolved::StreamName => name(inputs.name),
+            Unresolved::SyncId => Token::Text(inputs.sync_id.to_string()),
+            Unresolved::StartTime(format, pattern) => {
+                Token::RunTime { value: inputs.started_at.strftime(format).to_string(), pattern }
+            }
+            Unresolved::Epoch => {
+                Token::RunTime { value: inputs.started_at.as_millisecond().to_string(), pattern: EPOCH_PATTERN }
+            }
+        };
+        match (self.tokens.last_mut(), token) {
+            (Some(Token::Text(text)), Token::Text(more)) => text.push_str(&more),
+            (_, token) => self.tokens.push(token),
+        }
     }
 
     fn normalise(&mut self, is_followed_by_slash: bool) {
@@ -147,22 +219,58 @@ impl PathTemplate {
 
     /// The path for one file. A `${UUID}` is new on each call.
     pub fn expand(&self, partition: &str) -> String {
-        let mut values = partition.split(VALUE_END);
-        let mut path = String::new();
-        for token in &self.tokens {
-            match token {
-                Token::Text(text) | Token::RunTime { value: text, .. } => path.push_str(text),
-                Token::Uuid => path.push_str(&uuid::Uuid::new_v4().to_string()),
-                Token::Field(_) | Token::Time(_) => {
-                    path.push_str(values.next().filter(|value| !value.is_empty()).unwrap_or(super::DEFAULT_PARTITION));
-                }
-            }
+        let values = || {
+            let variables = self.tokens.iter().filter(|token| token.is_partition());
+            variables.zip(partition.split(VALUE_END).chain(std::iter::repeat("")))
+        };
+        if values().any(|(token, value)| matches!(token, Token::Time(_)) && value.is_empty()) {
+            let mut fields = values().filter(|(token, _)| matches!(token, Token::Field(_))).map(|(_, value)| value);
+            return render(
+                self.timeless(),
+                |token| if matches!(token, Token::Field(_)) { fields.next() } else { None },
+            );
         }
+        let mut values = values();
+        render(&self.tokens, |_| values.next().map(|(_, value)| value))
+    }
+
+    pub fn timeless(&self) -> &[Token] {
+        self.timeless.as_ref().unwrap_or(&self.tokens)
+    }
+
+    /// Pairs of texts for a missing time: with a marker for each time field, as earlier releases wrote it, and as it is now.
+    pub fn earlier_markers(&self) -> Vec<(String, String)> {
+        let pieces = |tokens| {
+            let path = render(tokens, |token| matches!(token, Token::Field(_)).then_some("/"));
+            path.split('/').map(hive::with_plain_start).collect::<Vec<_>>()
+        };
+        let pairs = pieces(&self.tokens).into_iter().zip(pieces(self.timeless()));
+        pairs.filter(|(earlier, now)| earlier != now && earlier.contains(hive::DEFAULT_PARTITION)).collect()
+    }
+
+    /// The folder that holds all of this run's files.
+    pub fn folder(&self) -> String {
+        let fixed =
+            self.tokens.iter().take_while(|token| matches!(token, Token::Text(_) | Token::RunTime { .. })).count();
+        let mut path = render(&self.tokens[..fixed], |_| None);
+        path.truncate(path.rfind('/').map_or(0, |slash| slash + 1));
         path
     }
 
+    /// The path with a placeholder for each variable that differs from file to file.
+    pub fn outline(&self) -> String {
+        let piece = |token: &Token| match token {
+            Token::Text(text) | Token::RunTime { value: text, .. } => text.clone(),
+            Token::Uuid => "${UUID}".to_owned(),
+            Token::Field(name) => format!("${{FIELD:{name}}}"),
+            Token::Time(field) => format!("${{TIME:{field}}}"),
+        };
+        self.tokens.iter().map(piece).collect()
+    }
+
     pub fn fixed_prefix(&self) -> &str {
-        match self.tokens.first() {
+        // A missing time may shorten the first text, and never lengthens it.
+        match self.timeless().first() {
             Some(Token::Text(text)) => text,
             _ => "",
         }
@@ -182,12 +290,30 @@ impl PathTemplate {
     }
 }
 
-/// Upstream's spelling of a namespace or a stream's name in a key.
-fn sanitise(name: &str) -> String {
-    let spell = |character: char| match character {
-        '.' => NAME_DOT,
-        _ if character.is_ascii_alphanumeric() || "/!_*'()&$@=;:+,?-".contains(character) => character,
-        _ => '_',
-    };
-    without_marks(name).map(spell).collect()
+/// `value_of` gives the value of each partition variable in turn.
+fn render<'a>(tokens: &[Token], mut value_of: impl FnMut(&Token) -> Option<&'a str>) -> String {
+    let mut path = String::new();
+    for token in tokens {
+        match token {
+            Token::Text(text) | Token::RunTime { value: text, .. } => path.push_str(text),
+            Token::Uuid => path.push_str(&uuid::Uuid::new_v4().to_string()),
+            Token::Field(_) | Token::Time(_) => match value_of(token) {
+                None | Some("") => hive::push_default(&mut path),
+                Some(value) => path.push_str(value),
+            },
+        }
+    }
+    path
+}
+
+/// A namespace or a stream's name as a key has it.
+pub fn spell_name(name: &str, spelling: Spelling) -> String {
+    let is_safe = |character: char| character.is_ascii_alphanumeric() || "/!_.*'()&$@=;:+,?-".contains(character);
+    let is_of_a_word = |character: char| character.is_alphanumeric() || is_combining_mark(character);
+    match spelling {
+        Spelling::Cleaned => {
+            without_marks(name).map(|character| if is_safe(character) { character } else { '_' }).collect()
+        }
+        Spelling::Preserved => name.replace(|character| !is_safe(character) && !is_of_a_word(character), "_"),
+    }
 }

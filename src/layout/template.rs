@@ -1,5 +1,8 @@
 //! Cuts a template into text and variables.
 
+/// A regular expression for the value of `${UUID}` and `{uuid}`.
+pub const UUID_PATTERN: &str = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}";
+
 pub enum Segment<'a> {
     Text(&'a str),
     Variable {

@@ -3,7 +3,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::config::{Config, Environment};
-use crate::record::{Losses, MAX_DEPTH, Record, Scanner};
+use crate::json::{MAX_DEPTH, Scanner};
+use crate::record::{Losses, Record};
 
 const START: &str = "2020-01-02T03:04:05.678Z";
 
@@ -20,8 +21,7 @@ fn layout_at(changes: &Value, started_at: jiff::Timestamp) -> Result<Layout> {
         namespace: json["namespace"].as_str(),
         name: json["name"].as_str().unwrap(),
         sync_id: json["sync_id"].as_i64().unwrap(),
-        schema: &Value::Null,
-        cursor_field: &[],
+        time_cursor: None,
         settings: &config.stream_defaults,
         extension: json["extension"].as_str().unwrap(),
         started_at,
@@ -51,7 +51,7 @@ fn assert_first_keys(cases: &[(Value, &str)], are_moved: bool) {
     for (changes, expected) in cases {
         let layout = layout(changes.clone());
         assert_eq!(series(&layout).key(Some(0)), *expected, "{changes}");
-        assert_eq!(layout.matcher.fit(expected), Fit::Exact, "{changes}");
+        assert_eq!(layout.fit(expected), Fit::Exact, "{changes}");
         assert_eq!(layout.moved_keys().count() > 0, are_moved, "{changes}");
     }
 }
@@ -182,7 +182,7 @@ fn a_key_fits_as_closely_as_its_name_does() {
         ("d/u.41/1999/5.csv", Fit::None),
         ("d/ux42/1999/5.csv", Fit::None),
     ] {
-        assert_eq!(layout.matcher.fit(key), fit, "{key}");
+        assert_eq!(layout.fit(key), fit, "{key}");
     }
 }
 
@@ -200,7 +200,7 @@ fn a_transferred_file_stays_in_its_streams_folder() {
 fn time_folder(pattern: &str, mut settings: Value, time: &str) -> String {
     settings["s3_path_format"] = format!("${{TIME:{pattern}}}").into();
     let layout = layout(settings);
-    layout.path.expand(&partition(&layout, &json!({}), time.parse().unwrap()))["d/".len()..].to_owned()
+    layout.keys.path.expand(&partition(&layout, &json!({}), time.parse().unwrap()))["d/".len()..].to_owned()
 }
 
 #[test]
@@ -237,6 +237,59 @@ fn times_are_rounded_down_on_the_local_clock() {
     ] {
         let settings = json!({"timezone": zone, "partition_duration_ms": hours * 3_600_000});
         assert_eq!(time_folder("E yyyy-MM-dd HH:mmZ", settings, time), expected);
+    }
+}
+
+#[test]
+fn a_missing_time_gives_one_marker_for_each_value_and_its_earlier_keys_still_fit() {
+    for (path, now, earlier) in [
+        ("dt=${TIME:yyyy-MM-dd}/", "dt=M/", "dt=M-M-M/"),
+        ("${TIME:'y'=yyyy/'m'=MM}/", "y=M/m=M/", "y=M/m=M/"),
+        ("dt=${TIME:yyyy}-${TIME:MM}-01/", "dt=M/", "dt=M-M-01/"),
+        ("${TIME:'q=Q'Q}/", "q=M/", "q=QM/"),
+        ("${TIME:yyyy/MM-dd}/", "E/E/", "M/M-M/"),
+        ("${STREAM_NAME}_${TIME:yyyyMM}x/", "u_Mx/", "u_MMx/"),
+        ("k=${TIME:yy-MM}.${FIELD:a}.${TIME:dd}/", "k=M.v.M/", "k=M-M.v.M/"),
+        ("${FIELD:b}/${FIELD:c}/c=${FIELD:c}/${TIME:yy-MM}_", "%5Fb/%2Ec/c=.c/E_", "_b/.c/c=.c/M-M_"),
+    ] {
+        let layout =
+            layout(json!({"s3_path_format": path, "timestamp_extractor": "RecordField", "timestamp_field": "at"}));
+        let key = |path: &str| {
+            format!("d/{}0.csv", path.replace('M', "\0").replace("E/", "%5F\u{1}/").replace("E_", "%5F\u{1}_"))
+        };
+        let key = |path| key(path).replace('\0', DEFAULT_PARTITION).replace('\u{1}', &DEFAULT_PARTITION[1..]);
+        let time = START.parse().unwrap();
+        let made =
+            layout.series(&partition(&layout, &json!({"a": "v", "b": "_b", "c": ".c"}), time), time).key(Some(0));
+        assert_eq!(made, key(now));
+        assert_eq!([layout.fit(&made), layout.fit(&key(earlier))], [Fit::Exact; 2], "{path}");
+        assert_eq!(layout.partition_of(&made), layout.partition_of(&key(earlier)), "{path}");
+    }
+}
+
+#[test]
+fn a_number_is_read_in_the_timestamp_unit() {
+    for (unit, value) in [
+        ("s", json!(1_709_634_030.123)),
+        ("ms", json!("1709634030123")),
+        ("us", json!(1_709_634_030_123_999_i64)),
+        ("ns", json!(1_709_634_030_123_999_999_i64)),
+    ] {
+        let layout = layout(json!({
+            "s3_path_format": "${TIME:yyyyMMdd-HHmmss.SSS}/", "timestamp_unit": unit,
+            "timestamp_extractor": "RecordField", "timestamp_field": "at",
+        }));
+        let partition = partition(&layout, &json!({"at": value}), START.parse().unwrap());
+        assert_eq!(layout.keys.path.expand(&partition), "d/20240305-102030.123/", "{unit}");
+    }
+}
+
+#[test]
+fn preserved_names_keep_the_letters_marks_and_digits_of_every_script() {
+    for (name, folder) in
+        [("订单", "订单"), ("Größe", "Größe"), ("हिन्दी ३", "हिन्दी_३"), ("a😀#b", "a__b"), ("..", "__")]
+    {
+        assert_eq!(layout(json!({"name": name, "preserve_names": true})).folder(), format!("d/{folder}/"));
     }
 }
 
@@ -285,6 +338,7 @@ fn draw_settings(random: &mut Rng) -> Value {
         "locale": pick(random, "en|de|fr|ja|vi|ar|ru|sc-IT"),
         "timestamp_extractor": pick(random, "Record|Record|RecordField"),
         "timestamp_field": "a",
+        "preserve_names": random.bool(),
     })
 }
 
@@ -308,14 +362,14 @@ fn every_key_that_a_template_makes_fits_it_in_any_run_and_gives_its_number_back(
             let series = writer.series(&partition, draw_time(random, 2000..2100));
             let key = series.key(number);
             let case = format!("seed {seed}: {key:?} from {settings}");
-            assert_eq!(later.matcher.fit(&key), Fit::Exact, "{case}");
-            assert!(reformatted.matcher.fit(&key) >= Fit::OtherExtension, "{case}");
+            assert_eq!(later.fit(&key), Fit::Exact, "{case}");
+            assert!(reformatted.fit(&key) >= Fit::OtherExtension, "{case}");
             assert!(key.starts_with(later.fixed_prefix()) && key.starts_with(&series.prefix), "{case}");
             assert!(key.split('/').all(|segment| !matches!(segment, "" | "." | "..")), "{case}");
             assert_eq!(writer.number_in(&series, &key), number, "{case}");
             assert_ne!(series.key(number.map(|number| number + 1)), key, "{case}");
             if let Ok(key) = writer.transfer_key(&partition, "a/b\n.pdf") {
-                assert!(later.matcher.fit(&key) >= Fit::Folder, "{case}");
+                assert!(later.fit(&key) >= Fit::Folder, "{case}");
             }
         }
     }

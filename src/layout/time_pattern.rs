@@ -2,7 +2,7 @@
 //!
 //! Where the two differ, Joda's meaning holds: `Y` is the calendar year and `x` the week's year.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 
 use jiff::ZonedDateTime;
 use pure_rust_locales::{Locale, locale_match};
@@ -33,6 +33,8 @@ pub fn parse(pattern: &str) -> Result<Vec<TimePiece>, String> {
         } else if LETTERS.contains(character) {
             let count = 1 + std::iter::from_fn(|| characters.next_if_eq(&character)).count();
             pieces.push(TimePiece::Field(TimeField { letter: character, count: count.min(MAX_COUNT) }));
+        } else if let Some(likely) = from_strftime(pattern) {
+            return Err(format!("which is a strftime format, not a Joda pattern. You probably meant {likely}"));
         } else {
             return Err(format!(
                 "in which {character} is no pattern letter. Put plain words in single quotes, as in 'year'=yyyy"
@@ -46,6 +48,53 @@ pub fn parse(pattern: &str) -> Result<Vec<TimePiece>, String> {
         return Err("whose pattern is empty. Give one such as yyyy/MM/dd".to_owned());
     }
     Ok(pieces)
+}
+
+/// The pattern for a format such as `%Y-%m-%d`; `None` if it is none.
+pub fn from_strftime(format: &str) -> Option<String> {
+    const FIELDS: [(&str, &str); 19] = [
+        ("%Y", "yyyy"),
+        ("%y", "yy"),
+        ("%m", "MM"),
+        ("%d", "dd"),
+        ("%H", "HH"),
+        ("%I", "hh"),
+        ("%M", "mm"),
+        ("%S", "ss"),
+        ("%j", "DDD"),
+        ("%b", "MMM"),
+        ("%B", "MMMM"),
+        ("%a", "EEE"),
+        ("%A", "EEEE"),
+        ("%p", "a"),
+        ("%G", "xxxx"),
+        ("%V", "ww"),
+        ("%z", "Z"),
+        ("%F", "yyyy-MM-dd"),
+        ("%T", "HH:mm:ss"),
+    ];
+    let (mut pattern, mut rest, mut has_field) = (String::new(), format, false);
+    while let Some(first) = rest.chars().next() {
+        let word = rest.find(|character: char| !character.is_ascii_alphabetic()).unwrap_or(rest.len());
+        if let Some((specifier, letters)) = FIELDS.iter().find(|(specifier, _)| rest.starts_with(specifier)) {
+            pattern.push_str(letters);
+            rest = &rest[specifier.len()..];
+            has_field = true;
+        } else if word > 0 {
+            pattern.extend(["'", &rest[..word], "'"]);
+            rest = &rest[word..];
+        } else {
+            pattern.extend(Some(first).filter(|&first| first != '\''));
+            rest = &rest[first.len_utf8()..];
+        }
+    }
+    has_field.then_some(pattern)
+}
+
+impl fmt::Display for TimeField {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        (0..self.count).try_for_each(|_| out.write_char(self.letter))
+    }
 }
 
 /// A few locales have a slash in a name, which would start a folder.

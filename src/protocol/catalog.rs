@@ -4,10 +4,8 @@ use foldhash::HashMap;
 
 use crate::engine::StreamSpec;
 use crate::failure::{Failure, Result};
-use crate::record::{self, Json, Kind};
-
-/// Deeper than the schema reader looks, with room for unions on the way.
-const SCHEMA_DEPTH: usize = 600;
+use crate::json::{Json, Kind, SplitJson};
+use crate::record::{self};
 
 /// The catalog's streams by name.
 #[derive(Default)]
@@ -36,14 +34,21 @@ impl Streams {
     }
 }
 
-/// Gives `add` one stream at a time, so that only one schema is ever a tree. Also returns warnings.
-pub fn read_catalog(catalog: Json, mut add: impl FnMut(&StreamSpec) -> Result<()>) -> Result<(Streams, Vec<String>)> {
-    let entries = catalog.get("streams").filter(|streams| streams.kind() == Kind::Array);
+/// Gives `add` one stream at a time, so that only one schema is ever in memory. Also returns warnings.
+pub fn read_catalog(
+    catalog: &SplitJson,
+    outline: Json,
+    mut add: impl FnMut(&StreamSpec) -> Result<()>,
+) -> Result<(Streams, Vec<String>)> {
+    let entries = outline.get("streams").filter(|streams| streams.kind() == Kind::Array);
     let entries =
         entries.ok_or_else(|| Failure::config("it has no list \"streams\". It must be a configured catalog."))?;
     let (mut streams, mut warnings) = (Streams::default(), Vec::new());
-    for (index, json) in entries.children().enumerate() {
-        let entry = Entry { json, index };
+    let expand =
+        |entry| catalog.expand(entry).map_err(|error| Failure::system(format!("it could not be read: {error}.")));
+    for (index, entry) in entries.children().enumerate() {
+        let document = expand(entry)?;
+        let entry = Entry { json: document.root(), index };
         let (namespace, name) = (entry.text(&["stream", "namespace"])?, entry.name()?);
         let known = streams.by_name.entry(name.as_bytes().into()).or_default();
         if known.iter().any(|known| known.namespace == namespace) {
@@ -55,8 +60,8 @@ pub fn read_catalog(catalog: Json, mut add: impl FnMut(&StreamSpec) -> Result<()
             includes_files: entry.find(&["include_files"]).is_some_and(|flag| flag.kind() == Kind::True),
         });
     }
-    for (index, json) in entries.children().enumerate() {
-        add(&Entry { json, index }.spec(&streams, &mut warnings)?)?;
+    for (index, entry) in entries.children().enumerate() {
+        add(&Entry { json: expand(entry)?.root(), index }.spec(&streams, &mut warnings)?)?;
     }
     Ok((streams, warnings))
 }
@@ -67,7 +72,7 @@ struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    fn spec(&self, streams: &Streams, warnings: &mut Vec<String>) -> Result<StreamSpec> {
+    fn spec(&self, streams: &Streams, warnings: &mut Vec<String>) -> Result<StreamSpec<'a>> {
         let (namespace, name) = (self.text(&["stream", "namespace"])?, self.name()?);
         let known = |namespace: Option<&str>| streams.find(namespace.map(str::as_bytes), name.as_bytes());
         let steps = |path| {
@@ -75,10 +80,7 @@ impl<'a> Entry<'a> {
         };
         let mode = self.text(&["destination_sync_mode"])?.unwrap_or_default().to_ascii_lowercase();
         let spec = StreamSpec {
-            schema: self
-                .find(&["stream", "json_schema"])
-                .map(|schema| schema.to_tree(SCHEMA_DEPTH))
-                .unwrap_or_default(),
+            schema: self.find(&["stream", "json_schema"]),
             cursor_field: (steps(&["cursor_field"]).filter(|steps| !steps.is_empty()))
                 .or_else(|| steps(&["stream", "default_cursor_field"]))
                 .unwrap_or_default(),

@@ -1,11 +1,14 @@
 //! Tells the engine what a line of Airbyte's protocol means.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::catalog::{Known, Streams};
 use crate::engine::{Decoder, FileReference, Message, Scope, Status};
 use crate::failure::{Failure, Result};
-use crate::record::{Change, Fault, Json, Kind, MAX_DEPTH, Record, Scanner, SyntaxError, epoch_millis, text};
+use crate::json::{Fault, Json, Kind, MAX_DEPTH, Scanner, SyntaxError, text};
+use crate::record::{Change, Record, epoch_nanos, integer};
+use crate::telemetry::shortened;
 
 impl Decoder for Streams {
     fn decode<'a>(&self, line: &'a str, scanner: &'a mut Scanner, now_millis: i64) -> Result<Message<'a>> {
@@ -26,13 +29,12 @@ impl Decoder for Streams {
         match &*kind.map(Json::name).unwrap_or_default() {
             b"RECORD" => self.record(required(record, "record")?, scanned.has_non_finite, now_millis),
             b"STATE" => Ok(self.state(required(scanned.root.get("state"), "state")?)),
-            b"TRACE" => Ok(scanned.root.get("trace").map_or(Message::Nothing, |trace| self.trace(trace))),
+            b"TRACE" => Ok(scanned.root.get("trace").map_or(Message::UnknownType, |trace| self.trace(trace))),
             // Skipping it as an unknown message would lose a row.
             other if record.is_some() && is_like_record(other) => {
                 Err(bad("the message holds a record, but its \"type\" is not \"RECORD\""))
             }
-            b"" => Ok(Message::Stray),
-            _ => Ok(Message::Nothing),
+            other => Ok(other_message(other, scanned.root)),
         }
     }
 }
@@ -60,9 +62,8 @@ impl Streams {
         };
         let emitted_at = match emitted_at {
             None => now_millis,
-            Some(time) => {
-                epoch_millis(time).ok_or_else(|| bad("the record's \"emitted_at\" is not a number of milliseconds"))?
-            }
+            Some(time) => emitted_millis(time)
+                .ok_or_else(|| bad("the record's \"emitted_at\" is not a number of milliseconds"))?,
         };
         // A legacy transfer writes no row, so it needs no data.
         let data = required(data.or(legacy_file), "data")?;
@@ -89,7 +90,14 @@ impl Streams {
             parent.and_then(|parent| parent.get(key)).map(|word| word.name().into_owned()).unwrap_or_default()
         };
         match &word(Some(trace), "type")[..] {
-            b"ERROR" => Message::SourceFailed,
+            b"ERROR" => {
+                const MAX_CHARACTERS: usize = 2000;
+                let text = |key| trace.get("error")?.get(key)?.text().filter(|text| !text.trim().is_empty());
+                Message::SourceFailed(match text("message").or_else(|| text("internal_message")) {
+                    Some(message) => format!("\"{}\"", shortened(message.trim(), MAX_CHARACTERS)),
+                    None => "an error that has no message".to_owned(),
+                })
+            }
             b"STREAM_STATUS" => {
                 let body = trace.get("stream_status");
                 let status = match &word(body, "status")[..] {
@@ -99,7 +107,7 @@ impl Streams {
                 };
                 Message::Status { stream: self.described(body), status }
             }
-            _ => Message::Nothing,
+            _ => Message::Ignored,
         }
     }
 
@@ -113,6 +121,29 @@ impl Streams {
     fn known(&self, namespace: Option<Json>, name: Json) -> Option<&Known> {
         self.find(namespace.map(Json::name).as_deref(), &name.name())
     }
+}
+
+/// A line of plain JSON may have a `type` too, so a message must also have the member that its type calls for.
+fn other_message<'a>(kind: &[u8], line: Json) -> Message<'a> {
+    let (member, message) = match kind {
+        b"LOG" => ("log", Message::Ignored),
+        b"CONTROL" => ("control", Message::Ignored),
+        b"SPEC" => ("spec", Message::OtherCommand("spec")),
+        b"CONNECTION_STATUS" => ("connectionStatus", Message::OtherCommand("check")),
+        b"CATALOG" => ("catalog", Message::OtherCommand("discover")),
+        [_, ..] if kind.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_') => return Message::UnknownType,
+        _ => return Message::Stray,
+    };
+    if line.get(member).is_some() { message } else { Message::UnknownType }
+}
+
+#[inline]
+fn emitted_millis(time: Json) -> Option<i64> {
+    /// PyAirbyte's cached route sends seconds. As milliseconds, these would be in early 1970.
+    const SECONDS: Range<i64> = 1_000_000_000..10_000_000_000;
+    let in_millis = |unit_nanos| i64::try_from(epoch_nanos(time, unit_nanos)?.div_euclid(1_000_000)).ok();
+    let millis = integer(time).ok().or_else(|| in_millis(1_000_000))?;
+    if SECONDS.contains(&millis) { in_millis(1_000_000_000) } else { Some(millis) }
 }
 
 /// No type, or `RECORD` in another case or with stray characters around it.
@@ -171,7 +202,7 @@ fn not_a_message<'a>(line: &str) -> Result<Message<'a>> {
     if line.starts_with("\u{1f}\u{fffd}\u{8}") || line.starts_with("(\u{fffd}/\u{fffd}") {
         return Err(Failure::system("the input is compressed. Decompress it on its way to the connector."));
     }
-    Ok(if line.is_empty() { Message::Nothing } else { Message::Stray })
+    Ok(if line.is_empty() { Message::Blank } else { Message::Stray })
 }
 
 fn is_utf_16(line: &str) -> bool {

@@ -1,25 +1,29 @@
 //! Stdout, which carries protocol messages only, and the progress line on a terminal.
 
 use std::io::{BufWriter, Write};
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
-use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
+use tracing::{Level, info};
 
 use super::stdio::Stdout;
-use crate::engine::{Level, Reporter};
+use crate::engine::{Bottleneck, Progress, Reporter};
 use crate::failure::{Failure, FailureKind, Result};
 use crate::sync::lock;
+use crate::telemetry::redact;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(30);
-/// Hiding a shorter secret would garble every message that has the same letters in it.
-const MIN_HIDDEN: usize = 8;
+const BOTTLENECKS: [(Bottleneck, &str); 4] = [
+    (Bottleneck::Input, "Waiting for input."),
+    (Bottleneck::Store, "Waiting for the store."),
+    (Bottleneck::Memory, "Waiting for memory: open files are moving to the temp folder."),
+    (Bottleneck::Workers, "Busy converting records."),
+];
 
 pub struct Output {
     state: Mutex<State>,
-    secrets: OnceLock<Vec<SecretString>>,
     started: Instant,
     /// Draws nothing unless stderr is a terminal.
     progress_line: ProgressBar,
@@ -30,25 +34,16 @@ struct State {
     /// Once a write has failed, no later message may seem to follow it.
     error: Option<String>,
     last_progress: Instant,
+    /// How often each of [`BOTTLENECKS`] was reported since then.
+    samples: [u32; BOTTLENECKS.len()],
 }
 
 impl Output {
     pub fn new() -> Self {
         let started = Instant::now();
-        let state = State { stdout: BufWriter::new(Stdout), error: None, last_progress: started };
-        Self { state: Mutex::new(state), secrets: OnceLock::new(), started, progress_line: ProgressBar::new_spinner() }
-    }
-
-    /// A store's error may quote a credential, so these are cut from every later message.
-    pub fn hide(&self, secrets: Vec<SecretString>) {
-        self.secrets.get_or_init(|| secrets);
-    }
-
-    fn redact(&self, message: &str) -> String {
-        let secrets = self.secrets.get().into_iter().flatten().map(ExposeSecret::expose_secret);
-        secrets
-            .filter(|secret| secret.len() >= MIN_HIDDEN)
-            .fold(message.to_owned(), |text, secret| text.replace(secret, "***"))
+        let state =
+            State { stdout: BufWriter::new(Stdout), error: None, last_progress: started, samples: Default::default() };
+        Self { state: Mutex::new(state), started, progress_line: ProgressBar::new_spinner() }
     }
 
     fn write(&self, pieces: &[&[u8]], flush: bool) {
@@ -74,7 +69,7 @@ impl Output {
     pub fn connection_status(&self, outcome: &Result<()>) {
         let status = match outcome {
             Ok(()) => json!({"status": "SUCCEEDED"}),
-            Err(failure) => json!({"status": "FAILED", "message": self.redact(&failure.message)}),
+            Err(failure) => json!({"status": "FAILED", "message": redact(&failure.message)}),
         };
         self.send(&json!({"type": "CONNECTION_STATUS", "connectionStatus": status}));
     }
@@ -85,14 +80,12 @@ impl Output {
             FailureKind::Transient => "transient_error",
             FailureKind::System => "system_error",
         };
-        let error = json!({"message": self.redact(&failure.message), "failure_type": failure_type});
+        let error = json!({"message": redact(&failure.message), "failure_type": failure_type});
         self.send(&json!({"type": "TRACE", "trace": {"type": "ERROR", "emitted_at": jiff::Timestamp::now().as_millisecond(), "error": error}}));
     }
 
-    pub fn warn_all(&self, warnings: &[String]) {
-        for warning in warnings {
-            self.log(Level::Warning, warning);
-        }
+    pub fn log(&self, level: Level, message: &str) {
+        self.send(&json!({"type": "LOG", "log": {"level": level.as_str(), "message": message}}));
     }
 
     pub fn finish(&self) {
@@ -107,24 +100,21 @@ impl Reporter for Output {
         self.write(&[br#"{"type":"STATE","state":{"#, body, stats.as_bytes()], false);
     }
 
-    fn log(&self, level: Level, message: &str) {
-        let level = if level == Level::Warning { "WARN" } else { "INFO" };
-        self.send(&json!({"type": "LOG", "log": {"level": level, "message": self.redact(message)}}));
-    }
-
-    fn progress(&self, records: u64, bytes: u64) {
+    fn progress(&self, Progress { records, bytes, waiting_for }: Progress) {
         let megabytes = bytes as f64 / f64::from(1 << 20);
-        let text = format!(
-            "Read {records} records, {megabytes:.1} MB, at {:.1} MB/s.",
-            megabytes / self.started.elapsed().as_secs_f64()
-        );
+        let rate = megabytes / self.started.elapsed().as_secs_f64();
+        let totals = format!("Read {records} records, {megabytes:.1} MB, at {rate:.1} MB/s.");
+        let now = BOTTLENECKS.iter().position(|(kind, _)| *kind == waiting_for).unwrap_or_default();
+        self.progress_line.set_message(format!("{totals} {}", BOTTLENECKS[now].1));
         let mut state = lock(&self.state);
+        state.samples[now] += 1;
         if state.last_progress.elapsed() >= PROGRESS_INTERVAL {
             state.last_progress = Instant::now();
+            let samples = std::mem::take(&mut state.samples);
             drop(state);
-            self.log(Level::Info, &text);
+            let commonest = (0..samples.len()).max_by_key(|&index| samples[index]).unwrap_or(now);
+            info!("{totals} {}", BOTTLENECKS[commonest].1);
         }
-        self.progress_line.set_message(text);
     }
 
     fn check_open(&self) -> Result<()> {

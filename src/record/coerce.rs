@@ -3,14 +3,15 @@
 //! Avro and Parquet files are both made from these rows, so they follow the same value rules.
 
 use super::change::{Misfit, Path};
+use super::findings::Finding;
 use super::locate::Locator;
 use super::losses::Losses;
-use super::scalar::{integer, push_plain, push_scalar};
-use super::tape::{Json, Kind};
+use super::scalar::{LIKELY_MILLIS, integer, push_plain, push_scalar};
 use super::temporal::{Moment, TimeOfDay};
 use super::wire;
 use crate::compare::leading_zeros;
-use crate::schema::{Field, JsonShape, Plain, RecordType, Slot, Type};
+use crate::json::{Json, Kind};
+use crate::schema::{Field, JsonShape, Plain, RecordType, Slot, Source, Type, Unit};
 
 /// The most that Parquet stores for one value beyond its row bytes: padding to a fixed width,
 /// a dictionary index and levels.
@@ -134,6 +135,9 @@ impl Coercer<'_> {
         let outcome = match &slot.options[option] {
             nested @ (Type::Record(_) | Type::Array(_) | Type::Map(_)) => self.nested(nested, value, path),
             scalar => {
+                if let Type::Timestamp { source: Source::Supplied, unit, .. } = *scalar {
+                    self.check_epoch(value, unit, path);
+                }
                 self.extra_weight += VALUE_WEIGHT + slot.longest_symbol;
                 push_scalar(scalar, value, self.out, self.scratch).map_err(Refusal::Misfit)
             }
@@ -142,6 +146,14 @@ impl Coercer<'_> {
             self.out.truncate(start);
         }
         outcome
+    }
+
+    #[inline(never)]
+    fn check_epoch(&mut self, value: Json, unit: Unit, path: &Path) {
+        let per_milli = if unit == Unit::Millis { 1 } else { 1000 };
+        if value.is_number() && integer(value).is_ok_and(|count| !LIKELY_MILLIS.contains(&(count / per_milli).into())) {
+            self.losses.findings.note(Finding::UnlikelyTimestamp, path);
+        }
     }
 
     fn nested(&mut self, kind: &Type, value: Json, path: &Path) -> Result<(), Refusal> {

@@ -2,7 +2,7 @@
 
 use super::change::Path;
 use super::losses::Losses;
-use super::tape::Json;
+use crate::json::Json;
 use crate::schema::KeyIndex;
 
 pub struct Locator<'a> {
@@ -47,7 +47,7 @@ impl Locator<'_> {
             |(name, place): &(String, usize)| found[*place] == 0 && !object.members().any(|(key, _)| key.is(name));
         let respelled = self.index.find_respelled(&name).filter(is_free);
         if respelled.is_none() {
-            losses.dropped(std::ptr::from_ref(self.index).addr(), self.path, key, object.descendant(offset));
+            losses.dropped(self.path, key, object.descendant(offset));
         }
         respelled.map(|(_, place)| place)
     }

@@ -1,98 +1,84 @@
-//! What a row could not keep: change entries, rescued values and undeclared fields.
+//! What a row could not keep: its change entries, its rescued values, and the counts for the log.
 
-use std::hash::BuildHasher;
-
-use foldhash::{HashSet, fast::RandomState};
+use foldhash::HashSet;
 
 use super::Record;
 use super::change::{Change, Misfit, Path, find_non_finite};
-use super::tape::{Json, Kind};
-use super::text;
+use super::findings::{Finding, Findings};
+use super::rescue::{self, Rescue};
+use crate::json::{Json, Kind};
 
-/// Records with ids as keys would otherwise grow the set of reported names without end.
-const MAX_REPORTED_NAMES: usize = 20_000;
+/// For each row, besides the source's. An entry is many times the size of a small value.
+const MAX_OWN_CHANGES: usize = 100;
 
 /// One per worker, reused from row to row.
 #[derive(Default)]
 pub struct Losses {
     pub changes: Vec<Change>,
-    /// Paths of undeclared fields that this worker met for the first time. The caller drains it.
-    pub undeclared: Vec<String>,
+    pub findings: Findings,
     /// How many of `changes` came from the source.
     inherited: usize,
-    rescuing: bool,
-    /// The members of `_airbyte_rescued`, each followed by a comma.
-    rescued: Vec<u8>,
-    reported: HashSet<u64>,
-    hasher: RandomState,
+    is_rescuing: bool,
+    rescue: Rescue,
 }
 
 /// A point to return to when a union's branch turns out not to fit.
 #[derive(Clone, Copy)]
-pub(super) struct Mark(usize, usize);
+pub(super) struct Mark {
+    changes: usize,
+    findings: usize,
+    rescue: rescue::Mark,
+}
 
 impl Losses {
-    pub fn start_row(&mut self, record: &Record, rescuing: bool) {
+    #[inline]
+    pub fn start_row(&mut self, record: &Record, is_rescuing: bool) {
         self.changes.clear();
-        self.rescued.clear();
-        self.rescuing = rescuing;
         self.changes.extend_from_slice(&record.changes);
         self.inherited = self.changes.len();
+        self.is_rescuing = is_rescuing;
+        if is_rescuing {
+            self.rescue.start_row(record.data);
+        }
         if record.has_non_finite {
-            find_non_finite(record.data, &Path::Root, &mut |field, spelling| {
-                self.rescue(&field, |out| text::push_quoted(spelling, out));
-                self.changes.push(Change::nulled(field, Misfit::Unreadable));
+            find_non_finite(record.data, &Path::Root, &mut |path, value| {
+                self.changed(Finding::NotFinite, path, value, |path| Change::nulled(path, Misfit::Unreadable));
             });
         }
     }
 
     #[cold]
     pub fn nulled(&mut self, path: &Path, value: Json, misfit: Misfit) {
-        self.changed(Change::nulled(path.to_string(), misfit), value);
+        self.changed(Finding::Unfit, path, value, |path| Change::nulled(path, misfit));
     }
 
-    pub fn changed(&mut self, change: Change, original: Json) {
-        self.rescue(&change.field, |out| text::push_compact(original, out));
-        self.changes.push(change);
-    }
-
-    /// Notes a field that the schema lacks. `owner` tells the objects of all schemas apart.
-    pub fn dropped(&mut self, owner: usize, parent: &Path, key: Json, value: Json) {
-        let is_new = self.reported.len() < MAX_REPORTED_NAMES
-            && self.reported.insert(self.hasher.hash_one((owner, key.raw_bytes())));
-        if is_new || self.rescuing {
-            let field = Path::Field(parent, &key.text().unwrap_or_default()).to_string();
-            // A NaN was rescued when the row started.
-            if value.kind() != Kind::NonFinite {
-                self.rescue(&field, |out| text::push_compact(value, out));
-            }
-            if is_new {
-                self.undeclared.push(field);
-            }
+    pub fn changed(&mut self, finding: Finding, path: &Path, original: Json, entry: impl FnOnce(&Path) -> Change) {
+        self.findings.note(finding, path);
+        if self.is_rescuing {
+            self.rescue.add(path, original);
+        }
+        if self.changes.len() - self.inherited < MAX_OWN_CHANGES {
+            self.changes.push(entry(path));
         }
     }
 
-    fn rescue(&mut self, field: &str, push_value: impl FnOnce(&mut Vec<u8>)) {
-        if self.rescuing {
-            text::push_quoted(field, &mut self.rescued);
-            self.rescued.push(b':');
-            push_value(&mut self.rescued);
-            self.rescued.push(b',');
+    /// Notes a field that the schema lacks.
+    pub fn dropped(&mut self, parent: &Path, key: Json, value: Json) {
+        let name = key.text().unwrap_or_default();
+        let path = Path::Field(parent, &name);
+        self.findings.note(Finding::Undeclared, &path);
+        // A NaN was rescued when the row started.
+        if self.is_rescuing && value.kind() != Kind::NonFinite {
+            self.rescue.add(&path, value);
         }
     }
 
-    /// The row's `_airbyte_rescued`, as JSON text.
-    pub fn rescued_object(&self) -> Option<Vec<u8>> {
-        let (_comma, members) = self.rescued.split_last()?;
-        Some([b"{", members, b"}"].concat())
+    /// The `_airbyte_rescued` of the row whose record holds `data`, as JSON text.
+    pub fn rescued_object(&mut self, data: Json) -> Option<Vec<u8>> {
+        self.rescue.object(data)
     }
 
-    /// How many values of the row this connector changed.
-    pub fn own_changes(&self) -> usize {
-        self.changes.len().saturating_sub(self.inherited)
-    }
-
-    /// Upstream's order for typed formats: the source's, the unreadable, then the out of range.
+    /// The order of Airbyte's connector for typed formats: the source's, the unreadable, then the out of range.
     pub fn order_changes(&mut self) {
         if self.changes.len() > 1 {
             self.changes[self.inherited..].sort_by_key(|change| change.reason == Misfit::OutOfRange.reason());
@@ -102,11 +88,12 @@ impl Losses {
     }
 
     pub(super) fn mark(&self) -> Mark {
-        Mark(self.changes.len(), self.rescued.len())
+        Mark { changes: self.changes.len(), findings: self.findings.mark(), rescue: self.rescue.mark() }
     }
 
-    pub(super) fn rewind(&mut self, Mark(changes, rescued): Mark) {
-        self.changes.truncate(changes);
-        self.rescued.truncate(rescued);
+    pub(super) fn rewind(&mut self, mark: Mark) {
+        self.changes.truncate(mark.changes);
+        self.findings.rewind(mark.findings);
+        self.rescue.rewind(mark.rescue);
     }
 }

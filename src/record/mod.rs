@@ -1,29 +1,27 @@
-//! Reading a record's bytes: scanning, repair, and coercion to a type tree.
+//! A record's values: their coercion to a type tree, and what is lost on the way.
 
 mod change;
 mod coerce;
 mod default;
+mod findings;
 mod locate;
 mod losses;
 mod number;
-mod repeats;
+mod rescue;
 mod scalar;
-mod scan;
-mod tape;
 pub mod temporal;
-pub mod text;
 pub mod wire;
 mod zone;
 
-pub use change::{Change, Misfit, Path};
+pub use change::{Change, Misfit, Path, cut_to};
 pub use coerce::{Coercer, Unfilled, VALUE_WEIGHT};
 pub use default::encode_default;
+pub use findings::{ColumnCount, Finding};
 pub use locate::Locator;
 pub use losses::Losses;
-pub use repeats::{RepeatFilter, push_without_repeats};
-pub use scalar::{epoch_millis, integer};
-pub use scan::{Fault, MAX_DEPTH, Scanner, SyntaxError};
-pub use tape::{Json, Kind};
+pub use scalar::{LIKELY_MILLIS, epoch_nanos, integer};
+
+use crate::json::Json;
 
 /// One row on its way to a file.
 pub struct Record<'a> {

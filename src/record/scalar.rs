@@ -1,11 +1,13 @@
 //! The value rules: what each type takes. Anything that needs no guess is converted.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::change::Misfit;
-use super::tape::{Json, Kind};
 use super::temporal::{self, Moment, TimeOfDay};
-use super::{number, text, wire};
+use super::{number, wire};
+use crate::json::text;
+use crate::json::{Json, Kind};
 use crate::schema::{Plain, Source, Type, Unit};
 
 /// Appends the branch and the value, as [`push_scalar`] would, if the value is in its type's usual form.
@@ -146,10 +148,19 @@ fn decimal_text(value: Json<'_>) -> Result<Cow<'_, str>, Misfit> {
     }
 }
 
-/// Milliseconds since 1970, from a number or a string of digits. A fraction is cut.
-pub fn epoch_millis(value: Json) -> Option<i64> {
-    let rounded = || number::double(&decimal_text(value).ok()?).ok().filter(|millis| millis.abs() < 9e18);
-    integer(value).ok().or_else(|| Some(rounded()?.floor() as i64))
+/// From 1973 to the end of 9999. A number that lands outside them is probably in another unit than was assumed.
+pub const LIKELY_MILLIS: Range<i128> = 94_694_400_000..253_402_300_800_000;
+
+/// Nanoseconds since 1970, from a number or a string of digits in which each unit is `unit_nanos` long.
+#[inline]
+pub fn epoch_nanos(value: Json, unit_nanos: i64) -> Option<i128> {
+    if let Ok(whole) = integer(value) {
+        return Some(i128::from(whole) * i128::from(unit_nanos));
+    }
+    let units = number::double(&decimal_text(value).ok()?).ok().filter(|units| units.abs() < 1e25)?;
+    // A double holds today's seconds to a few hundred nanoseconds, so a fraction is rounded to microseconds.
+    let fraction_micros = ((units - units.floor()) * unit_nanos as f64 / 1000.0).round();
+    Some(units.floor() as i128 * i128::from(unit_nanos) + fraction_micros as i128 * 1000)
 }
 
 fn narrow(value: i64) -> Result<i64, Misfit> {

@@ -1,77 +1,116 @@
-//! Writes a type tree that came from a catalog as an Avro schema, with upstream's record names.
+//! Writes a type tree that came from a catalog as an Avro schema, with the record names of Airbyte's connector.
+//!
+//! It writes text, since a JSON tree of a wide schema would take several times the memory.
 
 use foldhash::HashSet;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Field, Slot, Type, Unit, names};
+use super::names::{self, Spelling};
+use super::{Field, Slot, Type, Unit};
+
+/// Readers would take a use of the primitive for the record of that name.
+const PRIMITIVES: [&str; 8] = ["null", "boolean", "int", "long", "float", "double", "bytes", "string"];
 
 /// A record's name is the last step of its path, and its namespace is the other steps reversed.
-pub struct SchemaWriter {
-    path: Vec<String>,
+pub struct SchemaWriter<'a> {
+    path: Vec<&'a str>,
+    spelling: Spelling,
     full_names: HashSet<String>,
+    text: String,
 }
 
-impl SchemaWriter {
-    pub fn new(namespace: Option<&str>, stream: &str) -> Self {
+impl<'a> SchemaWriter<'a> {
+    pub fn new(namespace: Option<&'a str>, stream: &'a str, spelling: Spelling) -> Self {
         let namespace = namespace.filter(|namespace| !namespace.is_empty()).unwrap_or("default");
-        Self { path: vec![namespace.to_owned(), stream.to_owned()], full_names: HashSet::default() }
+        Self { path: vec![namespace, stream], spelling, full_names: HashSet::default(), text: String::new() }
     }
 
-    pub fn record(&mut self, fields: &[Field]) -> Value {
+    /// The schema of the stream's record.
+    pub fn record(mut self, fields: impl IntoIterator<Item = &'a Field>) -> String {
+        self.push_record(fields);
+        self.text
+    }
+
+    /// The `fields` of the stream's record, as a JSON array.
+    pub fn fields(mut self, fields: impl IntoIterator<Item = &'a Field>) -> String {
+        self.push_fields(fields);
+        self.text
+    }
+
+    /// The namespace and the name of a record at the present path, which no earlier record has.
+    pub fn claim_name(&mut self) -> (String, String) {
         let mut steps = self.path.iter().rev();
-        let mut name = names::sanitise(steps.next().map_or("", String::as_str));
-        let namespace = steps.flat_map(|step| step.split('.')).map(names::sanitise).collect::<Vec<_>>().join(".");
+        let mut name = self.spelling.avro_name(steps.next().unwrap_or(&""));
+        if PRIMITIVES.contains(&name.as_str()) {
+            name.push('_');
+        }
+        let is_split = self.spelling == Spelling::Cleaned;
+        let parts = steps.flat_map(|step| step.split(move |character| is_split && character == '.'));
+        let namespace = parts.map(|part| self.spelling.avro_name(part)).collect::<Vec<_>>().join(".");
         let full = |name: &str| format!("{namespace}.{name}");
         if self.full_names.contains(&full(&name)) {
             name = names::with_suffix(&name, |name| self.full_names.contains(&full(name)));
         }
         self.full_names.insert(full(&name));
-        let mut record = json!({"type": "record", "name": name, "namespace": namespace});
-        record["fields"] = self.fields(fields).into();
-        record
+        (namespace, name)
     }
 
-    pub fn fields(&mut self, fields: &[Field]) -> Vec<Value> {
-        fields.iter().map(|field| self.field(field)).collect()
+    fn push_record(&mut self, fields: impl IntoIterator<Item = &'a Field>) {
+        let (namespace, name) = self.claim_name();
+        self.text.extend([r#"{"type":"record","name":""#, &name, r#"","namespace":""#, &namespace, r#"","fields":"#]);
+        self.push_fields(fields);
+        self.text.push('}');
     }
 
-    fn field(&mut self, field: &Field) -> Value {
-        let mut entry = json!({"name": field.column});
-        entry["type"] = self.slot(&field.key, &field.slot);
-        if field.column != field.key {
-            entry["doc"] = field.key.as_str().into();
-        }
-        if field.slot.null_branch.is_some() {
-            entry["default"] = Value::Null;
-        }
-        entry
-    }
-
-    fn slot(&mut self, step: &str, slot: &Slot) -> Value {
-        self.path.push(step.to_owned());
-        let mut branches: Vec<Value> = slot.options.iter().map(|option| self.kind(option)).collect();
-        self.path.pop();
-        if let Some(place) = slot.null_branch {
-            branches.insert(place, "null".into());
-        }
-        if slot.tagged { branches.into() } else { branches.pop().unwrap_or_default() }
-    }
-
-    fn kind(&mut self, kind: &Type) -> Value {
-        let logical = |name: &str| json!({"type": kind.avro_base(), "logicalType": name});
-        match kind {
-            Type::Record(record) => self.record(&record.fields),
-            Type::Array(items) => {
-                let mut array = json!({"type": "array"});
-                array["items"] = self.slot("items", items);
-                array
+    fn push_fields(&mut self, fields: impl IntoIterator<Item = &'a Field>) {
+        self.text.push('[');
+        for (index, field) in fields.into_iter().enumerate() {
+            self.text.extend([if index == 0 { "" } else { "," }, r#"{"name":""#, &field.column, r#"","type":"#]);
+            self.push_slot(&field.key, &field.slot);
+            if field.column != field.key {
+                self.text.extend([r#","doc":"#, &Value::from(field.key.as_str()).to_string()]);
             }
-            Type::Date => logical("date"),
-            Type::Timestamp { unit: Unit::Millis, .. } => logical("timestamp-millis"),
-            Type::Timestamp { .. } => logical("timestamp-micros"),
-            Type::Time { .. } => logical("time-micros"),
-            Type::Uuid => logical("uuid"),
-            plain => plain.avro_base().into(),
+            if field.slot.null_branch.is_some() {
+                self.text.push_str(r#","default":null"#);
+            }
+            self.text.push('}');
         }
+        self.text.push(']');
+    }
+
+    fn push_slot(&mut self, step: &'a str, slot: &'a Slot) {
+        let mut branches: Vec<Option<&Type>> = slot.options.iter().map(Some).collect();
+        if let Some(place) = slot.null_branch {
+            branches.insert(place, None);
+        }
+        self.path.push(step);
+        self.text.push_str(if slot.tagged { "[" } else { "" });
+        for (index, branch) in branches.into_iter().enumerate() {
+            self.text.push_str(if index == 0 { "" } else { "," });
+            match branch {
+                Some(kind) => self.push_type(kind),
+                None => self.text.push_str(r#""null""#),
+            }
+        }
+        self.text.push_str(if slot.tagged { "]" } else { "" });
+        self.path.pop();
+    }
+
+    fn push_type(&mut self, kind: &'a Type) {
+        let logical = match kind {
+            Type::Record(record) => return self.push_record(&record.fields),
+            Type::Array(items) => {
+                self.text.push_str(r#"{"type":"array","items":"#);
+                self.push_slot("items", items);
+                return self.text.push('}');
+            }
+            Type::Date => "date",
+            Type::Timestamp { unit: Unit::Millis, .. } => "timestamp-millis",
+            Type::Timestamp { .. } => "timestamp-micros",
+            Type::Time { .. } => "time-micros",
+            Type::Uuid => "uuid",
+            plain => return self.text.extend(["\"", plain.avro_base(), "\""]),
+        };
+        self.text.extend([r#"{"type":""#, kind.avro_base(), r#"","logicalType":""#, logical, r#""}"#]);
     }
 }

@@ -1,8 +1,10 @@
 //! The type tree that Avro and Parquet share, and the two ways to get one.
 
 pub mod avro;
+mod declared;
 mod json_schema;
 pub mod names;
+mod stream;
 pub mod supplied;
 #[cfg(test)]
 mod tests;
@@ -10,10 +12,11 @@ mod union;
 
 use foldhash::HashMap;
 
-pub use json_schema::{declared_fields, declared_names, is_temporal_field};
-pub use union::Target;
+pub use stream::{Declaration, StreamSchema};
+pub use union::{Style, Target};
 
 use crate::compare::QuotedKey;
+use names::Spelling;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Type {
@@ -33,7 +36,7 @@ pub enum Type {
         zoned: bool,
         unit: Unit,
     },
-    Record(RecordType),
+    Record(Box<RecordType>),
     Array(Box<Slot>),
     // The rest come only from a supplied Avro schema.
     Int,
@@ -150,6 +153,10 @@ impl Slot {
         Self::new(vec![kind], None, false)
     }
 
+    fn memory(&self) -> usize {
+        self.options.iter().map(Type::memory).sum()
+    }
+
     pub fn plain(&self) -> Plain {
         match self.options[..] {
             _ if !self.tagged || self.null_branch != Some(0) => Plain::No,
@@ -170,6 +177,30 @@ impl Slot {
 }
 
 impl Type {
+    pub fn record(fields: Vec<Field>) -> Self {
+        Type::Record(Box::new(RecordType::new(fields)))
+    }
+
+    /// The slots right below it.
+    pub fn slots(&self) -> Vec<&Slot> {
+        match self {
+            Type::Record(record) => record.fields.iter().map(|field| &field.slot).collect(),
+            Type::Array(items) | Type::Map(items) => vec![items],
+            _ => Vec::new(),
+        }
+    }
+
+    fn memory(&self) -> usize {
+        const ALLOCATION: usize = size_of::<Type>() + 16;
+        ALLOCATION
+            + match self {
+                Type::Record(record) => record.memory(),
+                Type::Array(items) | Type::Map(items) => size_of::<Slot>() + items.memory(),
+                Type::Enum(symbols) => symbols.iter().map(|symbol| symbol.len() + ALLOCATION).sum(),
+                _ => 0,
+            }
+    }
+
     fn columns(&self) -> usize {
         match self {
             Type::Record(record) => record.columns,
@@ -213,6 +244,16 @@ impl RecordType {
         }
     }
 
+    /// An estimate of what the tree takes on the heap.
+    pub fn memory(&self) -> usize {
+        /// The record's own four lists.
+        const PER_RECORD: usize = size_of::<RecordType>() + 192;
+        /// A field's entries in the key index, and the allocations of three copies of its name.
+        const PER_FIELD: usize = size_of::<Field>() + 176;
+        let field = |field: &Field| PER_FIELD + 3 * field.key.len() + field.slot.memory();
+        PER_RECORD + self.fields.iter().map(field).sum::<usize>()
+    }
+
     pub fn supplied(fields: Vec<Field>) -> Self {
         let mut record = Self::new(fields);
         record.index.is_supplied = true;
@@ -244,8 +285,11 @@ impl KeyIndex {
 
     /// The name that a record's key would have as a column, and its place in a supplied schema.
     pub fn find_respelled(&self, key: &[u8]) -> Option<(String, usize)> {
-        let name = names::sanitise(self.is_supplied.then(|| str::from_utf8(key).ok())??);
-        let place = *self.places.get(name.as_bytes())?;
-        Some((name, place))
+        let key = str::from_utf8(key).ok().filter(|_| self.is_supplied)?;
+        [Spelling::Preserved, Spelling::Cleaned].into_iter().find_map(|spelling| {
+            let name = spelling.avro_name(key);
+            let place = *self.places.get(name.as_bytes())?;
+            Some((name, place))
+        })
     }
 }

@@ -6,6 +6,29 @@ use foldhash::{HashMap, HashSet};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
+use crate::digest::sha256_hex;
+
+/// What becomes of a name that a key or a format cannot hold as it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Spelling {
+    /// As in Airbyte's connector, where different names can come out the same.
+    Cleaned,
+    /// The result depends on the name alone.
+    Preserved,
+}
+
+impl Spelling {
+    pub fn avro_name(self, name: &str) -> String {
+        const HASH_DIGITS: usize = 6;
+        let clean = sanitise(name);
+        if self == Spelling::Preserved && clean != name {
+            format!("{clean}_{}", sha256_hex(name, HASH_DIGITS))
+        } else {
+            clean
+        }
+    }
+}
+
 /// Splits letters from their accents and drops the accents.
 pub fn without_marks(name: &str) -> impl Iterator<Item = char> {
     name.nfkd().filter(|&character| !is_combining_mark(character))
@@ -13,6 +36,10 @@ pub fn without_marks(name: &str) -> impl Iterator<Item = char> {
 
 /// Upstream's spelling of a name in Avro and Parquet.
 pub fn sanitise(name: &str) -> String {
+    let is_valid = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
+    if name.bytes().all(is_valid) && name.starts_with(|first: char| !first.is_ascii_digit()) {
+        return name.to_owned();
+    }
     let mut clean = String::with_capacity(name.len());
     let mut in_whitespace = false;
     for character in without_marks(name) {

@@ -50,12 +50,7 @@ impl Reader {
 
     /// Holds what a named type contains to the limits, as if it were written out at `level`.
     fn count_contents(&mut self, kind: &Type, level: usize) -> Result<(), String> {
-        let slots = match kind {
-            Type::Record(record) => record.fields.iter().map(|field| &field.slot).collect(),
-            Type::Array(items) | Type::Map(items) => vec![&**items],
-            _ => Vec::new(),
-        };
-        for slot in slots {
+        for slot in kind.slots() {
             self.count_type(level + 1)?;
             slot.options.iter().try_for_each(|option| self.count_contents(option, level + 1))?;
         }
@@ -111,7 +106,7 @@ impl Reader {
             ("record", _) => {
                 let namespace = full_name.rsplit_once('.').map_or("", |(namespace, _)| namespace);
                 let fields = list(schema, "fields").iter().map(|field| self.field(field, namespace, level));
-                Type::Record(RecordType::supplied(fields.collect::<Result<_, _>>()?))
+                Type::Record(Box::new(RecordType::supplied(fields.collect::<Result<_, _>>()?)))
             }
             (name, _) => {
                 let known = self.named.get(&qualified(name, namespace)).or(self.named.get(name));

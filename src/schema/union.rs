@@ -1,9 +1,10 @@
 //! Turns the types that a schema allows into what Avro or Parquet can hold.
 
 use foldhash::HashSet;
-use indexmap::IndexMap;
 
-use super::{Field, JsonShape, RecordType, Slot, Type, names};
+use super::declared::{Declared, Properties, drop_extras, merged_properties};
+use super::names::{self, Spelling};
+use super::{Field, JsonShape, Slot, Type};
 
 /// pyarrow refuses a whole file whose schema is deeper, and a list takes two levels of it.
 const MAX_PARQUET_DEPTH: usize = 99;
@@ -15,63 +16,58 @@ pub enum Target {
     Parquet,
 }
 
-/// One type that a value may have, before unions are merged.
-#[derive(Debug)]
-pub(super) enum Declared {
-    Scalar(Type),
-    Object(Vec<(String, Vec<Declared>)>),
-    Array(Vec<Declared>),
+/// How a stream's fields become columns.
+#[derive(Debug, Clone, Copy)]
+pub struct Style {
+    pub target: Target,
+    pub spelling: Spelling,
 }
 
-/// The properties of all the objects among `options`, in first-seen order.
-pub(super) fn merged_properties(options: Vec<Declared>) -> Vec<(String, Vec<Declared>)> {
-    let mut merged = IndexMap::<String, Vec<Declared>>::new();
-    for option in options {
-        if let Declared::Object(properties) = option {
-            for (key, options) in properties {
-                merged.entry(key).or_default().extend(options);
-            }
+impl Style {
+    /// A field's name in the file, unless another field has that too.
+    pub fn spell(self, key: &str) -> String {
+        match (self.target, self.spelling) {
+            (Target::Parquet, Spelling::Preserved) => key.to_owned(),
+            (_, spelling) => spelling.avro_name(key),
         }
     }
-    merged.into_iter().collect()
 }
 
 /// `depth` is that of the fields in a Parquet schema, from 1.
-pub(super) fn fields(
-    properties: Vec<(String, Vec<Declared>)>,
-    target: Target,
-    reserved: &[&str],
-    depth: usize,
-) -> Vec<Field> {
+pub(super) fn fields(properties: Properties, style: Style, reserved: &[&str], depth: usize) -> Vec<Field> {
     let keys: Vec<&str> = properties.iter().map(|(key, _)| key.as_str()).collect();
-    let columns = names::distinct(&keys, reserved, names::sanitise);
-    let field = |((key, options), column)| Field { key, column, slot: slot(options, target, depth), default: None };
+    let columns = names::distinct(&keys, reserved, |key| style.spell(key));
+    let field = |((key, options), column)| Field { key, column, slot: slot(options, style, depth), default: None };
     properties.into_iter().zip(columns).map(field).collect()
 }
 
-fn slot(declared: Vec<Declared>, target: Target, depth: usize) -> Slot {
-    let may_be_union = declared.len() > 1 && declared.iter().any(|option| !matches!(option, Declared::Object(_)));
+fn slot(declared: Vec<Declared>, style: Style, depth: usize) -> Slot {
+    let target = style.target;
+    let (extras, mut declared): (Vec<_>, Vec<_>) = declared.into_iter().partition(Declared::is_extra);
+    let mut objects = add_extra_items(&mut declared, extras);
+    let may_be_union = declared.len() > 1 && !declared.iter().all(Declared::is_object);
     let depth = depth + usize::from(may_be_union);
     // What an array holds lies two levels down, and its union's members one more.
     let is_too_deep = target == Target::Parquet && depth + 3 > MAX_PARQUET_DEPTH;
-    let last_object = declared.iter().rposition(|option| matches!(option, Declared::Object(_)));
-    let (mut objects, mut options) = (Vec::new(), Vec::new());
+    let last_object = declared.iter().rposition(Declared::is_object);
+    let mut options = Vec::new();
     for (place, option) in declared.into_iter().enumerate() {
         let kind = match option {
             Declared::Scalar(Type::Json(JsonShape::Object)) if last_object.is_some() => continue,
             Declared::Scalar(kind) => kind,
             Declared::Array(_) if is_too_deep => Type::Json(JsonShape::Array),
-            Declared::Object(_) if is_too_deep => Type::Json(JsonShape::Object),
-            Declared::Array(items) => {
-                expressible(Type::Array(Box::new(slot(items, target, depth + 2))), JsonShape::Array, target)
-            }
-            Declared::Object(_) => {
-                objects.push(option);
+            Declared::Array(items) => match slot(items, style, depth + 2) {
+                // Parquet has no group without columns.
+                items if target == Target::Parquet && items.columns == 0 => Type::Json(JsonShape::Array),
+                items => Type::Array(Box::new(items)),
+            },
+            _ if is_too_deep => Type::Json(JsonShape::Object),
+            object => {
+                objects.push(object);
                 if Some(place) != last_object {
                     continue;
                 }
-                let fields = fields(merged_properties(std::mem::take(&mut objects)), target, &[], depth + 1);
-                expressible(Type::Record(RecordType::new(fields)), JsonShape::Object, target)
+                record(std::mem::take(&mut objects), style, depth + 1)
             }
         };
         if !options.contains(&kind) {
@@ -84,9 +80,34 @@ fn slot(declared: Vec<Declared>, target: Target, depth: usize) -> Slot {
     Slot::nullable(if labels.len() < options.len() || options.contains(&unknown) { vec![unknown] } else { options })
 }
 
-/// Parquet has no group without columns.
-fn expressible(kind: Type, shape: JsonShape, target: Target) -> Type {
-    if target == Target::Parquet && kind.columns() == 0 { Type::Json(shape) } else { kind }
+/// Gives the items of the arrays among `extras` to the array in `declared`. Returns the other extras.
+fn add_extra_items(declared: &mut [Declared], extras: Vec<Declared>) -> Vec<Declared> {
+    let mut arrays: Vec<&mut Vec<Declared>> = declared
+        .iter_mut()
+        .filter_map(|option| if let Declared::Array(items) = option { Some(items) } else { None })
+        .collect();
+    // Several arrays make a list only if they are alike, which their extras must not undo.
+    if arrays.len() > 1 {
+        arrays.iter_mut().for_each(|items| drop_extras(items));
+    }
+    let mut others = Vec::new();
+    for extra in extras {
+        match (extra.into_inner(), &mut arrays[..]) {
+            (Declared::Array(more), [items]) => items.extend(more.into_iter().filter_map(Declared::into_extra)),
+            (other, _) => others.extend(other.into_extra()),
+        }
+    }
+    others
+}
+
+fn record(objects: Vec<Declared>, style: Style, depth: usize) -> Type {
+    let (properties, own_count) = merged_properties(objects);
+    let fields = fields(properties, style, &[], depth);
+    // Parquet has no group without columns, and extras do not turn JSON text into a record.
+    if style.target == Target::Parquet && fields[..own_count].iter().all(|field| field.slot.columns == 0) {
+        return Type::Json(JsonShape::Object);
+    }
+    Type::record(fields)
 }
 
 impl Type {

@@ -83,6 +83,18 @@ impl Spool {
         Ok(())
     }
 
+    /// Moves `other` to the end. What was on disk passes through memory only a little at a time.
+    pub fn append(&mut self, mut other: Spool) -> io::Result<()> {
+        while let Some(file) = other.spilled.as_ref().filter(|spilled| spilled.len() > 0).map(|spilled| spilled.file())
+        {
+            self.push(other.pop_front(other.spilled_len().min(FRAME))?.into());
+            // If the spill is full, the bytes stay in memory.
+            let _ = self.spill(&file);
+        }
+        other.take_from_memory(other.len(), |segment| self.push(segment));
+        Ok(())
+    }
+
     /// Splits off the first `length` bytes, which must be a multiple of [`PAGE_SIZE`].
     pub fn split_pages(&mut self, length: usize) -> Spool {
         debug_assert!(length.is_multiple_of(PAGE_SIZE));
@@ -201,7 +213,15 @@ mod tests {
                 let (spool, model) = &mut spools[index];
                 let mut bytes = vec![0; random.usize(..9000)];
                 random.fill(&mut bytes);
-                match random.u8(..5) {
+                match random.u8(..6) {
+                    5 => {
+                        let mut other = Spool::default();
+                        other.extend_from_slice(&bytes);
+                        drop(other.spill(&file));
+                        other.extend_from_slice(&bytes);
+                        spool.append(other).unwrap();
+                        model.extend(bytes.repeat(2));
+                    }
                     0 => drop(spool.spill(&file)),
                     1 if index == 0 => {
                         let length = random.usize(..=model.len());

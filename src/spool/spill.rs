@@ -85,6 +85,10 @@ impl Spilled {
         self.len
     }
 
+    pub fn file(&self) -> Arc<SpillFile> {
+        self.file.clone()
+    }
+
     /// Appends all of `segments`, or on an error none.
     pub fn append<'a>(&mut self, segments: impl Iterator<Item = &'a [u8]>) -> io::Result<()> {
         let (len, pages) = (self.len, self.pages.len());

@@ -1,14 +1,18 @@
 //! Makes a store's single attempts reliable: retries, lost replies and the fallbacks for stores
 //! that lack conditional writes or bulk delete.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use foldhash::HashSet;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use tracing::warn;
 
+use super::activity::Activity;
+use super::retry::RetryPolicy;
 use super::{Attempt, Body, Cursor, Label, Listed, NewObject, Problem, SentPart, Store, StoreError, Upload};
 use crate::config::Retries;
 use crate::failure::{Failure, Result};
@@ -18,7 +22,8 @@ pub const MAX_PARTS: u64 = 10_000;
 pub const MAX_REQUESTS: usize = 32;
 const PARTS_AT_ONCE: usize = 16;
 const KEYS_PER_DELETE: usize = 1000;
-const MAX_BACKOFF: Duration = Duration::from_secs(20);
+/// A request may be refused once by accident, so one refusal proves nothing.
+const REFUSALS_AS_EVIDENCE: u32 = 2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum WriteMode {
@@ -43,38 +48,15 @@ pub struct Part {
 
 pub struct Bucket {
     store: Arc<dyn Store>,
-    retries: Retries,
+    retries: RetryPolicy,
     requests: Semaphore,
+    activity: Activity,
     /// Some stores take the condition on one kind of write only.
     conditional_put: AtomicBool,
     conditional_complete: AtomicBool,
-    bulk_delete: AtomicBool,
+    /// How many bulk deletes in a row the store has refused.
+    bulk_delete_refusals: AtomicU32,
     failed_abort: OnceLock<Failure>,
-}
-
-/// Counts one request's retries.
-struct Backoff {
-    retries: Retries,
-    done: u32,
-}
-
-impl Backoff {
-    /// Sleeps before the next try, or gives up with the failure to report.
-    async fn wait(&mut self, error: StoreError) -> Result<(), StoreError> {
-        if error.problem != Problem::Passing {
-            return Err(error);
-        }
-        if self.done >= self.retries.max {
-            let attempts = if self.done == 0 { "1 attempt".to_owned() } else { format!("{} attempts", self.done + 1) };
-            let failure = Failure::transient(format!("{} Gave up after {attempts} (see max_retries).", error.failure));
-            return Err(StoreError { failure, ..error });
-        }
-        let ceiling =
-            self.retries.backoff.saturating_mul(1 << self.done.min(20)).min(MAX_BACKOFF.max(self.retries.backoff));
-        self.done += 1;
-        tokio::time::sleep(ceiling.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-        Ok(())
-    }
 }
 
 impl From<StoreError> for Failure {
@@ -85,30 +67,44 @@ impl From<StoreError> for Failure {
 
 impl Bucket {
     pub fn new(store: Arc<dyn Store>, retries: Retries) -> Self {
-        let [conditional_put, conditional_complete, bulk_delete] = [true; 3].map(AtomicBool::new);
         Self {
             store,
-            retries,
+            retries: RetryPolicy::new(retries),
             requests: Semaphore::new(MAX_REQUESTS),
-            conditional_put,
-            conditional_complete,
-            bulk_delete,
+            activity: Activity::default(),
+            conditional_put: AtomicBool::new(true),
+            conditional_complete: AtomicBool::new(true),
+            bulk_delete_refusals: AtomicU32::new(0),
             failed_abort: OnceLock::new(),
         }
     }
 
-    /// The first upload that had to be aborted and could not be.
-    pub fn failed_abort(&self) -> Option<&Failure> {
-        self.failed_abort.get()
+    pub fn url(&self, key: &str) -> String {
+        self.store.url(key)
+    }
+
+    /// How long requests have been pending without any of them ending.
+    pub fn stalled_for(&self) -> Duration {
+        self.activity.stalled_for()
+    }
+
+    /// Warns of what went wrong without ending the run. Call it after the last request.
+    pub fn log_troubles(&self) {
+        self.retries.log_totals();
+        if let Some(failure) = self.failed_abort.get() {
+            warn!("An unfinished upload stays in the bucket until a lifecycle rule removes it. {failure}");
+        }
     }
 
     async fn once<T>(&self, attempt: impl Future<Output = Attempt<T>>) -> Attempt<T> {
         let _permit = self.requests.acquire().await;
-        attempt.await
+        let outcome = attempt.await;
+        self.retries.observe(&outcome);
+        outcome
     }
 
     async fn retrying<T, F: Future<Output = Attempt<T>>>(&self, attempt: impl Fn() -> F) -> Attempt<T> {
-        let mut backoff = Backoff { retries: self.retries, done: 0 };
+        let (_pending, mut backoff) = (self.activity.begin(), self.retries.backoff());
         loop {
             match self.once(attempt()).await {
                 Ok(value) => return Ok(value),
@@ -212,63 +208,121 @@ impl Bucket {
         let is_ours = |label: &Label| label.file_id == object.label.file_id;
         let verdict = |label: Label| if is_ours(&label) { Commit::Stored } else { Commit::Taken };
         let mut if_absent = mode == WriteMode::New && supports_condition.load(Relaxed);
-        let mut backoff = Backoff { retries: self.retries, done: 0 };
-        let mut rejection = None;
+        let (_pending, mut backoff) = (self.activity.begin(), self.retries.backoff());
+        let mut refusals: Vec<StoreError> = Vec::new();
         loop {
             let must_look = mode == WriteMode::New && !if_absent;
-            // The rejection may have had another cause than the condition, which the HEAD's error would hide.
-            let after_rejection = |failure: Failure| match &rejection {
-                Some(rejection) => failure.at(format!("{rejection} A HEAD in place of If-None-Match failed too")),
+            // The refusal may have had another cause than the condition, which the HEAD's error would hide.
+            let after_refusal = |failure: Failure| match refusals.last() {
+                Some(refusal) => failure.at(format!("{} A HEAD in place of If-None-Match failed too", refusal.failure)),
                 None => failure,
             };
-            if must_look && let Some(label) = self.head(key).await.map_err(after_rejection)? {
+            if must_look && let Some(label) = self.head(key).await.map_err(after_refusal)? {
                 return Ok(verdict(label));
             }
             let Err(mut error) = self.once(send(if_absent)).await else {
-                supports_condition.fetch_and(!must_look, Relaxed);
+                if must_look && let Some(refusal) = refusals.last() {
+                    self.review_condition(refusal, supports_condition, send(true)).await;
+                }
                 return Ok(Commit::Stored);
             };
-            match error.problem {
-                // The condition is given up for the whole run, so one stray 400 is not enough.
-                Problem::Rejected if if_absent => {
-                    if_absent = rejection.replace(error.failure).is_none();
+            let found = match error.problem {
+                Problem::Unsupported | Problem::Rejected if if_absent => {
+                    if_absent = refusals.len() + 1 < REFUSALS_AS_EVIDENCE as usize;
+                    let next_step =
+                        if if_absent { "Retrying." } else { "Retrying with a HEAD in place of If-None-Match." };
+                    self.retries.log(&error, next_step);
+                    refusals.push(error);
                     continue;
                 }
                 Problem::Taken => match self.head(key).await? {
                     Some(label) => return Ok(verdict(label)),
-                    None => error.problem = Problem::Passing,
+                    None => {
+                        error.problem = Problem::Passing;
+                        None
+                    }
                 },
-                Problem::UploadGone if self.head(key).await?.as_ref().is_some_and(is_ours) => {
+                Problem::UploadGone => self.head(key).await?.filter(is_ours),
+                // Stores refuse a repeat of a finished write in many ways, and may hang up on a taken key.
+                problem if problem == Problem::Passing || backoff.has_retried() => self.glance(key).await,
+                _ => None,
+            };
+            match found {
+                Some(label) if is_ours(&label) => {
+                    self.retries.log(&error, "The object was stored all the same.");
                     return Ok(Commit::Stored);
                 }
-                // Stores refuse a repeat of a finished write in many ways, and may hang up on a taken key.
-                problem if problem == Problem::Passing || backoff.done > 0 => match self.glance(key).await {
-                    Some(label) if is_ours(&label) => return Ok(Commit::Stored),
-                    Some(label) if mode == WriteMode::New && label.file_id.is_some() => return Ok(Commit::Taken),
-                    _ => {}
-                },
-                _ => {}
+                Some(label) if mode == WriteMode::New && label.file_id.is_some() => return Ok(Commit::Taken),
+                _ => backoff.wait(error).await?,
             }
-            backoff.wait(error).await?;
         }
     }
 
-    pub async fn delete(&self, keys: &[String]) -> Result<()> {
+    /// Decides whether the store lacks conditional writes, after it refused a write with the condition and took it
+    /// without. `repeat` is the conditional write once more: the key is taken by now, and a store that knows the
+    /// condition says so.
+    async fn review_condition(
+        &self,
+        refusal: &StoreError,
+        supports_condition: &AtomicBool,
+        repeat: impl Future<Output = Attempt<()>>,
+    ) {
+        let is_lacking = refusal.problem == Problem::Unsupported
+            || self
+                .once(repeat)
+                .await
+                .is_err_and(|error| matches!(error.problem, Problem::Unsupported | Problem::Rejected));
+        if !is_lacking {
+            return;
+        }
+        let was_supported = supports_condition.swap(false, Relaxed);
+        if was_supported {
+            warn!(
+                "The store refuses If-None-Match ({}), so such writes now check their key with a HEAD first. \
+                 If several syncs write to one folder at once, put {{uuid}} in file_name_pattern.",
+                refusal.cause
+            );
+        }
+    }
+
+    /// Calls `on_deleted` with each key that is gone, also if a later one fails.
+    pub async fn delete(&self, keys: &[String], mut on_deleted: impl FnMut(&str)) -> Result<()> {
         for batch in keys.chunks(KEYS_PER_DELETE) {
-            // What a bulk delete leaves is tried singly, which retries it and gives a clear error.
             let left = self.delete_in_bulk(batch).await;
-            let delete = |key: String| async move { self.retrying(|| self.store.delete(&key)).await };
-            stream::iter(left).map(delete).buffer_unordered(MAX_REQUESTS).try_collect::<()>().await?;
+            let is_left: HashSet<&String> = left.iter().collect();
+            batch.iter().filter(|key| !is_left.contains(key)).for_each(|key| on_deleted(key));
+            // What a bulk delete leaves is tried singly, which retries it and gives a clear error.
+            let delete = |key: String| async move { self.retrying(|| self.store.delete(&key)).await.map(|()| key) };
+            let mut deletes = stream::iter(left).map(delete).buffer_unordered(MAX_REQUESTS);
+            while let Some(key) = deletes.try_next().await? {
+                on_deleted(&key);
+            }
         }
         Ok(())
     }
 
+    /// Returns the keys that are not known to be gone.
     async fn delete_in_bulk(&self, keys: &[String]) -> Vec<String> {
-        if self.bulk_delete.load(Relaxed) {
-            match self.retrying(|| self.store.delete_many(keys)).await {
-                Ok(left) => return left,
-                Err(_) => self.bulk_delete.store(false, Relaxed),
+        if self.bulk_delete_refusals.load(Relaxed) >= REFUSALS_AS_EVIDENCE {
+            return keys.to_vec();
+        }
+        let error = match self.retrying(|| self.store.delete_many(keys)).await {
+            Ok(left) => {
+                self.bulk_delete_refusals.store(0, Relaxed);
+                return left;
             }
+            Err(error) => error,
+        };
+        let evidence = match error.problem {
+            Problem::Unsupported => REFUSALS_AS_EVIDENCE,
+            Problem::Rejected => 1,
+            _ => 0,
+        };
+        let before = self.bulk_delete_refusals.fetch_add(evidence, Relaxed);
+        if before < REFUSALS_AS_EVIDENCE && before + evidence >= REFUSALS_AS_EVIDENCE {
+            warn!("{} The store lacks bulk deletes, so objects are deleted one by one from now on.", error.summary);
+        } else {
+            self.retries.log(&error, "Deleting these objects one by one.");
         }
         keys.to_vec()
     }

@@ -1,9 +1,11 @@
 //! Where objects go: one small trait of single attempts, and a [`Bucket`] that makes them reliable.
 
+mod activity;
 mod bucket;
 mod label;
 mod local;
 mod payload;
+mod retry;
 mod s3;
 
 use std::sync::Arc;
@@ -24,9 +26,14 @@ pub enum Problem {
     Passing,
     /// A conditional write found the key taken.
     Taken,
+    /// The multipart upload can no longer be completed, unless it has been already.
     UploadGone,
-    /// The store does not take the request in this form; a plainer one may work.
+    /// The store says that it lacks something that the request asks for; a plainer one may work.
+    Unsupported,
+    /// The store refused the request for a reason that is not known here; a plainer one may work.
     Rejected,
+    /// A refusal that gives no reason. A wrong clock causes one, and the next attempt corrects that.
+    Unexplained,
     Lasting,
 }
 
@@ -35,6 +42,18 @@ pub struct StoreError {
     pub problem: Problem,
     /// What to tell the user if nothing else helps.
     pub failure: Failure,
+    /// What happened, without the remedy, for the warning about a retry.
+    pub summary: String,
+    /// The operation and the kind of failure, such as `PutObject: 503 SlowDown`. Retries are counted by it.
+    pub cause: String,
+    /// The reply shows that there is a store at the endpoint.
+    pub is_from_store: bool,
+}
+
+impl StoreError {
+    pub fn new(problem: Problem, failure: Failure) -> Self {
+        Self { problem, summary: failure.message.clone(), cause: format!("{problem:?}"), is_from_store: true, failure }
+    }
 }
 
 pub type Attempt<T> = std::result::Result<T, StoreError>;
@@ -82,6 +101,8 @@ pub struct Listing {
 /// Each call is one attempt. With `if_absent`, a write fails as [`Problem::Taken`] if the key exists.
 #[async_trait]
 pub trait Store: Send + Sync {
+    /// Where a user finds `key`, such as `s3://bucket/key`.
+    fn url(&self, key: &str) -> String;
     async fn put(&self, key: &str, body: Body, object: &NewObject, if_absent: bool) -> Attempt<()>;
     /// Returns the upload's id.
     async fn create_upload(&self, key: &str, object: &NewObject) -> Attempt<String>;

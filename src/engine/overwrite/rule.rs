@@ -70,17 +70,18 @@ pub enum Verdict {
     Keep,
 }
 
-/// Judges an object that existed at the start of the run, and whose key has this `fit` to the stream.
-pub fn judge(plan: &Plan, stream: usize, key: &str, fit: Fit, label: &Label) -> Verdict {
+/// Judges an object that existed at the start of the run.
+pub fn judge(plan: &Plan, stream: usize, key: &str, label: &Label) -> Verdict {
     let own = &plan.streams[stream];
+    // Cleaned names are often shared, so there only the label can show whose an object is.
+    let fit = own.layout.fit(key).max(if label.stream.is_some() { own.layout.cleaned_fit(key) } else { Fit::None });
     let needed = match label.generation {
         _ if label.is_transferred => Fit::Folder,
         Some(_) => Fit::OtherExtension,
         None => Fit::Exact,
     };
-    let fits_another = || {
-        plan.streams.iter().enumerate().any(|(index, other)| index != stream && other.layout.matcher.fit(key) >= needed)
-    };
+    let fits_another =
+        || plan.streams.iter().enumerate().any(|(index, other)| index != stream && other.layout.fit(key) >= needed);
     let is_own = fit >= needed
         && label.stream.as_ref().map_or_else(|| !label.is_transferred && !fits_another(), |hash| *hash == own.hash);
     let is_of_this_run = label.file_id.as_ref().is_some_and(|id| id.starts_with(&plan.run_id));

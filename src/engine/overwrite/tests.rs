@@ -3,14 +3,14 @@
 use fastrand::Rng;
 use serde_json::json;
 
-use super::rule::{Verdict, judge};
+use super::rule::{Verdict, judge as verdict};
 use super::{Generations, Replaces};
 use crate::config::{Config, Environment};
 use crate::engine::{Plan, StreamSpec};
 use crate::failure::FailureKind;
 use crate::store::Label;
 
-fn stream(namespace: Option<&str>, name: &str) -> StreamSpec {
+fn stream(namespace: Option<&str>, name: &str) -> StreamSpec<'static> {
     let (namespace, name) = (namespace.map(str::to_owned), name.to_owned());
     StreamSpec {
         namespace,
@@ -24,19 +24,19 @@ fn stream(namespace: Option<&str>, name: &str) -> StreamSpec {
 }
 
 fn plan(path: &str, file_name: &str, streams: &[StreamSpec]) -> Plan {
+    plan_with_names(path, file_name, false, streams)
+}
+
+fn plan_with_names(path: &str, file_name: &str, preserve_names: bool, streams: &[StreamSpec]) -> Plan {
     let format = json!({"format_type": "CSV", "compression": {"compression_type": "No Compression"}});
     let settings = json!({
         "s3_bucket_name": "b", "s3_bucket_path": "d", "format": format,
-        "s3_path_format": path, "file_name_pattern": file_name,
+        "s3_path_format": path, "file_name_pattern": file_name, "preserve_names": preserve_names,
     });
     let config = Config::parse(&settings, &Environment::default()).unwrap();
     let mut plan = Plan::new(&config, &Environment::default(), "2020-01-02T03:04:05Z".parse().unwrap()).unwrap();
     streams.iter().for_each(|spec| plan.add_stream(&config, spec).unwrap());
     plan
-}
-
-fn verdict(plan: &Plan, stream: usize, key: &str, label: &Label) -> Verdict {
-    judge(plan, stream, key, plan.streams[stream].layout.matcher.fit(key), label)
 }
 
 /// As Airbyte's connector labels an object.
@@ -129,6 +129,15 @@ fn a_sync_id_keeps_other_syncs_in_the_path_but_not_in_the_file_name() {
 }
 
 #[test]
+fn with_preserved_names_only_a_label_claims_an_object_in_the_cleaned_folder() {
+    let plan = plan_with_names("${STREAM_NAME}/", "", true, &[stream(None, "订单"), stream(None, "客户")]);
+    assert_eq!(plan.streams[0].layout.prefixes(), ["d/订单/", "d/__/"]);
+    let labels = [ours(&plan, 0, 1), ours(&plan, 1, 1), upstreams(1), Label::default()];
+    let verdicts = labels.map(|label| verdict(&plan, 0, "d/__/0.csv", &label));
+    assert_eq!(verdicts, [Verdict::Old, Verdict::Keep, Verdict::Keep, Verdict::Keep]);
+}
+
+#[test]
 fn an_empty_namespace_is_none_unless_the_catalog_has_both() {
     let earlier = ours(&plan("", "", &[stream(None, "u")]), 0, 1);
     for (has_twin, expected) in [(false, Verdict::Old), (true, Verdict::Keep)] {
@@ -160,7 +169,7 @@ fn overwrite_never_selects_another_streams_object() {
             let label = ours(&together, writer, 1);
             assert_eq!(verdict(&together, writer, &key, &label), Verdict::Old, "seed {seed}: {key}");
             for other in (0..4).filter(|&other| other != writer) {
-                overlaps += usize::from(together.streams[other].layout.matcher.fit(&key) == crate::layout::Fit::Exact);
+                overlaps += usize::from(together.streams[other].layout.fit(&key) == crate::layout::Fit::Exact);
                 for label in [&label, &upstreams(1), &Label::default()] {
                     assert_eq!(verdict(&together, other, &key, label), Verdict::Keep, "seed {seed}: {key}, {label:?}");
                 }

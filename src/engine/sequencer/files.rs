@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::engine::backlog::{Backlog, FileId, StoredFile};
 use crate::engine::open_file::OpenFile;
-
-/// Rises in the order in which files were opened.
-pub type FileId = u64;
+use crate::engine::seam::Scope;
 
 pub struct Files {
     all: HashMap<FileId, Box<OpenFile>>,
@@ -17,14 +16,27 @@ pub struct Files {
     deadlines: BTreeSet<(i64, FileId)>,
     /// Files that the next checkpoint of their stream may close.
     pub ripening: BTreeSet<FileId>,
+    backlog: Backlog,
+    /// Files that hold a checkpoint back, and must close.
+    quiet: BTreeSet<FileId>,
     next_id: FileId,
     memory: usize,
 }
 
 impl Files {
-    pub fn new(streams: usize) -> Self {
-        let (all, deadlines, ripening) = Default::default();
-        Self { all, taking: vec![HashMap::default(); streams], deadlines, ripening, next_id: 0, memory: 0 }
+    pub fn new(streams: usize, backlog_per_file: u64) -> Self {
+        let backlog = Backlog::new(streams, backlog_per_file);
+        let (all, deadlines, ripening, quiet) = Default::default();
+        Self {
+            all,
+            taking: vec![HashMap::default(); streams],
+            deadlines,
+            ripening,
+            backlog,
+            quiet,
+            next_id: 0,
+            memory: 0,
+        }
     }
 
     pub fn memory(&self) -> usize {
@@ -44,6 +56,7 @@ impl Files {
         self.memory += file.memory();
         self.taking[file.stream].insert(file.partition.clone(), self.next_id);
         self.deadlines.insert((file.deadline, self.next_id));
+        self.backlog.opened(self.next_id, file.stream);
         self.all.insert(self.next_id, Box::new(file));
         self.next_id
     }
@@ -63,6 +76,8 @@ impl Files {
             self.taking[file.stream].remove(&file.partition);
             self.deadlines.remove(&(file.deadline, id));
             self.ripening.remove(&id);
+            self.quiet.remove(&id);
+            self.backlog.closed(id, file.stream);
         }
     }
 
@@ -71,6 +86,22 @@ impl Files {
         let file = self.all.remove(&id)?;
         self.memory -= file.memory();
         Some(*file)
+    }
+
+    pub fn note_checkpoint(&mut self, scope: Scope, line: u64) {
+        self.backlog.checkpoint(scope, line);
+    }
+
+    pub fn note_stored(&mut self, file: &StoredFile) {
+        let quiet = self.backlog.stored(file, |id| self.all.get(&id).map_or(0, |file| file.last_line));
+        for id in quiet {
+            self.update(id, |file| file.is_quiet = true);
+            self.quiet.insert(id);
+        }
+    }
+
+    pub fn first_quiet(&self) -> Option<FileId> {
+        self.quiet.first().copied()
     }
 
     pub fn earliest_deadline(&self) -> Option<(i64, FileId)> {

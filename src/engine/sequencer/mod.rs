@@ -13,26 +13,32 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use foldhash::HashSet;
+use tracing::warn;
 
 use super::Engine;
+use super::backlog::{FileId, StoredFile};
 use super::batch::{Batch, Item};
+use super::budget::Gate;
 use super::checkpoints::Checkpoints;
 use super::ending::{Ending, Evidence, Seen};
 use super::ledger::Order;
 use super::naming::Numbering;
 use super::overwrite::Written;
 use super::reader::{Chunk, Reader};
-use super::seam::{Input, Scope};
-use super::tally::Tally;
+use super::seam::{Bottleneck, Input, Progress, Scope};
+use super::stats::Stats;
 use super::transfer::{Staged, Transfer};
-use super::upload::{Notice, Stored, Uploads};
+use super::upload::{Contents, Notice, Stored, Uploads};
+use super::value_warnings::ValueWarnings;
 use super::workers::{self, Scratch, Workers};
 use crate::failure::{Failure, Result};
 use crate::format::{Block, Piece};
 use crate::spool::SpillFile;
-use files::{FileId, Files};
+use files::Files;
 
 const TRANSFERS_AT_ONCE: usize = 8;
+/// With no request ending for this long, the store holds the sync up even if there is still room for more input.
+const STALLED: Duration = Duration::from_secs(5);
 /// How long a failed sync waits for its uploads to be aborted. Kubernetes kills after 30 seconds.
 const ABORT_TIME: Duration = Duration::from_secs(20);
 
@@ -41,6 +47,7 @@ pub enum Event {
     Input(u64, Arrival),
     Packed {
         file: FileId,
+        stream: usize,
         number: u64,
         block: Block,
         piece: io::Result<Piece>,
@@ -68,12 +75,19 @@ pub struct Sequencer {
     order: Order,
     spill: Arc<SpillFile>,
     has_warned_of_pressure: bool,
+    is_short_of_memory: bool,
+    /// The input's share of the budget.
+    input_gate: Arc<Gate>,
+    /// A file has been stored since checkpoints were last handed back.
+    has_stored: bool,
     /// Blocks being packed, and what they have of the budget.
     packs: usize,
     packing: usize,
     /// The keys of transfers under way.
     transfers: HashSet<String>,
-    tally: Tally,
+    stats: Stats,
+    value_warnings: ValueWarnings,
+    source_error: Option<String>,
     evidence: Evidence,
     seen: Vec<Seen>,
     written: Written,
@@ -84,7 +98,9 @@ impl Sequencer {
     pub fn start(engine: &Arc<Engine>, input: Box<dyn Input>) -> Result<Self> {
         let (sender, events) = unbounded();
         let workers = Workers::start(engine.budget.workers)?;
-        let (reader, shared) = (Reader::new(input, &engine.budget), (engine.clone(), workers.clone(), sender.clone()));
+        let input_gate = Gate::new(engine.budget.input);
+        let (reader, shared) =
+            (Reader::new(input, input_gate.clone(), &engine.budget), (engine.clone(), workers.clone(), sender.clone()));
         let notices = sender.clone();
         // Nobody listens once the sync has ended.
         let uploads = Uploads::new(engine, move |notice| drop(notices.send(Event::Upload(notice))));
@@ -99,16 +115,21 @@ impl Sequencer {
             sender,
             arrivals: BTreeMap::new(),
             lines: 0,
-            files: Files::new(plan.streams.len()),
+            files: Files::new(plan.streams.len(), engine.budget.backlog_per_file),
             numbering: Numbering::default(),
             checkpoints: Checkpoints::new(plan.streams.len()),
             order: Order::PerStream,
             spill: Arc::new(SpillFile::new(plan.temp_folder.clone(), engine.budget.spill)),
             has_warned_of_pressure: false,
+            is_short_of_memory: false,
+            input_gate,
+            has_stored: false,
             packs: 0,
             packing: 0,
             transfers: HashSet::default(),
-            tally: Tally::new(plan.streams.len()),
+            stats: Stats::new(plan.streams.len()),
+            value_warnings: ValueWarnings::default(),
+            source_error: None,
             evidence: Evidence {
                 on_platform: plan.on_platform,
                 assume_complete: plan.assume_complete,
@@ -121,7 +142,7 @@ impl Sequencer {
     }
 
     /// An error means that not all of the files which should be stored are.
-    pub fn run(mut self) -> Result<(Ending, Written)> {
+    pub fn run(mut self) -> Result<(Ending, Written, Progress)> {
         let (ending, stored) = match self.take_input() {
             Ok(ending) => {
                 let stored = self.store_the_rest(&ending);
@@ -131,13 +152,17 @@ impl Sequencer {
         };
         self.abort_uploads();
         let handed_back = self.hand_back(Order::PerStream);
-        self.tally.summarise(&self.engine);
+        self.value_warnings.report_totals(&self.engine.plan);
+        self.stats.summarise(&self.engine);
         if let Err(failure) = stored.and(handed_back) {
             // The store's failure ends the sync, but what was wrong with the input must be mended too.
-            ending.failure.inspect(|other| self.engine.warn(&other.message));
+            if let Some(other) = ending.failure {
+                warn!("{other}");
+            }
             return Err(failure);
         }
-        Ok((ending, self.written))
+        let progress = self.progress();
+        Ok((ending, self.written, progress))
     }
 
     fn take_input(&mut self) -> Result<Ending> {
@@ -148,10 +173,10 @@ impl Sequencer {
             match self.arrivals.remove(&place) {
                 None => {}
                 Some(Arrival::End(Ok(()))) => return Ok(self.judge()),
-                Some(Arrival::End(Err(failure))) => return Ok(Ending::failed(bad_line(self.lines + 1, failure))),
+                Some(Arrival::End(Err(failure))) => return Ok(self.cut_short(bad_line(self.lines + 1, failure))),
                 Some(Arrival::Batch(batch, rest)) => {
                     if let Some(failure) = self.apply(batch)? {
-                        return Ok(Ending::failed(failure));
+                        return Ok(self.cut_short(failure));
                     }
                     if rest.lines().is_empty() {
                         place += 1;
@@ -164,16 +189,22 @@ impl Sequencer {
         }
     }
 
+    fn cut_short(&self, failure: Failure) -> Ending {
+        if let Some(message) = &self.source_error {
+            warn!("The source failed with {message}.");
+        }
+        Ending::failed(failure)
+    }
+
     /// Returns what is wrong with the input, if anything is.
     fn apply(&mut self, batch: Batch) -> Result<Option<Failure>> {
+        self.evidence.has_message |= batch.has_message;
+        batch.findings.into_iter().for_each(|count| self.value_warnings.add(count));
         for (index, item) in batch.items {
             let line = self.lines + index + 1;
             match item {
                 Item::Run(run) => {
                     self.count(run.stream, run.rows.len() as u64);
-                    let tally = &mut self.tally.streams[run.stream];
-                    tally.changed_values += u64::from(run.changed_values);
-                    tally.default_partitions += u64::from(run.default_partitions);
                     self.append(
                         run.stream,
                         &batch.partitions[run.partition],
@@ -186,9 +217,12 @@ impl Sequencer {
                 }
                 Item::Checkpoint(scope, body) => {
                     self.evidence.has_checkpoint = true;
-                    if let Scope::Stream(stream) = scope {
-                        self.seen[stream].has_own_checkpoint = true;
+                    match scope {
+                        Scope::Stream(stream) => self.seen[stream].has_own_checkpoint = true,
+                        Scope::Unknown => self.stats.note_unknown_checkpoint(line),
+                        Scope::All => {}
                     }
+                    self.files.note_checkpoint(scope, line);
                     self.checkpoints.push(scope, line, &body);
                     self.close_ripe(scope)?;
                 }
@@ -208,36 +242,55 @@ impl Sequencer {
                         Err(failure) => return Ok(Some(bad_line(line, failure))),
                     }
                 }
-                Item::SourceFailed => self.evidence.source_failed = true,
-                Item::Stray => self.tally.note_stray(line, &self.engine),
-                Item::InvalidUtf8 => self.tally.note_invalid_utf8(line, &self.engine),
-                Item::Undeclared { stream, field } => self.tally.note_undeclared(stream, &field),
+                Item::SourceFailed(message) => {
+                    self.evidence.source_failed = true;
+                    match self.source_error {
+                        None => self.source_error = Some(message),
+                        Some(_) => warn!("The source also failed with {message}."),
+                    }
+                }
+                Item::OtherCommand(command) => self.evidence.other_command = Some(command),
+                Item::UnknownType => {
+                    self.evidence.has_other_text = true;
+                    self.stats.note_unknown_type();
+                }
+                Item::Stray => {
+                    self.evidence.has_other_text = true;
+                    self.stats.note_stray(line);
+                }
+                Item::InvalidUtf8 => self.stats.note_invalid_utf8(line),
                 Item::Failed(failure) => return Ok(Some(bad_line(line, failure))),
             }
         }
         self.lines += batch.lines;
-        self.tally.input_bytes += batch.input_bytes as u64;
+        self.stats.input_bytes += batch.input_bytes as u64;
         Ok(None)
     }
 
     fn count(&mut self, stream: usize, records: u64) {
         self.checkpoints.ledger.count(stream, records);
         self.seen[stream].records += records;
-        self.tally.streams[stream].records += records;
-        self.tally.records += records;
+        self.evidence.has_record = true;
+        self.stats.note_records(stream, records);
     }
 
     fn start_transfer(&mut self, transfer: Transfer, staged: Staged, line: u64) {
         self.count(transfer.stream, u64::from(!transfer.has_row));
         self.transfers.insert(transfer.key.clone());
         let hold = self.checkpoints.ledger.hold(transfer.stream, line);
-        self.uploads.spawn(transfer.run(staged, hold, self.uploads.clone()));
+        self.stats.note_sent(transfer.stream, 0);
+        let contents = Contents { hold, rows: 0, last_line: line, was_quiet: false };
+        self.uploads.spawn(transfer.run(staged, contents, self.uploads.clone()));
     }
 
     fn judge(&self) -> Ending {
         let streams = self.engine.plan.streams.iter().zip(&self.seen);
         let evidence = Evidence { covers_every_record: self.checkpoints.ledger.covers_every_record(), ..self.evidence };
-        Ending::judge(streams.map(|(plan, seen)| (plan.name.as_str(), plan.replaces, *seen)), evidence)
+        Ending::judge(
+            streams.map(|(plan, seen)| (plan.name.as_str(), plan.replaces, *seen)),
+            evidence,
+            self.source_error.as_deref(),
+        )
     }
 
     fn store_the_rest(&mut self, ending: &Ending) -> Result<()> {
@@ -252,7 +305,7 @@ impl Sequencer {
             if is_wanted { self.close(id)? } else { self.discard(id)? }
         }
         self.wait_until_stored()?;
-        ending.warnings.iter().for_each(|warning| self.engine.warn(warning));
+        ending.warnings.iter().for_each(|warning| warn!("{warning}"));
         Ok(())
     }
 
@@ -280,9 +333,14 @@ impl Sequencer {
             while let Ok(event) = self.events.try_recv() {
                 self.handle(event)?;
             }
-            if self.last_tick.elapsed() >= self.engine.budget.tick {
+            let is_tick = self.last_tick.elapsed() >= self.engine.budget.tick;
+            if is_tick {
                 self.last_tick = Instant::now();
-                self.tally.report(&self.engine);
+                self.engine.reporter.progress(self.progress());
+                self.value_warnings.report_new(&self.engine.plan);
+            }
+            if is_tick || self.has_stored {
+                self.has_stored = false;
                 self.hand_back(self.order)?;
                 self.engine.check_alive()?;
             }
@@ -295,10 +353,27 @@ impl Sequencer {
         }
     }
 
+    fn progress(&self) -> Progress {
+        let has_input_ended = self.order == Order::OfInput;
+        let is_store_behind = !self.uploads.has_room() || self.transfers.len() >= TRANSFERS_AT_ONCE;
+        let waiting_for = if is_store_behind || self.engine.bucket.stalled_for() >= STALLED {
+            Bottleneck::Store
+        } else if self.is_short_of_memory {
+            Bottleneck::Memory
+        } else if self.packs > 0 || !self.input_gate.is_unused() {
+            Bottleneck::Workers
+        } else if has_input_ended {
+            Bottleneck::Store
+        } else {
+            Bottleneck::Input
+        };
+        Progress { records: self.stats.records, bytes: self.stats.input_bytes, waiting_for }
+    }
+
     fn handle(&mut self, event: Event) -> Result<()> {
         match event {
             Event::Input(place, arrival) => drop(self.arrivals.insert(place, arrival)),
-            Event::Packed { file, number, block, piece } => self.accept(file, number, block, piece)?,
+            Event::Packed { file, stream, number, block, piece } => self.accept(file, stream, number, block, piece)?,
             Event::Upload(Notice::Ended(outcome)) => self.note_upload(outcome)?,
             Event::Upload(Notice::RoomFreed) => {}
         }
@@ -308,12 +383,23 @@ impl Sequencer {
     fn note_upload(&mut self, outcome: Result<Option<Stored>>) -> Result<()> {
         self.uploads.note_end();
         if let Some(stored) = outcome? {
-            self.tally.note_stored(&stored);
+            self.stats.note_stored(&stored, &self.engine);
+            self.has_stored = true;
+            // Files that were closed for one checkpoint's sake must not close more for the next.
+            if !stored.contents.was_quiet {
+                let (stream, full_size) = (stored.stream, self.engine.plan.streams[stored.stream].rotation.max_bytes);
+                self.files.note_stored(&StoredFile {
+                    stream,
+                    last_line: stored.contents.last_line,
+                    bytes: stored.bytes,
+                    full_size,
+                });
+            }
             self.written.note(&self.engine.plan, stored.stream, &stored.key);
             if stored.is_transfer {
                 self.transfers.remove(&stored.key);
             }
-            self.checkpoints.ledger.release(stored.hold);
+            self.checkpoints.ledger.release(stored.contents.hold);
         }
         Ok(())
     }

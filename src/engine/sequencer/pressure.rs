@@ -4,6 +4,8 @@
 use std::cmp::Reverse;
 use std::io;
 
+use tracing::warn;
+
 use super::Sequencer;
 use crate::engine::open_file::OpenFile;
 use crate::failure::Result;
@@ -18,6 +20,13 @@ impl Sequencer {
         if self.held() <= limit {
             return Ok(());
         }
+        self.is_short_of_memory = true;
+        let outcome = self.free_memory(limit);
+        self.is_short_of_memory = false;
+        outcome
+    }
+
+    fn free_memory(&mut self, limit: usize) -> Result<()> {
         // Going well below the limit makes each round worth its sort.
         let target = limit / 4 * 3;
         let spilled = self.spill_down_to(target)?;
@@ -74,6 +83,6 @@ impl Sequencer {
             }
             None => "there are too many open files or waiting STATEs to keep track of. Use fewer partitions, or raise memory_limit_mb".to_owned(),
         };
-        self.engine.warn(&format!("Some files are being closed before they are full, because {cause}."));
+        warn!("Some files are being closed before they are full, because {cause}.");
     }
 }

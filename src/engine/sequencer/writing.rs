@@ -2,8 +2,10 @@
 
 use std::io;
 
-use super::files::FileId;
+use tracing::debug;
+
 use super::{Event, Sequencer};
+use crate::engine::backlog::FileId;
 use crate::engine::batch::Row;
 use crate::engine::budget::LEASE_PER_BLOCK_BYTE;
 use crate::engine::open_file::{Cut, OpenFile, Writer};
@@ -24,13 +26,14 @@ impl Sequencer {
     ) -> Result<()> {
         while !rows.is_empty() {
             let id = self.files.taking(stream, partition).unwrap_or_else(|| self.open(stream, partition, line));
-            let plan = &self.engine.plan.streams[stream];
-            let (rotation, overhead) = (plan.rotation, plan.encoder.overhead());
-            let block_weight = plan.encoder.block_weight().min(self.engine.budget.max_block);
+            let (plan, sizes) = (&self.engine.plan.streams[stream], self.engine.plan.encoders.sizes(stream));
+            let (rotation, overhead) = (plan.rotation, sizes.overhead);
+            let block_weight = sizes.block_weight.min(self.engine.budget.max_block);
             let pushed = self.files.update(id, |file| {
                 // A block may overshoot, so that a chunk's rows usually stay in one piece.
                 let count = file.fill.fitting(rows, &rotation, &overhead, 3 * block_weight);
                 bytes = &bytes[file.push(&rows[..count], bytes)..];
+                file.last_line = line;
                 (count, file.fill, file.waiting_weight())
             });
             let (count, fill, waiting_weight) = pushed.unwrap_or_default();
@@ -57,7 +60,7 @@ impl Sequencer {
 
     fn open(&mut self, stream: usize, partition: &str, line: u64) -> FileId {
         let (plan, now) = (&self.engine.plan.streams[stream], (self.engine.clock)());
-        let deadline = rotation::deadline(&plan.rotation, &plan.zone, now);
+        let deadline = rotation::deadline(&plan.rotation, &plan.settings.timezone, now);
         self.files.insert(OpenFile::new(
             stream,
             partition.into(),
@@ -73,19 +76,23 @@ impl Sequencer {
 
     /// Hands the file's waiting rows to a worker, once the stages after this one have room.
     fn cut(&mut self, id: FileId, ends: Ends) -> Result<()> {
-        let lease = self.files.get(id).map_or(0, OpenFile::waiting_weight) * LEASE_PER_BLOCK_BYTE;
+        let Some(file) = self.files.get(id) else { return Ok(()) };
+        let (stream, lease) = (file.stream, self.lease(file.stream, file.waiting_weight()));
         self.wait_until(|this| {
             let budget = &this.engine.budget;
             let can_pack =
                 this.packs == 0 || (this.packs < 2 * budget.workers + 2 && this.packing + lease <= budget.packing);
             can_pack && this.uploads.has_room()
         })?;
+        let encoder = self.engine.plan.encoders.get(stream)?;
         let new_writer = |file: &OpenFile| {
             let plan = &self.engine.plan.streams[file.stream];
             let ticket = self.numbering.ticket(plan.layout.series(&file.partition, file.opened_at));
-            Writer::new(plan.encoder.open(), self.uploads.open(file.stream, ticket))
+            Writer::new(encoder.open(), self.uploads.open(file.stream, ticket))
         };
-        let Some(Cut { number, block, rows, packer }) = self.files.update(id, |file| file.cut(ends, new_writer)) else {
+        let Some(Cut { number, block, rows, packer }) =
+            self.files.update(id, |file| file.cut(ends, &encoder, new_writer))
+        else {
             return Ok(());
         };
         self.packs += 1;
@@ -94,9 +101,14 @@ impl Sequencer {
         self.workers.run_first(move |scratch| {
             let piece = rows.into_bytes().and_then(|rows| packer(rows, &mut scratch.pack));
             // Nobody listens once the sync has failed.
-            let _ = events.send(Event::Packed { file: id, number, block, piece });
+            let _ = events.send(Event::Packed { file: id, stream, number, block, piece });
         });
         Ok(())
+    }
+
+    /// What a block takes of the budget until it joins its file.
+    fn lease(&self, stream: usize, weight: usize) -> usize {
+        weight * LEASE_PER_BLOCK_BYTE + self.engine.plan.encoders.sizes(stream).block_memory
     }
 
     /// Packs all of the file's rows, so that its size is known.
@@ -114,17 +126,25 @@ impl Sequencer {
         if is_open { self.settle(id, Ends::Group) } else { Ok(self.fill(id)) }
     }
 
-    pub(super) fn accept(&mut self, id: FileId, number: u64, block: Block, piece: io::Result<Piece>) -> Result<()> {
+    pub(super) fn accept(
+        &mut self,
+        id: FileId,
+        stream: usize,
+        number: u64,
+        block: Block,
+        piece: io::Result<Piece>,
+    ) -> Result<()> {
         let part_size = self.engine.budget.part_size;
         let joined = piece
             .and_then(|piece| self.files.update(id, |file| file.accept(number, block, piece, part_size)).transpose());
         for block in joined.map_err(|error| self.spill_failure("A block of rows", &error))?.into_iter().flatten() {
             self.packs -= 1;
-            self.packing -= block.weight as usize * LEASE_PER_BLOCK_BYTE;
+            self.packing -= self.lease(stream, block.weight as usize);
         }
         if self.files.get(id).is_some_and(OpenFile::is_complete)
             && let Some(file) = self.files.remove(id)
         {
+            self.stats.note_sent(stream, file.fill.rows);
             file.finish();
         }
         Ok(())
@@ -174,12 +194,18 @@ impl Sequencer {
     }
 
     fn overdue_file(&self) -> Option<FileId> {
-        let (deadline, id) = self.files.earliest_deadline()?;
-        (deadline <= (self.engine.clock)().as_millisecond()).then_some(id)
+        let (deadline, oldest) = self.files.earliest_deadline()?;
+        if deadline <= (self.engine.clock)().as_millisecond() { Some(oldest) } else { self.files.first_quiet() }
     }
 
     pub(super) fn close_overdue(&mut self) -> Result<()> {
         while let Some(id) = self.overdue_file() {
+            if let Some(file) = self.files.get(id).filter(|file| file.is_quiet) {
+                debug!(
+                    "Stream {}: closing a quiet file that holds back a STATE.",
+                    self.engine.plan.streams[file.stream].name
+                );
+            }
             self.close(id)?;
         }
         Ok(())

@@ -25,7 +25,27 @@ pub struct Row {
 impl Row {
     pub fn partition(self) -> usize {
         // Each sync leaves one of the partitions out.
-        (self.number / 2 % 3 + self.number / 1000) % 4
+        (if self.is_busy() { 0 } else { self.number / 2 % 3 } + self.number / 1000) % 4
+    }
+
+    /// After its first rows, a long sync writes to one partition only, and the others fall quiet.
+    pub fn is_busy(self) -> bool {
+        self.number % 1000 >= 20
+    }
+
+    /// The relative path of its staged file.
+    pub fn file_name(self) -> String {
+        format!("files-{}/{}.bin", self.stream, self.number)
+    }
+
+    /// Long enough for several parts, where rows are bulky.
+    pub fn file(self, most_padding: usize) -> String {
+        format!("{}\n", self.text(most_padding)).repeat(3)
+    }
+
+    pub fn of_file(file: &[u8], most_padding: usize) -> Option<Self> {
+        let row = Self::parse(str::from_utf8(file).ok()?.lines().next()?, most_padding)?;
+        (row.file(most_padding).as_bytes() == file).then_some(row)
     }
 
     pub fn text(self, most_padding: usize) -> String {

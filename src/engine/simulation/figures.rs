@@ -3,14 +3,18 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-const REQUIRED: [&str; 32] = [
+const REQUIRED: [&str; 38] = [
     "attempts",
     "attempts resumed from a STATE",
     "bulk deletes refused",
     "conditions refused",
     "crashes",
     "echoes",
+    "echoes of unknown streams",
+    "echoes that passed an unknown stream's",
     "files closed by a timer",
+    "files transferred",
+    "files transferred again",
     "attempts short of memory",
     "attempts short of spill",
     "files of flush_size rows",
@@ -28,6 +32,7 @@ const REQUIRED: [&str; 32] = [
     "overwrites of earlier runs",
     "overwrites of other generations",
     "overwrites of partitions",
+    "quiet files closed",
     "replies lost",
     "requests failed",
     "rows repeated in finished overwrites",
@@ -36,6 +41,7 @@ const REQUIRED: [&str; 32] = [
     "spilled bodies",
     "stops",
     "uploads aborted",
+    "writes behind a quiet file",
 ];
 
 #[derive(Default)]

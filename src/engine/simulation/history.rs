@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use jiff::Timestamp;
+use tempfile::TempDir;
 use tokio::runtime::Handle;
+use tracing::level_filters::LevelFilter;
 
 use super::figures::Figures;
 use super::pipes::Source;
@@ -14,13 +16,16 @@ use super::rules::Promised;
 use super::scenario::{Caller, Scenario, one_in, pick};
 use super::script::{Mode, Script, Task};
 use super::world::{Fuse, Mishap, Object, Shared, Trigger, World};
+use crate::config::Environment;
 use crate::engine::{Engine, Plan};
+use crate::json::SplitJson;
 use crate::protocol::read_catalog;
-use crate::record::{MAX_DEPTH, Scanner};
 use crate::store::{Bucket, Problem};
+use crate::telemetry;
 
 const SYNCS: usize = 2;
 const MOST_ROWS: usize = 14;
+const LONG_STREAM_ROWS: usize = 350;
 const FOREIGN_KEYS: [&str; 6] = ["d/_SUCCESS", "d/u/notes.txt", "d/u/0.jsonl.bak", "d/all/0.txt", "d/u0", "e/u/0.csv"];
 
 struct History<'a> {
@@ -85,7 +90,12 @@ impl History<'_> {
             _ => Mode::ReplaceRuns,
         };
         let first = sync_id * 1000;
-        Task { stream, mode, generation, rows: first..first + self.random.usize(..=MOST_ROWS), resume_at: first }
+        let count = if self.scenario.has_quiet_files && stream == 0 {
+            LONG_STREAM_ROWS
+        } else {
+            self.random.usize(..=MOST_ROWS)
+        };
+        Task { stream, mode, generation, rows: first..first + count, resume_at: first }
     }
 
     fn draw_fuse(&mut self) -> Fuse {
@@ -93,6 +103,7 @@ impl History<'_> {
         let mishap = pick(random, &[Mishap::Crash, Mishap::Crash, Mishap::Stop, Mishap::Stop, outages[0], outages[1]]);
         let (lit_by, most) = match random.u8(..5) {
             0 => (Trigger::Delete, 3),
+            _ if self.scenario.has_quiet_files => (Trigger::Start, 1000),
             1 | 2 if self.scenario.has_large_files() => (Trigger::Upload, 8),
             _ => (Trigger::Start, pick(random, &[15, 40, 120])),
         };
@@ -107,9 +118,12 @@ impl History<'_> {
         self.figures.note("attempts");
         self.figures.add("inputs cut", is_cut);
         self.figures.add("attempts resumed from a STATE", tasks.iter().any(|task| task.resume_at > task.rows.start));
+        let script = Script::write(&self.scenario, tasks, is_cut, &mut self.random);
         let shared = Shared(Arc::new(Mutex::new(World {
             scenario: self.scenario.clone(),
-            script: Script::write(&self.scenario, tasks, is_cut, &mut self.random),
+            staging: self.stage(&script),
+            replaced: Vec::new(),
+            script,
             attempt: self.attempts,
             random: self.random.fork(),
             now_millis: self.now_millis,
@@ -125,16 +139,29 @@ impl History<'_> {
             figures: Figures::default(),
             violations: Vec::new(),
         })));
-        let failure = self.engine(&shared, sync_id).run(Box::new(Source::new(shared.clone()))).err();
+        let (engine, for_log) = (self.engine(&shared, sync_id), shared.clone());
+        let log = telemetry::subscriber(LevelFilter::DEBUG, move |_, message| for_log.log(message));
+        let failure =
+            tracing::subscriber::with_default(log, || engine.run(Box::new(Source::new(shared.clone())))).err();
         let mut world = shared.lock();
         let verdict = world.accept_ending(failure.as_ref(), &mut self.promised);
         let is_done = failure.is_none() && !is_cut && !world.is_dead();
         // What is left of the engine's threads ends with its process.
-        (world.fuse, world.mishap) = (None, Some(Mishap::Crash));
+        (world.fuse, world.mishap, world.staging) = (None, Some(Mishap::Crash), None);
         (self.objects, self.now_millis) = (take(&mut world.objects), world.now_millis + 1);
         self.figures.merge(take(&mut world.figures));
         self.prepare_retry(tasks, &world);
         verdict.map(|()| is_done)
+    }
+
+    fn stage(&self, script: &Script) -> Option<TempDir> {
+        let folder = (!script.files.is_empty()).then(|| tempfile::tempdir().unwrap())?;
+        for row in &script.files {
+            let path = folder.path().join(row.file_name());
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, row.file(self.scenario.most_padding)).unwrap();
+        }
+        Some(folder)
     }
 
     fn prepare_retry(&mut self, tasks: &mut [Task], world: &World) {
@@ -154,10 +181,12 @@ impl History<'_> {
     fn engine(&self, shared: &Shared, sync_id: usize) -> Engine {
         let (config, world, for_clock) = (self.scenario.config(), shared.lock(), shared.clone());
         let time = |millis| Timestamp::from_millisecond(millis).unwrap();
-        let mut plan = Plan::new(&config, &self.scenario.environment(), time(self.now_millis)).unwrap();
-        let (catalog, mut scanner) = (world.script.catalog(&self.scenario, sync_id).to_string(), Scanner::default());
-        let catalog = scanner.scan(&catalog, MAX_DEPTH).unwrap().root;
-        let (streams, _) = read_catalog(catalog, |spec| plan.add_stream(&config, spec)).unwrap();
+        let staging_folder = world.staging.as_ref().map(|folder| folder.path().to_owned()).unwrap_or_default();
+        let environment = Environment { staging_folder, ..self.scenario.environment() };
+        let mut plan = Plan::new(&config, &environment, time(self.now_millis)).unwrap();
+        let catalog = SplitJson::read(world.script.catalog(&self.scenario, sync_id).to_string().as_bytes()).unwrap();
+        let (streams, _) =
+            read_catalog(&catalog, catalog.validate().unwrap().root(), |spec| plan.add_stream(&config, spec)).unwrap();
         Engine {
             plan,
             budget: self.scenario.budget.clone(),

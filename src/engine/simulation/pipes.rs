@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::scenario::one_in;
 use super::world::Shared;
-use crate::engine::{Input, Level, Reporter};
+use crate::engine::{Input, Progress, Reporter};
 use crate::failure::{Failure, Result};
 
 /// Turns an engine that never echoes into a failure rather than a hang.
@@ -78,6 +78,15 @@ impl Input for Source {
     }
 }
 
+impl Shared {
+    pub fn log(&self, message: &str) {
+        let figures = &mut self.lock().figures;
+        figures.add("attempts short of spill", message.contains("could not be spilled"));
+        figures.add("attempts short of memory", message.contains("too many open files"));
+        figures.add("quiet files closed", message.contains("holds back a STATE"));
+    }
+}
+
 impl Reporter for Shared {
     fn acknowledge(&self, body: &[u8], records: u64) {
         let mut world = self.moment();
@@ -88,13 +97,7 @@ impl Reporter for Shared {
         }
     }
 
-    fn log(&self, _level: Level, message: &str) {
-        let figures = &mut self.lock().figures;
-        figures.add("attempts short of spill", message.contains("could not be spilled"));
-        figures.add("attempts short of memory", message.contains("too many open files"));
-    }
-
-    fn progress(&self, _records: u64, _bytes: u64) {}
+    fn progress(&self, _: Progress) {}
 
     fn check_open(&self) -> Result<()> {
         if self.lock().is_dead() { Err(Failure::transient("The process is dead.")) } else { Ok(()) }

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 
 use super::contents::Row;
-use super::script::{Mode, Task};
+use super::scenario::Transfers;
+use super::script::{Mode, Task, UNKNOWN};
 use super::world::{Era, Mishap, Object, World};
 use crate::failure::{Failure, FailureKind};
 use crate::store::Label;
@@ -15,6 +16,12 @@ use crate::store::Label;
 type Verdict<T = ()> = Result<T, String>;
 /// Rows that an echo or a successful exit has vouched for.
 pub type Promised = BTreeSet<(Row, Era)>;
+
+#[derive(Default)]
+struct Backlog {
+    rows: usize,
+    bytes: usize,
+}
 
 macro_rules! require {
     ($condition:expr, $($violation:tt)+) => {
@@ -75,6 +82,9 @@ impl World {
             (0..states.len()).find(|other| states[*other].task == states[id].task && !self.echoed.contains(other));
         self.echoed.push(id);
         self.figures.note("echoes");
+        self.figures.add("echoes of unknown streams", states[id].task == Some(UNKNOWN));
+        let is_passed = |other: usize| states[other].task == Some(UNKNOWN) && !self.echoed.contains(&other);
+        self.figures.add("echoes that passed an unknown stream's", (0..id).any(is_passed));
         require!(due == Some(id), "STATE {id} was echoed when {due:?} was due");
         let covered = &states[id].rows;
         require!(records == covered.len() as u64, "STATE {id} covers {} rows, but counts {records}", covered.len());
@@ -84,6 +94,9 @@ impl World {
 
     pub fn accept_file(&mut self, key: &str, file: Bytes, label: &Label) -> Verdict<Object> {
         let (scenario, size) = (&self.scenario, file.len());
+        if label.is_transferred {
+            return self.accept_transfer(key, &file, label);
+        }
         let rows =
             scenario.format.read(file, scenario.most_padding).map_err(|error| format!("is unreadable: {error}"))?;
         let stream = rows.first().ok_or("has no rows")?.stream;
@@ -93,11 +106,60 @@ impl World {
         require!(scenario.flush_size.is_none_or(|most| rows.len() <= most), "has {} rows", rows.len());
         let is_in_its_folder = |row: &Row| key.contains(&format!("part={}/", row.partition() + 1));
         require!(!scenario.path.contains("part") || rows.iter().all(is_in_its_folder), "has another partition's rows");
+        let without_file = rows.iter().find(|&&row| scenario.has_file(row) && !self.has_transferred(row));
+        require!(without_file.is_none(), "has {without_file:?} before its file was stored");
         let era = self.era_of(stream);
         require!(label.generation == Some(era.generation), "has the generation {:?}", label.generation);
         self.figures.add("files of flush_size rows", scenario.flush_size == Some(rows.len()));
         self.figures.add("files over half their size limit", rows.len() > 1 && size > scenario.max_bytes / 2);
-        Ok(Object { label: label.clone(), stream: Some(stream), era, rows })
+        Ok(Object { label: label.clone(), stream: Some(stream), era, rows, file_of: None, size })
+    }
+
+    fn has_transferred(&self, row: Row) -> bool {
+        self.objects.values().any(|object| object.file_of == Some(row) && object.era.attempt == self.attempt)
+    }
+
+    fn accept_transfer(&mut self, key: &str, file: &[u8], label: &Label) -> Verdict<Object> {
+        let row = Row::of_file(file, self.scenario.most_padding).ok_or("is a garbled file")?;
+        require!(key.ends_with(&format!("/{}", row.file_name())), "is the file of {row:?}");
+        let era = self.era_of(row.stream);
+        require!(label.generation == Some(era.generation), "has the generation {:?}", label.generation);
+        self.figures.note("files transferred");
+        // In the legacy form, the file is all that is stored of its record.
+        let rows = Vec::from_iter((self.scenario.transfers == Transfers::Legacy).then_some(row));
+        Ok(Object { label: label.clone(), stream: Some(row.stream), era, rows, file_of: Some(row), size: file.len() })
+    }
+
+    /// The long stream's files that lie wholly after its first STATE that has not been echoed. A crash repeats them.
+    fn backlog(&self) -> Backlog {
+        let Some((task, _)) = self.task_of(0) else { return Backlog::default() };
+        let mut waiting = self.script.states.iter().enumerate().filter(|(id, _)| !self.echoed.contains(id));
+        let first = waiting.find(|(_, state)| state.task.is_none_or(|own| own == task));
+        let next_row = first.map_or(usize::MAX, |(_, state)| state.next_rows[task]);
+        let fresh = self.objects_of(0).map(|(_, object)| object).filter(|object| object.era.attempt == self.attempt);
+        let behind =
+            fresh.filter(|object| object.rows.first().is_some_and(|row| row.is_busy() && row.number >= next_row));
+        behind.fold(Backlog::default(), |sum, object| Backlog {
+            rows: sum.rows + object.rows.len(),
+            bytes: sum.bytes + object.size,
+        })
+    }
+
+    /// The process may crash at any moment, so this holds after every write.
+    pub fn check_backlog(&mut self) -> Verdict {
+        /// Three streams in three partitions.
+        const MOST_QUIET_FILES: usize = 9;
+        /// The file that passes the threshold, and those that are under way until the quiet ones are stored.
+        const FILES_UNDER_WAY: usize = 3;
+        let (scenario, Backlog { rows, bytes }) = (&self.scenario, self.backlog());
+        self.figures.add("writes behind a quiet file", scenario.has_quiet_files && rows > 0);
+        let threshold = scenario.max_bytes.max(MOST_QUIET_FILES * scenario.budget.backlog_per_file as usize);
+        let bound = threshold + FILES_UNDER_WAY * scenario.max_bytes;
+        require!(
+            !scenario.has_quiet_files || bytes <= bound,
+            "a crash would repeat {rows} rows of {bytes} bytes, past {bound}"
+        );
+        Ok(())
     }
 
     pub fn accept_delete(&self, key: &str) -> Verdict {
@@ -127,8 +189,21 @@ impl World {
         let could_abort = matches!(self.mishap, None | Some(Mishap::Stop));
         require!(!could_abort || self.uploads.is_empty(), "uploads were left open: {:?}", self.uploads.keys());
         let has_run_its_course = has_succeeded || is_undisturbed;
-        let (echoed, states) = (self.echoed.len(), self.script.states.len());
-        require!(!has_run_its_course || echoed == states, "{echoed} of {states} STATEs were echoed: {failure:?}");
+        // A failed sync discards rows that an unknown stream's STATE waits for.
+        let is_owed = |id: &usize| has_succeeded || self.script.states[*id].task != Some(UNKNOWN);
+        let withheld = (0..self.script.states.len()).filter(is_owed).find(|id| !self.echoed.contains(id));
+        require!(!has_run_its_course || withheld.is_none(), "STATE {withheld:?} was not echoed: {failure:?}");
+        let is_staged =
+            |row: &Row| self.staging.as_ref().is_some_and(|folder| folder.path().join(row.file_name()).exists());
+        for row in &self.script.files {
+            require!(is_staged(row) || self.has_transferred(*row), "the staged file of {row:?} was deleted unsent");
+            require!(!has_succeeded || !is_staged(row), "the staged file of {row:?} was left");
+        }
+        for &(row, era) in self.replaced.iter().filter(|_| self.scenario.transfers == Transfers::Legacy) {
+            if promised.remove(&(row, era)) {
+                promised.insert((row, self.era_of(row.stream)));
+            }
+        }
         self.check_no_repeats()?;
         for (index, task) in self.script.tasks.clone().iter().enumerate() {
             if has_succeeded {

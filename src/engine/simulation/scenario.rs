@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::json;
 
-use super::contents::Format;
+use super::contents::{Format, Row};
 use crate::config::{Config, Environment};
 use crate::engine::Budget;
 
@@ -56,11 +56,23 @@ pub enum States {
     None,
 }
 
+/// The form of file transfer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Transfers {
+    None,
+    WithRows,
+    Legacy,
+}
+
 #[derive(Debug)]
 pub struct Scenario {
     pub streams: Vec<Name>,
     pub caller: Caller,
     pub states: States,
+    pub has_unknown_states: bool,
+    pub transfers: Transfers,
+    /// One stream is long, and leaves other files quiet. Uploads go one at a time, so that the backlog has a hard bound.
+    pub has_quiet_files: bool,
     pub format: Format,
     pub path: &'static str,
     pub file_name: &'static str,
@@ -95,6 +107,27 @@ pub fn one_in(random: &mut Rng, count: usize) -> bool {
 
 impl Scenario {
     pub fn draw(random: &mut Rng) -> Self {
+        let scenario = Self::draw_short(random);
+        if !one_in(random, 12) {
+            return scenario;
+        }
+        Self {
+            has_quiet_files: true,
+            states: pick(random, &[States::PerStream, States::Global]),
+            transfers: Transfers::None,
+            format: pick(random, &[Format::Lines, Format::Csv]),
+            path: "${STREAM_NAME}/part=${FIELD:part}/",
+            has_metadata: false,
+            most_padding: 300,
+            flush_size: None,
+            max_bytes: 3000,
+            schedule_ms: None,
+            budget: Budget { chunk_size: 2048, held: PLENTY, packing: 1, uploading: 1, ..scenario.budget },
+            ..scenario
+        }
+    }
+
+    fn draw_short(random: &mut Rng) -> Self {
         use Format::*;
         let caller =
             pick(random, &[Caller::Platform, Caller::Platform, Caller::Custom, Caller::PyAirbyte, Caller::Shell]);
@@ -106,6 +139,13 @@ impl Scenario {
             streams: pick(random, &FAMILIES)[..random.usize(1..=3)].to_vec(),
             caller,
             states: if caller == Caller::Shell && random.bool() { States::None } else { states },
+            has_unknown_states: one_in(random, 4),
+            transfers: if one_in(random, 5) {
+                pick(random, &[Transfers::WithRows, Transfers::Legacy])
+            } else {
+                Transfers::None
+            },
+            has_quiet_files: false,
             format,
             path: pick(random, &PATHS),
             file_name: pick(random, &FILE_NAMES),
@@ -127,6 +167,7 @@ impl Scenario {
                 packing: pick(random, &[1, PLENTY]),
                 uploading: pick(random, &[1, PLENTY]),
                 spill: pick(random, &[0, 2 * PART_SIZE, PLENTY, PLENTY]) as u64,
+                backlog_per_file: 500,
                 tick: Duration::from_micros(pick(random, &[300, 2000])),
             },
             store: Quirks {
@@ -140,8 +181,16 @@ impl Scenario {
     }
 
     pub fn environment(&self) -> Environment {
-        let on_platform = matches!(self.caller, Caller::Platform | Caller::Custom);
-        Environment { on_platform, temp_folder: std::env::temp_dir(), ..Environment::default() }
+        Environment {
+            on_platform: matches!(self.caller, Caller::Platform | Caller::Custom),
+            legacy_file_transfer: self.transfers == Transfers::Legacy,
+            temp_folder: std::env::temp_dir(),
+            ..Environment::default()
+        }
+    }
+
+    pub fn has_file(&self, row: Row) -> bool {
+        self.transfers != Transfers::None && !row.number.is_multiple_of(3)
     }
 
     pub fn config(&self) -> Config {
@@ -170,6 +219,9 @@ impl Scenario {
     }
 
     pub fn only_timers_close_files(&self) -> bool {
-        self.flush_size.is_none() && self.max_bytes == PLENTY && self.budget.held == PLENTY
+        self.flush_size.is_none()
+            && self.max_bytes == PLENTY
+            && self.budget.held == PLENTY
+            && self.transfers == Transfers::None
     }
 }

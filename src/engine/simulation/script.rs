@@ -6,7 +6,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::contents::Row;
-use super::scenario::{Caller, Scenario, States, one_in, pick};
+use super::scenario::{Caller, Scenario, States, Transfers, one_in, pick};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -46,8 +46,13 @@ enum Step {
     Status(usize, &'static str),
 }
 
+/// In the place of a task: a stream that is not in the catalog.
+pub const UNKNOWN: usize = usize::MAX;
+
 pub struct State {
     pub task: Option<usize>,
+    /// For each task, the first row that comes after it.
+    pub next_rows: Vec<usize>,
     /// The rows since the STATE before.
     pub rows: Vec<Row>,
     /// Where its line ends in the input.
@@ -59,6 +64,8 @@ pub struct Script {
     pub input: Vec<u8>,
     /// A STATE's id is its place here.
     pub states: Vec<State>,
+    /// The rows that have a staged file.
+    pub files: Vec<Row>,
     /// For each task.
     pub sent: Vec<Range<usize>>,
     statuses: Vec<Option<&'static str>>,
@@ -77,6 +84,7 @@ impl Script {
             tasks: tasks.to_vec(),
             input: Vec::new(),
             states: Vec::new(),
+            files: Vec::new(),
             sent: tasks.iter().map(|task| task.resume_at..task.resume_at).collect(),
             statuses: vec![None; tasks.len()],
             uncovered: Vec::new(),
@@ -96,7 +104,7 @@ impl Script {
 
     fn push(&mut self, scenario: &Scenario, step: Step) {
         let named = |task: usize, key: &str| {
-            let (namespace, name) = scenario.streams[self.tasks[task].stream];
+            let (namespace, name) = self.tasks.get(task).map_or((None, "ghost"), |task| scenario.streams[task.stream]);
             let namespace = namespace.map_or("null".to_owned(), |namespace| format!("\"{namespace}\""));
             format!(r#""namespace":{namespace},"{key}":"{name}""#)
         };
@@ -108,7 +116,19 @@ impl Script {
                 // The day of the year is the partition too.
                 let (part, emitted_at) = (row.partition() + 1, row.partition() * 86_400_000);
                 let data = format!(r#"{{"part":{part},"text":"{}"}}"#, row.text(scenario.most_padding));
-                format!(r#""RECORD","record":{{{},"emitted_at":{emitted_at},"data":{data}}}"#, named(task, "stream"))
+                let name = row.file_name();
+                let file = match scenario.transfers {
+                    _ if !scenario.has_file(row) => String::new(),
+                    Transfers::Legacy => format!(r#","file":{{"file_url":"{name}","file_relative_path":"{name}"}}"#),
+                    _ => format!(
+                        r#","file_reference":{{"staging_file_url":"{name}","source_file_relative_path":"{name}"}}"#
+                    ),
+                };
+                self.files.extend(scenario.has_file(row).then_some(row));
+                format!(
+                    r#""RECORD","record":{{{},"emitted_at":{emitted_at},"data":{data}{file}}}"#,
+                    named(task, "stream")
+                )
             }
             Step::State(task) => {
                 let body = match (task, scenario.states) {
@@ -128,17 +148,29 @@ impl Script {
         };
         self.input.extend_from_slice(format!("{{\"type\":{line}}}\n").as_bytes());
         if let Step::State(task) = step {
-            let is_covered = |row: &mut Row| task.is_none_or(|task| self.tasks[task].stream == row.stream);
+            let is_covered =
+                |row: &mut Row| task.is_none_or(|task| task != UNKNOWN && self.tasks[task].stream == row.stream);
             let rows = self.uncovered.extract_if(.., is_covered).collect();
-            self.states.push(State { task, rows, end: self.input.len() });
+            self.states.push(State {
+                task,
+                next_rows: self.sent.iter().map(|sent| sent.end).collect(),
+                rows,
+                end: self.input.len(),
+            });
         }
     }
 
     pub fn catalog(&self, scenario: &Scenario, sync_id: usize) -> Value {
         let entry = |task: &Task| {
             let (namespace, name) = scenario.streams[task.stream];
-            let schema =
-                json!({"type": "object", "properties": {"part": {"type": "integer"}, "text": {"type": "string"}}});
+            let (has_files, text) = (scenario.transfers == Transfers::WithRows, json!({"type": "string"}));
+            // Rows are read back by their last column, so the path's is declared before it.
+            let properties = if has_files {
+                json!({"part": {"type": "integer"}, "_airbyte_file_path": text, "text": text})
+            } else {
+                json!({"part": {"type": "integer"}, "text": text})
+            };
+            let schema = json!({"type": "object", "properties": properties});
             let ids = match (scenario.caller, task.mode) {
                 (Caller::Custom | Caller::Shell, _) => [None; 3],
                 (Caller::PyAirbyte, _) => [Some(1); 3],
@@ -149,6 +181,7 @@ impl Script {
             json!({
                 "stream": {"namespace": namespace, "name": name, "json_schema": schema},
                 "destination_sync_mode": if task.mode == Mode::Append { "append" } else { "overwrite" },
+                "include_files": has_files,
                 "generation_id": ids[0],
                 "minimum_generation_id": ids[1],
                 "sync_id": ids[2],
@@ -200,6 +233,9 @@ fn draw_steps(scenario: &Scenario, tasks: &[Task], random: &mut Rng) -> Vec<Step
         let (task, count) = (left[place].0, random.usize(1..5).min(left[place].1));
         left[place].1 -= count;
         steps.extend(std::iter::repeat_n(Step::Record(task), count));
+        if scenario.has_unknown_states && one_in(random, 3) {
+            steps.push(Step::State(Some(UNKNOWN)));
+        }
         let is_last = left[place].1 == 0;
         steps.extend(state(task).filter(|_| if is_last { !one_in(random, 10) } else { one_in(random, rarity) }));
         if is_last {

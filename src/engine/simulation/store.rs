@@ -13,7 +13,7 @@ use crate::store::{
 };
 
 fn refuse<T>(problem: Problem) -> Attempt<T> {
-    Err(StoreError { problem, failure: Failure::transient(format!("The simulated store answered {problem:?}.")) })
+    Err(StoreError::new(problem, Failure::transient(format!("The simulated store answered {problem:?}."))))
 }
 
 impl Shared {
@@ -83,7 +83,7 @@ impl World {
             let label =
                 Label { generation: Some(0), stream: hash, file_id: Some("rival".to_owned()), ..Label::default() };
             let era = Era { attempt: self.attempt, generation: 0 };
-            self.objects.insert(key.to_owned(), Object { label, stream, era, rows: Vec::new() });
+            self.objects.insert(key.to_owned(), Object { label, stream, era, ..Object::default() });
             self.figures.note("keys taken by a rival");
         }
         strikes
@@ -98,14 +98,17 @@ impl World {
             }
         };
         // Without the condition, nothing can keep a rival's object safe.
-        if if_absent && self.let_rival_in(key, &object) {
+        if if_absent && object.file_of.is_none() && self.let_rival_in(key, &object) {
             self.has_lost_upload_to_rival |= is_multipart;
         }
         if let Some(existing) = self.objects.get(key) {
             if if_absent {
                 return refuse(Problem::Taken);
             }
-            if existing.label.file_id != object.label.file_id {
+            if let Some(row) = existing.file_of.filter(|&row| Some(row) == object.file_of) {
+                self.replaced.push((row, existing.era));
+                self.figures.note("files transferred again");
+            } else if existing.label.file_id != object.label.file_id {
                 let (old, new) = (existing.rows.first(), object.rows.first());
                 self.violations.push(format!("{key}, which starts with {old:?}, was replaced by a file of {new:?}"));
             }
@@ -114,6 +117,8 @@ impl World {
         self.figures.add("multipart objects", is_multipart);
         self.figures.add("rows stored", object.rows.len());
         self.objects.insert(key.to_owned(), object);
+        let verdict = self.check_backlog();
+        self.violations.extend(verdict.err());
         Ok(())
     }
 
@@ -127,6 +132,10 @@ impl World {
 
 #[async_trait]
 impl Store for Shared {
+    fn url(&self, key: &str) -> String {
+        key.to_owned()
+    }
+
     async fn put(&self, key: &str, body: Body, object: &NewObject, if_absent: bool) -> Attempt<()> {
         self.request(|world| {
             world.check_condition(if_absent, world.scenario.store.takes_conditional_put)?;

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
 use fastrand::Rng;
+use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use super::contents::Row;
@@ -27,6 +28,9 @@ pub struct Object {
     pub stream: Option<usize>,
     pub era: Era,
     pub rows: Vec<Row>,
+    /// The row whose transferred file this is.
+    pub file_of: Option<Row>,
+    pub size: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,6 +69,10 @@ pub struct World {
     pub uploads: BTreeMap<String, BTreeMap<u32, (u64, Bytes)>>,
     /// The ids of the echoed STATEs.
     pub echoed: Vec<usize>,
+    /// Holds the files that the source stages.
+    pub staging: Option<TempDir>,
+    /// The transferred files that this attempt has replaced with a newer copy.
+    pub replaced: Vec<(Row, Era)>,
     pub has_rivals: bool,
     pub has_lost_upload_to_rival: bool,
     pub has_deleted: bool,

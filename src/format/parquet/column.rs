@@ -1,6 +1,7 @@
 //! One column of a block, and where its pages begin.
 
 use super::plan::{Leaf, LeafKind};
+use crate::compare::leading_zeros;
 
 #[derive(Default)]
 pub struct Column {
@@ -14,8 +15,10 @@ pub struct Column {
 }
 
 /// Whole rows of a column.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Page<'a> {
+    /// Rows from earlier blocks that come first, and in which the top-level field is null.
+    pub leading_nulls: u32,
     pub values: &'a [u8],
     pub definitions: &'a [u8],
     pub repetitions: &'a [u8],
@@ -25,6 +28,7 @@ impl Column {
     /// Cuts the column into pages of at most `size` bytes of values, unless one row has more.
     pub fn pages(&self, leaf: &Leaf, size: usize) -> Vec<Page<'_>> {
         let page = |(first_level, first_byte), (end_level, end_byte)| Page {
+            leading_nulls: 0,
             values: &self.values[first_byte..end_byte],
             definitions: &self.definitions[first_level..end_level],
             repetitions: self.repetitions.get(first_level..end_level).unwrap_or_default(),
@@ -52,10 +56,15 @@ impl Column {
         pages
     }
 
+    /// Whether the column's top-level field is null in every row.
+    pub fn is_absent(&self, leaf: &Leaf) -> bool {
+        leaf.max_definition > 0 && leading_zeros(&self.definitions) == self.definitions.len()
+    }
+
     /// Empties the buffers, and gives back room that this block came nowhere near using.
-    pub fn recycle(&mut self) {
+    pub fn recycle(&mut self, kept_bytes: usize) {
         for buffer in [&mut self.values, &mut self.definitions, &mut self.repetitions] {
-            if buffer.capacity() > (4 * buffer.len()).clamp(4096, 4 << 20) {
+            if buffer.capacity() > (4 * buffer.len()).clamp(kept_bytes, 4 << 20) {
                 *buffer = Vec::new();
             }
             buffer.clear();

@@ -68,7 +68,8 @@ impl Dictionary {
         let before = (self.values.len(), self.count);
         indices.clear();
         let hasher = self.hasher.clone();
-        self.table.reserve(if self.count == 0 { 100 } else { 0 }, |entry| hasher.hash_one(entry.word));
+        self.table
+            .reserve(if self.count == 0 { (plain.len() / 8).min(100) } else { 0 }, |entry| hasher.hash_one(entry.word));
         let checkpoints = match if is_only_page { plain.len() as u64 } else { chunk_size } {
             ..16_384 => &TINY_CHECKPOINTS[..],
             16_384..262_144 => &NARROW_CHECKPOINTS,
@@ -167,16 +168,25 @@ pub struct SharedDictionary {
 struct Turn {
     current: u32,
     waiting: u32,
-    dictionary: Dictionary,
+    column: ColumnState,
+}
+
+/// What a column carries from block to block.
+#[derive(Default)]
+pub struct ColumnState {
+    pub dictionary: Dictionary,
+    /// Rows with nothing in this column, which wait for its next page. In a wide stream, most columns have no other.
+    pub pending_nulls: u32,
+    pub has_page: bool,
 }
 
 impl SharedDictionary {
-    pub fn in_turn<T>(&self, turn: u32, work: impl FnOnce(&mut Dictionary) -> T) -> T {
+    pub fn in_turn<T>(&self, turn: u32, work: impl FnOnce(&mut ColumnState) -> T) -> T {
         let mut state = lock(&self.state);
         state.waiting += 1;
         let mut state = wait_while(&self.changed, state, |state| state.current != turn);
         state.waiting -= 1;
-        let result = work(&mut state.dictionary);
+        let result = work(&mut state.column);
         state.current += 1;
         if state.waiting > 0 {
             self.changed.notify_all();

@@ -1,172 +1,177 @@
-//! What a file remembers of its row groups, and the footer that it makes of that.
+//! A file's footer, written row group by row group. The field ids are those of `parquet.thrift`.
 
-use parquet::basic::{Compression, Encoding};
-use parquet::data_type::{ByteArray, FixedLenByteArray};
-use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::{
-    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
-};
-use parquet::file::statistics::{Statistics, ValueStatistics};
-use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
+use std::io;
 
-use super::bounds::{self, array};
+use parquet::basic::Encoding;
+
+use super::bounds::{self, Bounds, array};
 use super::pages::Chunk;
 use super::plan::{Leaf, LeafKind, ParquetPlan};
+use super::schema::Schema;
+use super::thrift::{self, Fields, Kind};
 use crate::config::ParquetCodec;
-use crate::record::wire::{self, Reader};
+use crate::record::wire::push_long;
+use crate::spool::Spool;
 
 const CREATED_BY: &str = concat!(env!("CARGO_PKG_NAME"), " version ", env!("CARGO_PKG_VERSION"), " (build release)");
+pub const MAGIC: &[u8] = b"PAR1";
 
-/// Hundreds of files may be open with many row groups each, so the facts are kept as varints,
-/// at a tenth of the size of the crate's structs.
 #[derive(Default)]
 pub struct Footer {
-    facts: Vec<u8>,
-    groups: u64,
+    /// Encoded `RowGroup`s. A wide file's can outgrow the memory limit.
+    pub groups: Spool,
+    group_count: usize,
+    rows: u64,
+}
+
+/// The most that a file takes besides its pages and its row groups' share of the footer.
+pub fn frame_bound(schema: &Schema, columns: usize) -> u64 {
+    const NUMBERS: usize = 64;
+    const COLUMN_ORDER: usize = 3;
+    (NUMBERS + CREATED_BY.len() + schema.elements.len() + columns * COLUMN_ORDER) as u64
 }
 
 /// The most that one row group adds to the footer.
-pub fn group_bound(schema: &SchemaDescriptor, leaves: &[Leaf]) -> u64 {
+pub fn group_bound(schema: &Schema, leaves: &[Leaf]) -> u64 {
     const NUMBERS: usize = 80;
-    let column = |(column, leaf): (&ColumnDescPtr, &Leaf)| {
-        let path: usize = column.path().parts().iter().map(|part| part.len() + 3).sum();
+    let column = |(path, leaf): (&[u8], &Leaf)| {
         // Numbers have their bounds twice, once in the fields that old readers know.
-        NUMBERS
-            + path
-            + leaf.kind.width().map_or(2 * (bounds::MAX_LENGTH + 4), |width| 4 * (width.min(bounds::MAX_LENGTH) + 2))
+        let bounds =
+            leaf.kind.width().map_or(2 * (bounds::MAX_LENGTH + 4), |width| 4 * (width.min(bounds::MAX_LENGTH) + 2));
+        NUMBERS + path.len() + bounds
     };
-    (NUMBERS + schema.columns().iter().zip(leaves).map(column).sum::<usize>()) as u64
+    (NUMBERS + schema.paths().zip(leaves).map(column).sum::<usize>()) as u64
 }
 
 impl Footer {
-    pub fn groups(&self) -> u64 {
-        self.groups
-    }
-
-    pub fn memory(&self) -> usize {
-        self.facts.capacity()
-    }
-
-    pub fn add_group(&mut self, rows: u64, offset: u64, chunks: &[Chunk], plan: &ParquetPlan) {
-        self.groups += 1;
-        self.push([rows, offset]);
-        for (chunk, leaf) in chunks.iter().zip(&plan.leaves) {
-            let dictionary_size = chunk.dictionary_page.as_ref().map_or(0, |page| page.len() as u64);
-            let bounds = chunk.bounds.as_ref().and_then(|bounds| bounds.shortened(leaf.kind));
-            let is_exact = chunk.bounds.as_ref().is_some_and(bounds::Bounds::is_exact);
-            self.push([chunk.entries, chunk.nulls, chunk.compressed_size, chunk.uncompressed_size, dictionary_size]);
-            self.push([chunk.has_plain_page, is_exact, bounds.is_some()].map(u64::from));
-            for value in bounds.iter().flat_map(|bounds| [&bounds.min, &bounds.max]) {
-                wire::push_bytes(value, &mut self.facts);
-            }
+    /// The row group's pages start at `start` in the file.
+    pub fn add_group(&mut self, rows: u64, start: u64, chunks: &[Chunk], plan: &ParquetPlan) {
+        self.group_count += 1;
+        self.rows += rows;
+        let (mut bytes, mut offset) = (Vec::new(), start);
+        Fields::after(0, &mut bytes).list(1, Kind::Struct, chunks.len());
+        for ((chunk, leaf), path) in chunks.iter().zip(&plan.leaves).zip(plan.schema.paths()) {
+            let column = ColumnChunk { chunk, kind: leaf.kind, path, offset, codec: plan.options.codec };
+            thrift::push_struct(&mut bytes, |fields| {
+                // `file_offset` is required, and no longer used.
+                fields.i64(2, 0);
+                fields.structure(3, |metadata| column.write(metadata));
+            });
+            offset += chunk.compressed_size;
+            self.groups.extend_from_slice(&bytes);
+            bytes.clear();
         }
+        let mut group = Fields::after(1, &mut bytes);
+        group.i64(2, chunks.iter().map(|chunk| chunk.uncompressed_size).sum());
+        group.i64(3, rows);
+        group.i64(5, start);
+        group.i64(6, offset - start);
+        bytes.push(0);
+        self.groups.extend_from_slice(&bytes);
     }
 
-    fn push<const N: usize>(&mut self, numbers: [u64; N]) {
-        for number in numbers {
-            wire::push_long(number as i64, &mut self.facts);
+    /// Appends the end of the file, from the metadata to the closing magic.
+    pub fn write(self, plan: &ParquetPlan, out: &mut Spool) -> io::Result<()> {
+        let mut start = Vec::new();
+        let mut file = Fields::after(0, &mut start);
+        file.i32(1, 1);
+        file.list(2, Kind::Struct, plan.schema.element_count);
+        file.out.extend_from_slice(&plan.schema.elements);
+        file.i64(3, self.rows);
+        file.list(4, Kind::Struct, self.group_count);
+
+        let mut end = Vec::new();
+        let mut file = Fields::after(4, &mut end);
+        file.binary(6, CREATED_BY.as_bytes());
+        // Readers trust a column's bounds only if it is declared to have its type's own order.
+        file.list(7, Kind::Struct, plan.leaves.len());
+        for _ in &plan.leaves {
+            thrift::push_struct(&mut end, |order| order.structure(1, |_| {}));
         }
-    }
+        end.push(0);
+        let length = u32::try_from(start.len() + self.groups.len() + end.len()).map_err(io::Error::other)?;
+        end.extend([&length.to_le_bytes(), MAGIC].concat());
 
-    /// The end of the file, from the metadata to the closing magic.
-    pub fn write(&self, plan: &ParquetPlan) -> Result<Vec<u8>> {
-        let mut facts = Reader(&self.facts);
-        let groups = (0..self.groups).map(|_| read_group(&mut facts, plan)).collect::<Result<Vec<_>>>()?;
-        let rows = groups.iter().map(RowGroupMetaData::num_rows).sum();
-        let file = FileMetaData::new(1, rows, Some(CREATED_BY.to_owned()), None, plan.schema.clone(), None);
-        let mut bytes = Vec::new();
-        ParquetMetaDataWriter::new(&mut bytes, &ParquetMetaData::new(file, groups)).finish()?;
-        Ok(bytes)
+        out.push(start.into());
+        out.append(self.groups)?;
+        out.push(end.into());
+        Ok(())
     }
 }
 
-fn cut_short() -> ParquetError {
-    ParquetError::General("the notes on a row group are cut short".to_owned())
+struct ColumnChunk<'a> {
+    chunk: &'a Chunk,
+    kind: LeafKind,
+    path: &'a [u8],
+    offset: u64,
+    codec: ParquetCodec,
 }
 
-fn read<const N: usize>(facts: &mut Reader) -> Result<[i64; N]> {
-    let mut numbers = [0; N];
-    for number in &mut numbers {
-        *number = facts.long().ok_or_else(cut_short)?;
-    }
-    Ok(numbers)
-}
-
-fn read_group(facts: &mut Reader, plan: &ParquetPlan) -> Result<RowGroupMetaData> {
-    let [rows, start] = read(facts)?;
-    let (mut offset, mut columns) = (start, Vec::with_capacity(plan.leaves.len()));
-    for (column, leaf) in plan.schema.columns().iter().zip(&plan.leaves) {
-        let [entries, nulls, compressed, uncompressed, dictionary_size, has_plain_page, is_exact, has_bounds] =
-            read(facts)?;
-        let bounds = if has_bounds == 1 { Some(facts.bytes().zip(facts.bytes()).ok_or_else(cut_short)?) } else { None };
+impl ColumnChunk<'_> {
+    fn write(&self, metadata: &mut Fields) {
+        let chunk = self.chunk;
+        let dictionary_size = chunk.dictionary_page.as_ref().map_or(0, |page| page.len() as u64);
         let encodings = [
-            (Encoding::RLE, true),
-            (Encoding::PLAIN, has_plain_page == 1),
+            (Encoding::PLAIN, chunk.has_plain_page),
             (Encoding::PLAIN_DICTIONARY, dictionary_size > 0),
+            (Encoding::RLE, true),
         ];
-        let chunk = ColumnChunkMetaData::builder(column.clone())
-            .set_compression(compression(plan.options.codec))
-            .set_encodings(encodings.into_iter().filter_map(|(encoding, used)| used.then_some(encoding)).collect())
-            .set_num_values(entries)
-            .set_total_compressed_size(compressed)
-            .set_total_uncompressed_size(uncompressed)
-            .set_dictionary_page_offset((dictionary_size > 0).then_some(offset))
-            .set_data_page_offset(offset + dictionary_size)
-            .set_statistics(statistics(leaf.kind, bounds, is_exact == 1, nulls as u64));
-        columns.push(chunk.build()?);
-        offset += compressed;
+        let used = encodings.iter().filter(|(_, is_used)| *is_used);
+        metadata.i32(1, self.kind.physical() as i32);
+        metadata.list(2, Kind::I32, used.clone().count());
+        used.for_each(|&(encoding, _)| push_long(encoding as i64, metadata.out));
+        metadata.header(3, Kind::List);
+        metadata.out.extend_from_slice(self.path);
+        metadata.i32(4, codec_id(self.codec));
+        metadata.i64(5, chunk.entries);
+        metadata.i64(6, chunk.uncompressed_size);
+        metadata.i64(7, chunk.compressed_size);
+        metadata.i64(9, self.offset + dictionary_size);
+        if dictionary_size > 0 {
+            metadata.i64(11, self.offset);
+        }
+        metadata.structure(12, |statistics| self.write_statistics(statistics));
     }
-    RowGroupMetaData::builder(plan.schema.clone())
-        .set_num_rows(rows)
-        .set_file_offset(start)
-        .set_total_byte_size(columns.iter().map(ColumnChunkMetaData::uncompressed_size).sum())
-        .set_column_metadata(columns)
-        .build()
+
+    fn write_statistics(&self, statistics: &mut Fields) {
+        let whole = self.chunk.bounds.as_ref();
+        let bounds =
+            whole.and_then(|bounds| bounds.shortened(self.kind)).map(|bounds| with_signed_zero(bounds, self.kind));
+        // Old readers compare the old fields as signed bytes, which is right for numbers only.
+        let is_number =
+            !matches!(self.kind, LeafKind::Text | LeafKind::Binary | LeafKind::Fixed(_) | LeafKind::Decimal(_));
+        if let Some(bounds) = bounds.as_ref().filter(|_| is_number) {
+            statistics.binary(1, &bounds.max);
+            statistics.binary(2, &bounds.min);
+        }
+        statistics.i64(3, self.chunk.nulls);
+        if let Some(bounds) = &bounds {
+            statistics.binary(5, &bounds.max);
+            statistics.binary(6, &bounds.min);
+        }
+        let is_exact = whole.is_some_and(Bounds::is_exact);
+        statistics.boolean(7, is_exact);
+        statistics.boolean(8, is_exact);
+    }
 }
 
-fn compression(codec: ParquetCodec) -> Compression {
-    match codec {
-        ParquetCodec::Uncompressed => Compression::UNCOMPRESSED,
-        ParquetCodec::Snappy => Compression::SNAPPY,
-        ParquetCodec::Gzip => Compression::GZIP(Default::default()),
-        ParquetCodec::Brotli => Compression::BROTLI(Default::default()),
-        ParquetCodec::Lz4 => Compression::LZ4,
-        ParquetCodec::Zstd => Compression::ZSTD(Default::default()),
-    }
-}
-
-fn statistics(kind: LeafKind, bounds: Option<(&[u8], &[u8])>, is_exact: bool, nulls: u64) -> Statistics {
-    // Old readers compare the old fields as signed bytes, which is right for numbers only.
-    let is_number = !matches!(kind, LeafKind::Text | LeafKind::Binary | LeafKind::Fixed(_) | LeafKind::Decimal(_));
-    macro_rules! typed {
-        ($variant:ident, $min:expr, $max:expr) => {{
-            let (min, max) = bounds.unzip();
-            let values = ValueStatistics::new(min.map($min), max.map($max), None, Some(nulls), false);
-            Statistics::$variant(
-                values
-                    .with_min_is_exact(is_exact)
-                    .with_max_is_exact(is_exact)
-                    .with_backwards_compatible_min_max(is_number),
-            )
-        }};
-        ($variant:ident, $read:expr) => {
-            typed!($variant, $read, $read)
-        };
-    }
-    // The format wants a least value of zero written as -0.0, which `-(0.0 - x)` does.
+/// The format wants a least value of zero written as -0.0, which `-(0.0 - x)` does.
+fn with_signed_zero(mut bounds: Bounds, kind: LeafKind) -> Bounds {
     match kind {
-        LeafKind::Boolean => typed!(Boolean, |bytes| bytes == [1]),
-        LeafKind::Int32 => typed!(Int32, |bytes| i32::from_le_bytes(array(bytes))),
-        LeafKind::Int64 => typed!(Int64, |bytes| i64::from_le_bytes(array(bytes))),
-        LeafKind::Float => {
-            typed!(Float, |bytes| -(0.0 - f32::from_le_bytes(array(bytes))), |bytes| f32::from_le_bytes(array(bytes)))
-        }
-        LeafKind::Double => {
-            typed!(Double, |bytes| -(0.0 - f64::from_le_bytes(array(bytes))), |bytes| f64::from_le_bytes(array(bytes)))
-        }
-        LeafKind::Text | LeafKind::Binary => typed!(ByteArray, ByteArray::from),
-        LeafKind::Fixed(_) | LeafKind::Decimal(_) => {
-            typed!(FixedLenByteArray, |bytes| FixedLenByteArray::from(bytes.to_vec()))
-        }
+        LeafKind::Float => bounds.min = (-(0.0 - f32::from_le_bytes(array(&bounds.min)))).to_le_bytes().into(),
+        LeafKind::Double => bounds.min = (-(0.0 - f64::from_le_bytes(array(&bounds.min)))).to_le_bytes().into(),
+        _ => {}
+    }
+    bounds
+}
+
+fn codec_id(codec: ParquetCodec) -> i32 {
+    match codec {
+        ParquetCodec::Uncompressed => 0,
+        ParquetCodec::Snappy => 1,
+        ParquetCodec::Gzip => 2,
+        ParquetCodec::Brotli => 4,
+        ParquetCodec::Lz4 => 5,
+        ParquetCodec::Zstd => 6,
     }
 }

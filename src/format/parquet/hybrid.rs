@@ -21,12 +21,16 @@ pub fn encode<T: Copy + Into<u32> + PartialEq>(values: &[T], width: u8, out: &mu
             continue;
         }
         push_packed(&values[packed_from..at], width, out);
-        push_varint((run as u64) << 1, out);
-        out.extend_from_slice(&first.into().to_le_bytes()[..usize::from(width.div_ceil(8))]);
+        push_run(first.into(), run, width, out);
         at += run;
         packed_from = at;
     }
     push_packed(&values[packed_from..], width, out);
+}
+
+pub fn push_run(value: u32, length: usize, width: u8, out: &mut Vec<u8>) {
+    push_varint((length as u64) << 1, out);
+    out.extend_from_slice(&value.to_le_bytes()[..usize::from(width.div_ceil(8))]);
 }
 
 fn push_packed<T: Copy + Into<u32>>(values: &[T], width: u8, out: &mut Vec<u8>) {

@@ -1,8 +1,7 @@
 //! Parquet files whose pages are encoded in parallel.
 //!
 //! The `parquet` crate's column writers take a whole column chunk on one thread, and cost too much
-//! to set up for thousands of small files. So each block of rows becomes pages on its own, and the
-//! crate writes the schema, the page headers and the footer around them.
+//! to set up for thousands of small files. So each block of rows becomes pages on its own.
 
 mod bounds;
 mod column;
@@ -11,7 +10,9 @@ mod footer;
 mod hybrid;
 mod pages;
 mod plan;
+mod schema;
 mod shred;
+mod thrift;
 
 use std::io;
 use std::sync::Arc;
@@ -21,13 +22,14 @@ use bytes::Bytes;
 pub use plan::ParquetPlan;
 
 use super::{Block, Ends, PackScratch, Packer, Piece, PieceKind, Withheld};
-use crate::spool::Spool;
+use crate::spool::{SpillFile, Spool};
 use column::Column;
 use dictionary::SharedDictionary;
-use footer::Footer;
+use footer::{Footer, MAGIC};
 use pages::{Chunk, PageEncoder};
 
-const MAGIC: &[u8] = b"PAR1";
+/// What a worker keeps, for all columns together, of buffers that its last block hardly used.
+const KEPT_COLUMN_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Scratch {
@@ -36,12 +38,13 @@ pub struct Scratch {
 }
 
 pub struct ParquetPiece {
+    plan: Arc<ParquetPlan>,
     block: Block,
     chunks: Vec<Chunk>,
 }
 
+#[derive(Default)]
 pub struct ParquetFile {
-    plan: Arc<ParquetPlan>,
     /// The row group that new blocks join.
     filling: Option<Filling>,
     /// The row group whose pieces are arriving.
@@ -62,22 +65,8 @@ struct Filling {
 }
 
 impl ParquetFile {
-    pub fn new(plan: &Arc<ParquetPlan>) -> Self {
-        Self {
-            plan: plan.clone(),
-            filling: None,
-            chunks: Vec::new(),
-            group_rows: 0,
-            withheld: Withheld::default(),
-            footer: Footer::default(),
-            written: 0,
-            packed_weight: 0,
-            packed_size: 0,
-        }
-    }
-
-    pub fn packer(&mut self, mut block: Block) -> Packer {
-        let plan = self.plan.clone();
+    pub fn packer(&mut self, plan: &Arc<ParquetPlan>, mut block: Block) -> Packer {
+        let plan = plan.clone();
         let mut group = self.filling.take().unwrap_or_else(|| Filling {
             dictionaries: plan.leaves.iter().map(|_| SharedDictionary::default()).collect(),
             blocks: 0,
@@ -94,39 +83,41 @@ impl ParquetFile {
         self.filling = (block.ends == Ends::Nothing).then_some(group);
         Box::new(move |rows, scratch| {
             let chunks = pack(&plan, rows, block, &dictionaries, turn, scratch)?;
-            Ok(Piece(PieceKind::Parquet(ParquetPiece { block, chunks })))
+            Ok(Piece(PieceKind::Parquet(ParquetPiece { plan, block, chunks })))
         })
     }
 
-    pub fn accept(&mut self, ParquetPiece { block, chunks }: ParquetPiece, out: &mut Spool) -> io::Result<()> {
+    pub fn accept(&mut self, ParquetPiece { plan, block, chunks }: ParquetPiece, out: &mut Spool) -> io::Result<()> {
         self.group_rows += block.rows;
         self.packed_weight += block.weight;
         self.packed_size += chunks.iter().map(Chunk::size_before_compression).sum::<u64>();
         if self.chunks.is_empty() {
             self.chunks = chunks;
         } else {
-            for ((chunk, more), leaf) in self.chunks.iter_mut().zip(chunks).zip(&self.plan.leaves) {
+            for ((chunk, more), leaf) in self.chunks.iter_mut().zip(chunks).zip(&plan.leaves) {
                 chunk.append(more, leaf);
             }
         }
         if block.ends >= Ends::Group {
-            self.write_group(out);
+            self.write_group(&plan, out);
         }
-        let groups = self.footer.groups() + u64::from(!self.chunks.is_empty());
+        let open_footer = if self.chunks.is_empty() { 0 } else { plan.group_footer_bound };
         self.withheld = Withheld {
-            bytes: self.chunks.iter().map(Chunk::size_bound).sum::<u64>() + groups * self.plan.group_footer_bound,
-            margin: self.chunks.iter().map(Chunk::margin).sum::<u64>() + groups * self.plan.group_footer_bound,
+            bytes: self.chunks.iter().map(Chunk::size_bound).sum::<u64>()
+                + self.footer.groups.len() as u64
+                + open_footer,
+            margin: self.chunks.iter().map(Chunk::margin).sum::<u64>() + open_footer,
             group_memory: self.chunks.iter().map(Chunk::memory).sum(),
-            file_memory: self.footer.memory(),
+            file_memory: 0,
         };
         if block.ends == Ends::File {
-            out.push(self.footer.write(&self.plan).map_err(io::Error::other)?.into());
+            std::mem::take(&mut self.footer).write(&plan, out)?;
             self.withheld = Withheld::default();
         }
         Ok(())
     }
 
-    fn write_group(&mut self, out: &mut Spool) {
+    fn write_group(&mut self, plan: &ParquetPlan, out: &mut Spool) {
         let chunks = std::mem::take(&mut self.chunks);
         if self.written == 0 {
             out.extend_from_slice(MAGIC);
@@ -136,7 +127,7 @@ impl ParquetFile {
         if rows == 0 {
             return;
         }
-        self.footer.add_group(rows, self.written, &chunks, &self.plan);
+        self.footer.add_group(rows, self.written, &chunks, plan);
         for page in chunks.into_iter().flat_map(|chunk| chunk.dictionary_page.into_iter().chain(chunk.pages)) {
             self.written += page.len() as u64;
             out.push(page);
@@ -144,7 +135,11 @@ impl ParquetFile {
     }
 
     pub fn withheld(&self) -> Withheld {
-        self.withheld
+        Withheld { file_memory: self.footer.groups.memory(), ..self.withheld }
+    }
+
+    pub fn spill(&mut self, spill: &Arc<SpillFile>) -> io::Result<()> {
+        self.footer.groups.spill(spill)
     }
 }
 
@@ -164,6 +159,8 @@ fn pack(
     shred::shred(&plan.fields, &rows, block.rows, columns)
         .ok_or_else(|| io::Error::other("a block of rows does not fit its schema"))?;
     drop(rows);
+    // A sparse stream fills other columns in each block, and their spare room would add up.
+    let kept_bytes = (KEPT_COLUMN_BYTES / columns.len().max(1)).min(4096);
     let mut encoder = PageEncoder {
         options: plan.options,
         columns: columns.len(),
@@ -172,7 +169,7 @@ fn pack(
     };
     let encode = |((column, leaf), dictionary): ((&mut Column, _), _)| {
         let chunk = encoder.encode(column, leaf, dictionary, turn, block.ends >= Ends::Group);
-        column.recycle();
+        column.recycle(kept_bytes);
         chunk
     };
     columns.iter_mut().zip(&plan.leaves).zip(dictionaries).map(encode).collect()

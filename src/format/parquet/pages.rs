@@ -14,8 +14,10 @@ use super::hybrid;
 use super::plan::{Leaf, LeafKind, MAX_EXPANSION, PAGE_OVERHEAD};
 use crate::config::{ParquetCodec, ParquetOptions};
 use crate::format::codec::{self, Compressors};
-use crate::record::text::cleared;
+use crate::json::text::cleared;
 
+/// Readers allocate by a page's number of rows.
+const MAX_PENDING_NULLS: u32 = 1 << 16;
 const GZIP_LEVEL: u32 = 3;
 const ZSTD_LEVEL: i32 = 3;
 /// What a dictionary page's overhead has room for. Wider values of a fixed size get no dictionary.
@@ -55,6 +57,11 @@ impl Chunk {
         (self.dictionary_size, self.dictionary_memory) = (next.dictionary_size, next.dictionary_memory);
     }
 
+    fn note_dictionary(&mut self, dictionary: &Dictionary) {
+        self.dictionary_size = dictionary.values.len() as u64;
+        self.dictionary_memory = dictionary.memory();
+    }
+
     /// What a block's pages add to their row group. The dictionary counts as it grows.
     pub fn size_before_compression(&self) -> u64 {
         self.uncompressed_size + self.dictionary_growth
@@ -73,9 +80,12 @@ impl Chunk {
 
     pub fn memory(&self) -> usize {
         const BOOKKEEPING: usize = size_of::<Chunk>() + size_of::<SharedDictionary>() + 128;
+        /// A page's own allocations, and the spare room in them.
+        const PER_PAGE: usize = 64;
         self.compressed_size as usize
+            + self.pages.len() * PER_PAGE
             + self.dictionary_memory
-            + self.pages.capacity() * 2 * size_of::<Bytes>()
+            + self.pages.capacity() * size_of::<Bytes>()
             + BOOKKEEPING
     }
 }
@@ -103,19 +113,33 @@ impl PageEncoder<'_> {
         turn: u32,
         ends_group: bool,
     ) -> io::Result<Chunk> {
-        let pages = column.pages(leaf, self.options.page_size);
         let mut chunk = Chunk::default();
+        let may_wait = !ends_group && column.is_absent(leaf);
+        let mut pages = column.pages(leaf, self.options.page_size);
         let (mut indexed, mut finished) = (Vec::new(), None);
         let filler = FILLER.get(..leaf.kind.width().unwrap_or(4)).filter(|_| leaf.kind != LeafKind::Boolean);
-        if let Some(limit) = self.options.dictionary_size.filter(|_| filler.is_some()) {
-            let chunk_size = self.options.row_group_size / self.columns as u64;
-            let outlook = Outlook { limit, chunk_size, is_only_page: turn == 0 && ends_group && pages.len() == 1 };
-            // Only the look-ups wait for their turn; compressing does not.
-            shared.in_turn(turn, |dictionary| {
-                indexed = self.index_pages(&pages, leaf.kind, dictionary, outlook, &mut chunk);
-                finished = (ends_group && dictionary.is_used).then(|| std::mem::take(dictionary));
-            });
-        }
+        // Only the look-ups wait for their turn; compressing does not.
+        shared.in_turn(turn, |state| {
+            if may_wait && state.pending_nulls < MAX_PENDING_NULLS {
+                state.pending_nulls += column.definitions.len() as u32;
+                chunk.note_dictionary(&state.dictionary);
+                return pages.clear();
+            }
+            let leading_nulls = std::mem::take(&mut state.pending_nulls);
+            match pages.first_mut() {
+                Some(first) => first.leading_nulls = leading_nulls,
+                None if leading_nulls > 0 => pages.push(Page { leading_nulls, ..Page::default() }),
+                None => {}
+            }
+            if let Some(limit) = self.options.dictionary_size.filter(|_| filler.is_some()) {
+                let chunk_size = self.options.row_group_size / self.columns as u64;
+                let outlook =
+                    Outlook { limit, chunk_size, is_only_page: !state.has_page && ends_group && pages.len() == 1 };
+                indexed = self.index_pages(&pages, leaf.kind, &mut state.dictionary, outlook, &mut chunk);
+                finished = (ends_group && state.dictionary.is_used).then(|| std::mem::take(&mut state.dictionary));
+            }
+            state.has_page |= !pages.is_empty();
+        });
         for (number, page) in pages.iter().enumerate() {
             self.push_data_page(page, leaf, indexed.get(number).map(Vec::as_slice), &mut chunk)?;
         }
@@ -153,9 +177,8 @@ impl PageEncoder<'_> {
         let indexed = pages.iter().map_while(index).collect();
         // Values that the dictionary already had are within an earlier block's bounds.
         chunk.bounds = Bounds::of(&dictionary.values[known..], kind);
-        chunk.dictionary_size = dictionary.values.len() as u64;
         chunk.dictionary_growth = (dictionary.values.len() - known) as u64;
-        chunk.dictionary_memory = dictionary.memory();
+        chunk.note_dictionary(dictionary);
         indexed
     }
 
@@ -167,8 +190,8 @@ impl PageEncoder<'_> {
         chunk: &mut Chunk,
     ) -> io::Result<()> {
         let body = cleared(&mut self.buffers.page);
-        push_levels(page.repetitions, leaf.max_repetition, body);
-        push_levels(page.definitions, leaf.max_definition, body);
+        push_levels(page.leading_nulls, page.repetitions, leaf.max_repetition, body);
+        push_levels(page.leading_nulls, page.definitions, leaf.max_definition, body);
         match indices {
             Some(indices) => body.extend_from_slice(indices),
             None if leaf.kind == LeafKind::Boolean => hybrid::pack_bits(page.values, 1, body),
@@ -178,12 +201,12 @@ impl PageEncoder<'_> {
             chunk.has_plain_page = true;
             Bounds::merge(&mut chunk.bounds, Bounds::of(page.values, leaf.kind), leaf.kind);
         }
-        chunk.entries += page.definitions.len() as u64;
-        chunk.nulls +=
-            (page.definitions.len() - memchr::memchr_iter(leaf.max_definition, page.definitions).count()) as u64;
+        let entries = page.leading_nulls + page.definitions.len() as u32;
+        chunk.entries += u64::from(entries);
+        chunk.nulls += u64::from(entries) - memchr::memchr_iter(leaf.max_definition, page.definitions).count() as u64;
         let header = |buf| Header::DataPage {
             buf,
-            num_values: page.definitions.len() as u32,
+            num_values: entries,
             encoding: if indices.is_some() { Encoding::PLAIN_DICTIONARY } else { Encoding::PLAIN },
             def_level_encoding: Encoding::RLE,
             rep_level_encoding: Encoding::RLE,
@@ -195,11 +218,15 @@ impl PageEncoder<'_> {
     }
 }
 
-fn push_levels(levels: &[u8], max: u8, body: &mut Vec<u8>) {
+fn push_levels(leading_zeros: u32, levels: &[u8], max: u8, body: &mut Vec<u8>) {
     if max > 0 {
         let start = body.len() + 4;
         body.resize(start, 0);
-        hybrid::encode(levels, hybrid::bit_width(max.into()), body);
+        let width = hybrid::bit_width(max.into());
+        if leading_zeros > 0 {
+            hybrid::push_run(0, leading_zeros as usize, width, body);
+        }
+        hybrid::encode(levels, width, body);
         let length = (body.len() - start) as u32;
         body[start - 4..start].copy_from_slice(&length.to_le_bytes());
     }

@@ -1,17 +1,16 @@
 //! From a type tree to Parquet's schema, and to the plan that splits rows into its columns.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
-use parquet::errors::ParquetError;
-use parquet::schema::types::{SchemaDescriptor, Type as Element, TypePtr};
+use parquet::basic::{Repetition, Type as Physical};
 
 use super::footer;
+use super::schema::{Logical, Schema};
 use crate::config::{ParquetCodec, ParquetOptions};
 use crate::failure::{Failure, Result};
-use crate::format::Overhead;
-use crate::schema::{Field, Slot, Type, Unit, names};
+use crate::format::codec::LIGHT_MEMORY;
+use crate::format::{Overhead, Sizes};
+use crate::schema::{Field, Slot, Source, Type, Unit, names};
 
 /// A page's header, its levels' length and its codec's frame.
 pub const PAGE_OVERHEAD: u64 = 96;
@@ -19,13 +18,13 @@ pub const PAGE_OVERHEAD: u64 = 96;
 pub const MAX_EXPANSION: f64 = 1.17;
 
 pub struct ParquetPlan {
-    pub(super) schema: Arc<SchemaDescriptor>,
+    pub(super) schema: Schema,
     pub(super) fields: Vec<Node>,
     pub(super) leaves: Vec<Leaf>,
     pub(super) options: ParquetOptions,
     /// The most that one row group adds to the footer.
     pub(super) group_footer_bound: u64,
-    empty_file_size: u64,
+    node_count: usize,
 }
 
 /// One column.
@@ -83,154 +82,147 @@ struct Levels {
 }
 
 impl ParquetPlan {
-    pub fn new(message_name: &str, fields: &[Field], options: ParquetOptions) -> Result<Self> {
-        Self::build(message_name, fields, options).map_err(|error| {
-            Failure::config(format!("The schema cannot be written as Parquet ({error}). Change avro_schema."))
+    pub fn new(message_name: &str, fields: &[&Field], options: ParquetOptions) -> Result<Self> {
+        let slots: Vec<_> = fields.iter().map(|field| (field.column.as_str(), &field.slot)).collect();
+        let mut builder =
+            Builder { schema: Schema::new(message_name, stored_count(&slots)), leaves: Vec::new(), node_count: 0 };
+        let fields = builder.slots(&slots, Levels::default())?;
+        let Builder { schema, leaves, node_count } = builder;
+        Ok(Self {
+            group_footer_bound: footer::group_bound(&schema, &leaves),
+            schema,
+            fields,
+            leaves,
+            options,
+            node_count,
         })
     }
 
-    fn build(message_name: &str, fields: &[Field], options: ParquetOptions) -> Result<Self, ParquetError> {
-        let mut builder = Builder { leaves: Vec::new() };
-        let (fields, elements) = builder.fields(fields, Levels::default())?;
-        let root = Element::group_type_builder(message_name).with_fields(elements).build()?;
-        let schema = Arc::new(SchemaDescriptor::new(Arc::new(root)));
-        let group_footer_bound = footer::group_bound(&schema, &builder.leaves);
-        let mut plan = Self { schema, fields, leaves: builder.leaves, options, group_footer_bound, empty_file_size: 0 };
-        plan.empty_file_size = footer::Footer::default().write(&plan)?.len() as u64;
-        Ok(plan)
-    }
-
-    pub fn overhead(&self) -> Overhead {
+    pub fn sizes(&self) -> Sizes {
+        /// A column's chunk, its dictionary and the allocations of its first page.
+        const PER_BLOCK_COLUMN: usize = 640;
+        /// A column's buffers in a worker.
+        const PER_WORKER_COLUMN: usize = 256;
+        let columns = self.leaves.len();
         let expansion = if self.options.codec == ParquetCodec::Uncompressed { 1.0 } else { MAX_EXPANSION };
-        Overhead {
-            per_file: self.empty_file_size + 32,
-            // Any block may start a row group, with a data page and a dictionary page in each column.
-            per_block: self.group_footer_bound + self.leaves.len() as u64 * 2 * PAGE_OVERHEAD,
-            per_weight: expansion + 2.0 * PAGE_OVERHEAD as f64 / self.options.page_size as f64,
+        let memory =
+            self.schema.memory() + self.leaves.capacity() * size_of::<Leaf>() + self.node_count * size_of::<Node>();
+        Sizes {
+            overhead: Overhead {
+                per_file: footer::frame_bound(&self.schema, columns),
+                // Any block may start a row group, with a data page and a dictionary page in each column.
+                per_block: self.group_footer_bound + columns as u64 * 2 * PAGE_OVERHEAD,
+                per_weight: expansion + 2.0 * PAGE_OVERHEAD as f64 / self.options.page_size as f64,
+            },
+            // A block gives a page to each column that has a value in it, so wide streams need larger blocks.
+            block_weight: (columns * (16 << 10)).max(2 << 20).min(self.options.row_group_size as usize / 8),
+            block_memory: memory + columns * PER_BLOCK_COLUMN,
+            packer_memory: LIGHT_MEMORY + columns * PER_WORKER_COLUMN,
+            encoder_memory: memory,
         }
-    }
-
-    /// A block gives each column at least one page, so wide streams need larger blocks.
-    pub fn block_weight(&self) -> usize {
-        (self.leaves.len() * (16 << 10)).max(2 << 20).min(self.options.row_group_size as usize / 8)
     }
 }
 
 struct Builder {
+    schema: Schema,
     leaves: Vec<Leaf>,
+    node_count: usize,
 }
 
-type Built<T> = Result<T, ParquetError>;
+/// How many of the slots are in the schema. The null type is not.
+fn stored_count(slots: &[(&str, &Slot)]) -> usize {
+    slots.iter().filter(|(_, slot)| !slot.options.is_empty()).count()
+}
 
 impl Builder {
-    fn fields(&mut self, fields: &[Field], levels: Levels) -> Built<(Vec<Node>, Vec<TypePtr>)> {
-        self.slots(fields.iter().map(|field| (field.column.as_str(), &field.slot)), levels)
-    }
-
-    fn slots<'a>(
-        &mut self,
-        slots: impl IntoIterator<Item = (&'a str, &'a Slot)>,
-        levels: Levels,
-    ) -> Built<(Vec<Node>, Vec<TypePtr>)> {
-        let (mut nodes, mut elements) = (Vec::new(), Vec::new());
+    fn slots(&mut self, slots: &[(&str, &Slot)], levels: Levels) -> Result<Vec<Node>> {
+        let mut nodes = Vec::with_capacity(slots.len());
         for (name, slot) in slots {
-            let optional = slot.null_branch.is_some();
-            let (node, element) = self.node(name, &slot.options, optional, levels)?;
+            let node = self.node(name, &slot.options, slot.null_branch.is_some(), levels)?;
             nodes.push(Node { tagged: slot.tagged, null_branch: slot.null_branch, ..node });
-            elements.extend(element);
         }
-        Ok((nodes, elements))
+        Ok(nodes)
     }
 
-    fn node(
-        &mut self,
-        name: &str,
-        options: &[Type],
-        optional: bool,
-        mut levels: Levels,
-    ) -> Built<(Node, Option<TypePtr>)> {
+    fn node(&mut self, name: &str, options: &[Type], optional: bool, mut levels: Levels) -> Result<Node> {
         levels.definition += u8::from(optional);
         let repetition = if optional { Repetition::OPTIONAL } else { Repetition::REQUIRED };
         let first = self.leaves.len();
-        let (shape, element) = match options {
-            [] => (Shape::Absent, None),
-            [only] => self.single(name, only, repetition, levels).map(|(shape, element)| (shape, Some(element)))?,
-            _ => {
-                let (_, tag) = self.single("type", &Type::Text, Repetition::REQUIRED, levels)?;
-                let (mut members, mut elements) = (Vec::new(), vec![tag]);
-                let labels: Vec<&str> = options.iter().map(Type::member_name).collect();
-                for (label, option) in names::distinct(&labels, &[], str::to_owned).into_iter().zip(options) {
-                    let (node, element) = self.node(&label, std::slice::from_ref(option), true, levels)?;
-                    members.push((label, node));
-                    elements.extend(element);
-                }
-                (Shape::Union(members), Some(group(name, repetition, None, elements)?))
-            }
+        let shape = match options {
+            [] => Shape::Absent,
+            [only] => self.single(name, only, repetition, levels)?,
+            _ => self.union(name, options, repetition, levels)?,
         };
-        Ok((
-            Node {
-                tagged: false,
-                null_branch: None,
-                definition: levels.definition,
-                columns: first..self.leaves.len(),
-                shape,
-            },
-            element,
-        ))
+        self.node_count += 1;
+        Ok(Node {
+            tagged: false,
+            null_branch: None,
+            definition: levels.definition,
+            columns: first..self.leaves.len(),
+            shape,
+        })
     }
 
-    fn single(&mut self, name: &str, kind: &Type, repetition: Repetition, levels: Levels) -> Built<(Shape, TypePtr)> {
+    fn union(&mut self, name: &str, options: &[Type], repetition: Repetition, levels: Levels) -> Result<Shape> {
+        self.schema.start_group(name, repetition, None, 1 + options.len());
+        self.leaf("type", &Type::Text, Repetition::REQUIRED, levels);
+        let labels: Vec<&str> = options.iter().map(Type::member_name).collect();
+        let mut members = Vec::new();
+        for (label, option) in names::distinct(&labels, &[], str::to_owned).into_iter().zip(options) {
+            let node = self.node(&label, std::slice::from_ref(option), true, levels)?;
+            members.push((label, node));
+        }
+        self.schema.end_group();
+        Ok(Shape::Union(members))
+    }
+
+    fn single(&mut self, name: &str, kind: &Type, repetition: Repetition, levels: Levels) -> Result<Shape> {
         let key = Slot::required(Type::Text);
         let (logical, entry_name, entry) = match kind {
+            Type::Record(record) if record.columns == 0 => return Err(no_columns(name)),
+            Type::Array(items) | Type::Map(items) if items.columns == 0 => return Err(no_columns(name)),
             Type::Record(record) => {
-                let (nodes, elements) = self.fields(&record.fields, levels)?;
-                return Ok((Shape::Group(nodes), group(name, repetition, None, elements)?));
+                let slots: Vec<_> = record.fields.iter().map(|field| (field.column.as_str(), &field.slot)).collect();
+                return self.group(name, repetition, &slots, levels).map(Shape::Group);
             }
-            Type::Array(items) => (LogicalType::List, "list", vec![("element", &**items)]),
-            Type::Map(values) if values.columns == 0 => return Err(no_columns(name)),
-            Type::Map(values) => (LogicalType::Map, "key_value", vec![("key", &key), ("value", &**values)]),
-            scalar => return self.leaf(name, scalar, repetition, levels),
+            Type::Array(items) => (Logical::List, "list", vec![("element", &**items)]),
+            Type::Map(values) => (Logical::Map, "key_value", vec![("key", &key), ("value", &**values)]),
+            scalar => return Ok(self.leaf(name, scalar, repetition, levels)),
         };
         let inside = Levels { definition: levels.definition + 1, repetition: levels.repetition + 1 };
-        let (entry, elements) = self.slots(entry, inside)?;
-        let repeated = group(entry_name, Repetition::REPEATED, None, elements).map_err(|_| no_columns(name))?;
-        Ok((
-            Shape::Repeated { repetition: inside.repetition, entry },
-            group(name, repetition, Some(logical), vec![repeated])?,
-        ))
+        self.schema.start_group(name, repetition, Some(logical), 1);
+        let entry = self.group(entry_name, Repetition::REPEATED, &entry, inside)?;
+        self.schema.end_group();
+        Ok(Shape::Repeated { repetition: inside.repetition, entry })
     }
 
-    fn leaf(&mut self, name: &str, scalar: &Type, repetition: Repetition, levels: Levels) -> Built<(Shape, TypePtr)> {
+    fn group(
+        &mut self,
+        name: &str,
+        repetition: Repetition,
+        slots: &[(&str, &Slot)],
+        levels: Levels,
+    ) -> Result<Vec<Node>> {
+        self.schema.start_group(name, repetition, None, stored_count(slots));
+        let nodes = self.slots(slots, levels)?;
+        self.schema.end_group();
+        Ok(nodes)
+    }
+
+    fn leaf(&mut self, name: &str, scalar: &Type, repetition: Repetition, levels: Levels) -> Shape {
         let (kind, logical) = stored_as(scalar);
-        let physical = match kind {
-            LeafKind::Boolean => Physical::BOOLEAN,
-            LeafKind::Int32 => Physical::INT32,
-            LeafKind::Int64 => Physical::INT64,
-            LeafKind::Float => Physical::FLOAT,
-            LeafKind::Double => Physical::DOUBLE,
-            LeafKind::Text | LeafKind::Binary => Physical::BYTE_ARRAY,
-            LeafKind::Fixed(_) | LeafKind::Decimal(_) => Physical::FIXED_LEN_BYTE_ARRAY,
-        };
-        let mut element =
-            Element::primitive_type_builder(name, physical).with_repetition(repetition).with_logical_type(logical);
-        if let LeafKind::Fixed(size) | LeafKind::Decimal(size) = kind {
-            element = element.with_length(size as i32);
-        }
-        if let Type::Decimal { precision, scale, .. } = *scalar {
-            element = element.with_precision(precision as i32).with_scale(scale as i32);
-        }
+        let length = kind.width().filter(|_| kind.physical() == Physical::FIXED_LEN_BYTE_ARRAY);
+        self.schema.add_column(name, repetition, kind.physical(), length, logical);
         self.leaves.push(Leaf { kind, max_definition: levels.definition, max_repetition: levels.repetition });
-        let shape = match scalar {
+        match scalar {
             Type::Enum(symbols) => Shape::Enum(symbols.clone()),
             Type::Decimal { fixed: false, .. } => Shape::SizedDecimal,
             _ => Shape::Leaf(kind),
-        };
-        Ok((shape, Arc::new(element.build()?)))
+        }
     }
 }
 
-fn stored_as(scalar: &Type) -> (LeafKind, Option<LogicalType>) {
-    let in_unit = |unit| if unit == Unit::Millis { TimeUnit::MILLIS } else { TimeUnit::MICROS };
+fn stored_as(scalar: &Type) -> (LeafKind, Option<Logical>) {
     match *scalar {
         Type::Boolean => (LeafKind::Boolean, None),
         Type::Int => (LeafKind::Int32, None),
@@ -239,40 +231,40 @@ fn stored_as(scalar: &Type) -> (LeafKind, Option<LogicalType>) {
         Type::Double => (LeafKind::Double, None),
         Type::Bytes => (LeafKind::Binary, None),
         Type::Fixed(size) => (LeafKind::Fixed(size), None),
-        Type::Date => (LeafKind::Int32, Some(LogicalType::Date)),
+        Type::Date => (LeafKind::Int32, Some(Logical::Date)),
+        // Airbyte's connector marks even a timestamp without a zone as UTC, and tables depend on that.
         Type::Timestamp { zoned, unit, source } => {
-            // Upstream marks even a timestamp without a zone as UTC, and tables depend on that.
-            let is_adjusted_to_u_t_c = zoned || source == crate::schema::Source::Catalog;
-            (LeafKind::Int64, Some(LogicalType::Timestamp { is_adjusted_to_u_t_c, unit: in_unit(unit) }))
+            (LeafKind::Int64, Some(Logical::Timestamp { is_utc: zoned || source == Source::Catalog, unit }))
         }
-        Type::Time { unit, .. } => (
-            if unit == Unit::Millis { LeafKind::Int32 } else { LeafKind::Int64 },
-            Some(LogicalType::Time { is_adjusted_to_u_t_c: true, unit: in_unit(unit) }),
-        ),
+        Type::Time { unit: unit @ Unit::Millis, .. } => (LeafKind::Int32, Some(Logical::Time(unit))),
+        Type::Time { unit, .. } => (LeafKind::Int64, Some(Logical::Time(unit))),
         Type::Decimal { precision, scale, size, .. } => {
-            (LeafKind::Decimal(size), Some(LogicalType::Decimal { scale: scale as i32, precision: precision as i32 }))
+            (LeafKind::Decimal(size), Some(Logical::Decimal { precision, scale }))
         }
-        _ => (LeafKind::Text, Some(LogicalType::String)),
+        _ => (LeafKind::Text, Some(Logical::String)),
     }
 }
 
-fn group(name: &str, repetition: Repetition, logical: Option<LogicalType>, fields: Vec<TypePtr>) -> Built<TypePtr> {
-    if fields.is_empty() {
-        return Err(no_columns(name));
-    }
-    Element::group_type_builder(name)
-        .with_repetition(repetition)
-        .with_logical_type(logical)
-        .with_fields(fields)
-        .build()
-        .map(Arc::new)
-}
-
-fn no_columns(name: &str) -> ParquetError {
-    ParquetError::General(format!("the field {name} holds nothing but nulls"))
+/// Only a supplied schema can have such a field.
+fn no_columns(name: &str) -> Failure {
+    Failure::config(format!(
+        "The schema cannot be written as Parquet: the field {name} holds nothing but nulls. Change avro_schema."
+    ))
 }
 
 impl LeafKind {
+    pub fn physical(self) -> Physical {
+        match self {
+            LeafKind::Boolean => Physical::BOOLEAN,
+            LeafKind::Int32 => Physical::INT32,
+            LeafKind::Int64 => Physical::INT64,
+            LeafKind::Float => Physical::FLOAT,
+            LeafKind::Double => Physical::DOUBLE,
+            LeafKind::Text | LeafKind::Binary => Physical::BYTE_ARRAY,
+            LeafKind::Fixed(_) | LeafKind::Decimal(_) => Physical::FIXED_LEN_BYTE_ARRAY,
+        }
+    }
+
     /// The bytes of each value; `None` where a length stands in front of each.
     #[inline]
     pub fn width(self) -> Option<usize> {

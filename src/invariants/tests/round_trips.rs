@@ -21,7 +21,11 @@ fn every_value_survives_or_has_a_change_entry_and_the_formats_agree() {
         let stream = Stream {
             name: generator.pick(&["users", "1.2", "", "顧客", "record"]),
             schema: &schema,
-            settings: &StreamSettings { rescue_column: true, ..StreamSettings::default() },
+            settings: &StreamSettings {
+                rescue_column: true,
+                preserve_names: seed % 3 == 0,
+                ..StreamSettings::default()
+            },
             records: &records,
             rows_per_block: generator.pick(&[1, 3, 9, 100]),
             blocks_per_group: generator.pick(&[5, 100]),

@@ -6,31 +6,32 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use super::index::FolderIndex;
 use super::unless_missing;
 use crate::store::{Cursor, Listed, Listing};
 
 /// The first `size` objects under `prefix` whose keys come after `after`.
 ///
 /// Links to folders are not followed: a file would then have two keys, and a label under only one.
-pub fn page(root: &Path, prefix: &str, after: &str, size: usize) -> io::Result<Listing> {
+pub fn page(root: &Path, index: &FolderIndex, prefix: &str, after: &str, size: usize) -> io::Result<Listing> {
     let mut keys = BTreeSet::<String>::new();
     let mut folders = BTreeSet::from([prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)].to_owned()]);
     while let Some(folder) = folders.pop_first()
         && (keys.len() < size || keys.last().is_some_and(|last| *last > folder))
     {
-        for entry in unless_missing(fs::read_dir(root.join(&folder)))?.into_iter().flatten() {
-            let entry = entry?;
-            let key = entry.file_name().to_str().map(|name| format!("{folder}{name}"));
-            let Some(mut key) = key.filter(|key| key.starts_with(prefix)) else { continue };
-            if unless_missing(entry.file_type())?.is_some_and(|kind| kind.is_dir()) {
-                key.push('/');
+        index.names(&root.join(&folder), prefix.strip_prefix(&folder).unwrap_or_default(), |name| {
+            let key = format!("{folder}{name}");
+            if name.ends_with('/') {
                 if *key > *after || after.starts_with(&key) {
                     folders.insert(key);
                 }
-            } else if *key > *after && keys.insert(key) && keys.len() > size {
-                keys.pop_last();
+            } else if *key > *after {
+                keys.insert(key);
+                if keys.len() > size {
+                    keys.pop_last();
+                }
             }
-        }
+        })?;
     }
     let next = keys.last().filter(|_| keys.len() == size).cloned().map(Cursor::After);
     let mut objects = Vec::new();
@@ -57,7 +58,7 @@ mod tests {
         for size in 1..10 {
             let (mut keys, mut next) = (Vec::new(), Some(Cursor::After(String::new())));
             while let Some(Cursor::After(after)) = next {
-                let listing = page(root.path(), "d/a", &after, size).unwrap();
+                let listing = page(root.path(), &FolderIndex::default(), "d/a", &after, size).unwrap();
                 assert!(listing.objects.len() <= size);
                 keys.extend(listing.objects.into_iter().map(|object| object.key));
                 next = listing.next;

@@ -3,6 +3,7 @@
 //! Under `DIR/.destination-s3/<bucket>/`, `uploads/` holds unfinished files, and `labels/` holds each
 //! object's metadata as JSON, named by the SHA-256 of its key. Later releases must keep reading that.
 
+mod index;
 mod listing;
 mod mount;
 
@@ -12,9 +13,10 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use tracing::debug;
 
 pub use mount::require_mounted_local;
 
@@ -22,6 +24,7 @@ use super::{Attempt, Body, Cursor, Label, Listing, NewObject, Problem, SentPart,
 use crate::digest::sha256_hex;
 use crate::failure::{Failure, Result};
 use crate::sync;
+use index::FolderIndex;
 
 const HIDDEN: &str = ".destination-s3";
 /// Ties a label to its file, in case someone puts another file at the key.
@@ -40,6 +43,7 @@ struct Folders {
     lock: PathBuf,
     /// Threads queue here, since all that wait for a file's lock are woken at once.
     turn: Mutex<()>,
+    index: FolderIndex,
 }
 
 impl LocalStore {
@@ -51,6 +55,7 @@ impl LocalStore {
             uploads: hidden.join("uploads"),
             lock: hidden.join("lock"),
             turn: Mutex::default(),
+            index: FolderIndex::default(),
         };
         for folder in [&mut folders.objects, &mut folders.labels, &mut folders.uploads] {
             *folder = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()).map_err(|error| {
@@ -81,10 +86,16 @@ impl LocalStore {
         work: impl FnOnce(&Folders, &str) -> io::Result<T> + Send + 'static,
     ) -> Attempt<T> {
         let (folders, owned_key) = (self.0.clone(), key.to_owned());
+        let started = Instant::now();
         let outcome = tokio::task::spawn_blocking(move || work(&folders, &owned_key)).await;
-        outcome
-            .unwrap_or_else(|error| Err(error.into()))
-            .map_err(|error| explain(action, &self.0.objects.join(key), &error))
+        let outcome = outcome.unwrap_or_else(|error| Err(error.into()));
+        debug!(
+            "Request to {action} {}: {} in {} ms.",
+            self.url(key),
+            outcome.as_ref().map_or_else(ToString::to_string, |_| "done".to_owned()),
+            started.elapsed().as_millis()
+        );
+        outcome.map_err(|error| explain(action, &self.0.objects.join(key), &error))
     }
 }
 
@@ -104,10 +115,7 @@ fn explain(action: &str, path: &Path, error: &io::Error) -> StoreError {
         }
         _ => Failure::system(what),
     };
-    StoreError {
-        problem: if error.kind() == ErrorKind::AlreadyExists { Problem::Taken } else { Problem::Lasting },
-        failure,
-    }
+    StoreError::new(if error.kind() == ErrorKind::AlreadyExists { Problem::Taken } else { Problem::Lasting }, failure)
 }
 
 impl Folders {
@@ -167,16 +175,22 @@ impl Folders {
         let folder = object.parent().unwrap_or(&self.objects);
         let lock = self.lock()?;
         let missing_folders = folder.ancestors().take_while(|folder| !folder.is_dir()).count();
-        fs::create_dir_all(folder).map_err(|error| {
-            if error.kind() == ErrorKind::AlreadyExists { ErrorKind::NotADirectory.into() } else { error }
+        // The deepest folder that exists gains one name: the file's, or that of the first missing folder.
+        let grown = folder.ancestors().nth(missing_folders).unwrap_or(&self.objects);
+        let name = key.rsplit('/').nth(missing_folders).unwrap_or_default();
+        let name = if missing_folders == 0 { name.to_owned() } else { format!("{name}/") };
+        self.index.add(grown, name, || {
+            fs::create_dir_all(folder).map_err(|error| {
+                if error.kind() == ErrorKind::AlreadyExists { ErrorKind::NotADirectory.into() } else { error }
+            })?;
+            match unless_missing(fs::symlink_metadata(&object))? {
+                Some(existing) if existing.is_dir() => return Err(ErrorKind::IsADirectory.into()),
+                Some(_) if if_absent => return Err(ErrorKind::AlreadyExists.into()),
+                _ => {}
+            }
+            fs::rename(&new_label, self.label(key))?;
+            fs::rename(&finished, &object)
         })?;
-        match unless_missing(fs::symlink_metadata(&object))? {
-            Some(existing) if existing.is_dir() => return Err(ErrorKind::IsADirectory.into()),
-            Some(_) if if_absent => return Err(ErrorKind::AlreadyExists.into()),
-            _ => {}
-        }
-        fs::rename(&new_label, self.label(key))?;
-        fs::rename(&finished, &object)?;
         drop(lock);
         folder
             .ancestors()
@@ -217,6 +231,10 @@ fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
 
 #[async_trait]
 impl Store for LocalStore {
+    fn url(&self, key: &str) -> String {
+        format!("file://{}/{key}", self.0.objects.display())
+    }
+
     async fn put(&self, key: &str, body: Body, object: &NewObject, if_absent: bool) -> Attempt<()> {
         let label = object.label.clone();
         self.run("write", key, move |folders, key| {
@@ -254,8 +272,10 @@ impl Store for LocalStore {
 
     async fn list(&self, prefix: &str, cursor: &Cursor) -> Attempt<Listing> {
         let after = if let Cursor::After(key) = cursor { key.clone() } else { String::new() };
-        self.run("list", prefix, move |folders, prefix| listing::page(&folders.objects, prefix, &after, PAGE_SIZE))
-            .await
+        self.run("list", prefix, move |folders, prefix| {
+            listing::page(&folders.objects, &folders.index, prefix, &after, PAGE_SIZE)
+        })
+        .await
     }
 
     async fn delete_many(&self, keys: &[String]) -> Attempt<Vec<String>> {

@@ -1,5 +1,6 @@
 //! Builds the SDK's client: HTTP, region and credentials.
 
+use std::error::Error;
 use std::time::Duration;
 
 use aws_config::environment::EnvironmentVariableRegionProvider;
@@ -7,11 +8,15 @@ use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::ProfileFileRegionProvider;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
-use aws_config::{BehaviorVersion, Region};
+use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
+use aws_sdk_s3::config::endpoint::{DefaultResolver, Params, ResolveEndpoint};
+use aws_sdk_s3::config::interceptors::BeforeTransmitInterceptorContextMut;
 use aws_sdk_s3::config::{
-    RequestChecksumCalculation, ResponseChecksumValidation, SharedHttpClient, StalledStreamProtectionConfig,
+    ConfigBag, Intercept, RequestChecksumCalculation, ResponseChecksumValidation, RuntimeComponents, SharedHttpClient,
+    StalledStreamProtectionConfig,
 };
+use aws_sdk_s3::error::BoxError;
 use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::{Connector, tls};
@@ -46,6 +51,7 @@ pub async fn build(access: &Access) -> Result<aws_sdk_s3::Client> {
         ));
     }
     let shared = loader.load().await;
+    check_endpoint(access, &shared).await?;
     // Retries, time-outs and checksums are ours, so that they suit every store and follow the settings.
     let mut config = aws_sdk_s3::config::Builder::from(&shared)
         .force_path_style(access.addressing == Addressing::Path)
@@ -61,7 +67,57 @@ pub async fn build(access: &Access) -> Result<aws_sdk_s3::Client> {
     if let Some(role) = &access.role_arn {
         config = config.credentials_provider(AssumedRole::new(role, access, &shared));
     }
+    if access.requester_pays {
+        config = config.interceptor(RequesterPays);
+    }
     Ok(aws_sdk_s3::Client::from_conf(config.build()))
+}
+
+/// Asks the SDK's endpoint rules now, so that a combination which they refuse does not wait for the first file.
+async fn check_endpoint(access: &Access, shared: &SdkConfig) -> Result<()> {
+    let parameters = Params::builder()
+        .bucket(&access.bucket)
+        .set_region(shared.region().map(ToString::to_string))
+        .force_path_style(access.addressing == Addressing::Path);
+    let parameters = match &access.endpoint {
+        Endpoint::Custom(url) => parameters.endpoint(format!("{url}/")),
+        _ => parameters
+            .set_endpoint(std::env::var("AWS_ENDPOINT_URL_S3").ok().or(shared.endpoint_url().map(str::to_owned)))
+            .set_use_fips(shared.use_fips())
+            .set_use_dual_stack(shared.use_dual_stack()),
+    };
+    let refused = |error: &dyn Error| {
+        let causes: Vec<String> =
+            std::iter::successors(Some(error), |&cause| cause.source()).map(ToString::to_string).collect();
+        Failure::config(format!(
+            "The AWS SDK has no address for the bucket {}: {}. \
+             Check s3_endpoint, s3_bucket_name, s3_bucket_region and s3_addressing_style.",
+            access.bucket,
+            causes.join(": ").trim_end_matches('.')
+        ))
+    };
+    let parameters = parameters.build().map_err(|error| refused(&error))?;
+    DefaultResolver::new().resolve_endpoint(&parameters).await.map(drop).map_err(|error| refused(&*error))
+}
+
+/// Accepts the charges of a Requester Pays bucket, which refuses every request that does not.
+#[derive(Debug)]
+struct RequesterPays;
+
+impl Intercept for RequesterPays {
+    fn name(&self) -> &'static str {
+        "RequesterPays"
+    }
+
+    fn modify_before_signing(
+        &self,
+        context: &mut BeforeTransmitInterceptorContextMut<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        context.request_mut().headers_mut().insert("x-amz-request-payer", "requester");
+        Ok(())
+    }
 }
 
 /// One client for S3 and STS, so that both follow the proxy variables and trust the same roots.

@@ -10,16 +10,33 @@ use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use crate::config::ObjectOptions;
 use crate::failure::FailureKind::{Config, System, Transient};
 use crate::failure::{Failure, FailureKind};
-use crate::store::Problem::{Lasting, Passing, Rejected, Taken, UploadGone};
+use crate::store::Problem::{Lasting, Passing, Rejected, Taken, Unexplained, Unsupported, UploadGone};
 use crate::store::{Problem, StoreError};
+use Operation::*;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Action {
-    Write,
-    Abort,
-    Head,
-    List,
-    Delete,
+pub enum Operation {
+    PutObject,
+    CreateMultipartUpload,
+    UploadPart,
+    CompleteMultipartUpload,
+    AbortMultipartUpload,
+    HeadObject,
+    ListObjectsV2,
+    DeleteObject,
+    DeleteObjects,
+}
+
+impl Operation {
+    fn verb(self) -> &'static str {
+        match self {
+            PutObject | CreateMultipartUpload | UploadPart | CompleteMultipartUpload => "write",
+            AbortMultipartUpload => "abort the upload of",
+            HeadObject => "read the metadata of",
+            ListObjectsV2 => "list",
+            DeleteObject | DeleteObjects => "delete",
+        }
+    }
 }
 
 /// What the messages say about the store.
@@ -38,12 +55,7 @@ pub struct Site {
 /// A failed request, in the terms that matter.
 #[derive(Debug)]
 pub enum Fault {
-    Answer {
-        status: u16,
-        code: String,
-        message: String,
-        right_region: Option<String>,
-    },
+    Answer(Answer),
     NoAnswer(String),
     /// A success that lacks what a store puts in one.
     Unconfirmed,
@@ -58,6 +70,18 @@ pub enum Fault {
     Unreadable(String),
 }
 
+/// An HTTP reply that is an error.
+#[derive(Debug, Default)]
+pub struct Answer {
+    status: u16,
+    /// Empty unless the body is an S3 error, which a HEAD's never is.
+    code: String,
+    message: String,
+    has_body: bool,
+    right_region: Option<String>,
+    request_id: Option<String>,
+}
+
 impl Fault {
     pub fn of<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E, HttpResponse>) -> Self {
         let chain = || std::iter::successors(error.source(), |&cause| cause.source());
@@ -66,13 +90,16 @@ impl Fault {
         let causes = causes.join(": ");
         if let Some(response) = error.raw_response() {
             let body = String::from_utf8_lossy(response.body().bytes().unwrap_or_default());
-            let in_body = || Some(body.split_once("<Region>")?.1.split_once('<')?.0);
-            return Fault::Answer {
+            let in_body = |tag: &str| Some(body.split_once(tag)?.1.split_once('<')?.0);
+            let detail = |header, tag| response.headers().get(header).or_else(|| in_body(tag)).map(str::to_owned);
+            return Fault::Answer(Answer {
                 status: response.status().as_u16(),
                 code: error.code().unwrap_or_default().to_owned(),
                 message: error.message().unwrap_or_default().to_owned(),
-                right_region: response.headers().get("x-amz-bucket-region").or_else(in_body).map(str::to_owned),
-            };
+                has_body: !body.trim().is_empty(),
+                right_region: detail("x-amz-bucket-region", "<Region>"),
+                request_id: detail("x-amz-request-id", "<RequestId>"),
+            });
         }
         let not_loaded = chain()
             .filter_map(|cause| cause.downcast_ref())
@@ -88,7 +115,41 @@ impl Fault {
     }
 
     pub fn is_not_found(&self) -> bool {
-        matches!(self, Fault::Answer { status: 404, code, .. } if code != "NoSuchBucket")
+        matches!(self, Fault::Answer(Answer { status: 404, code, .. }) if code != "NoSuchBucket")
+    }
+
+    /// A few words that are the same for every fault of this kind.
+    pub fn label(&self) -> String {
+        match self {
+            Fault::Answer(Answer { status, code, .. }) => format!("{status} {code}").trim_end().to_owned(),
+            Fault::NoAnswer(_) => "no answer".to_owned(),
+            Fault::Unconfirmed => "a reply that confirms nothing".to_owned(),
+            Fault::Stalled { .. } => "timed out".to_owned(),
+            Fault::NoCredentials | Fault::Credentials(_) => "no credentials".to_owned(),
+            Fault::Unsendable(_) | Fault::Unreadable(_) => "not sent".to_owned(),
+        }
+    }
+
+    fn describe(&self) -> String {
+        match self {
+            Fault::Answer(Answer { message, request_id, .. }) => {
+                let answer = format!("{} {message}", self.label());
+                let request_id = request_id.as_ref().map(|id| format!(" (request id {id})")).unwrap_or_default();
+                format!("the store answered {}{request_id}", answer.trim_end_matches([' ', '.']))
+            }
+            Fault::Stalled { millis } => format!("the request made no progress for {millis} ms"),
+            Fault::Unconfirmed => "the reply lacks what a store puts in one".to_owned(),
+            Fault::NoCredentials => "no credentials were found".to_owned(),
+            Fault::NoAnswer(cause)
+            | Fault::Credentials(cause)
+            | Fault::Unsendable(cause)
+            | Fault::Unreadable(cause) => cause.clone(),
+        }
+    }
+
+    /// A store that is down may speak through its load balancer, whose errors have a status and nothing else.
+    fn is_from_store(&self) -> bool {
+        matches!(self, Fault::Answer(answer) if !answer.code.is_empty() || matches!(answer.status, 429 | 500..))
     }
 }
 
@@ -108,35 +169,24 @@ impl Site {
         !self.has_fixed_keys && self.has_worked.load(Relaxed)
     }
 
-    pub fn explain(&self, action: Action, key: &str, fault: &Fault) -> StoreError {
-        let verb = match action {
-            Action::Write => "write",
-            Action::Abort => "abort the upload of",
-            Action::Head => "read the metadata of",
-            Action::List => "list",
-            Action::Delete => "delete",
-        };
-        let cause = match fault {
-            Fault::Answer { status, code, message, .. } => {
-                format!("the store answered {}", format!("{status} {code} {message}").trim_end_matches([' ', '.']))
-            }
-            Fault::Stalled { millis } => format!("the request made no progress for {millis} ms"),
-            Fault::Unconfirmed => "the reply lacks what a store puts in one".to_owned(),
-            Fault::NoCredentials => "no credentials were found".to_owned(),
-            Fault::NoAnswer(cause)
-            | Fault::Credentials(cause)
-            | Fault::Unsendable(cause)
-            | Fault::Unreadable(cause) => cause.clone(),
-        };
-        let (problem, kind, remedy) = self.judge(action, fault);
-        let message = format!("Could not {verb} s3://{}/{key} at {}: {cause}. {remedy}", self.bucket, self.endpoint);
-        StoreError { problem, failure: Failure { kind, message } }
+    pub fn explain(&self, operation: Operation, key: &str, fault: &Fault) -> StoreError {
+        let (problem, kind, remedy) = self.judge(operation, fault);
+        let (verb, bucket, endpoint) = (operation.verb(), &self.bucket, &self.endpoint);
+        let summary =
+            format!("Could not {verb} s3://{bucket}/{key} ({operation:?} at {endpoint}): {}.", fault.describe());
+        StoreError {
+            problem,
+            failure: Failure { kind, message: format!("{summary} {remedy}") },
+            summary,
+            cause: format!("{operation:?}: {}", fault.label()),
+            is_from_store: fault.is_from_store(),
+        }
     }
 
-    fn judge(&self, action: Action, fault: &Fault) -> Verdict {
+    fn judge(&self, operation: Operation, fault: &Fault) -> Verdict {
         let verdict = |problem, kind, remedy: &str| (problem, kind, remedy.to_owned());
         match fault {
-            Fault::Answer { status, code, message, right_region } => match right_region {
+            Fault::Answer(answer @ Answer { status, code, right_region, .. }) => match right_region {
                 Some(region)
                     if *region != self.region
                         && (matches!(status, 301 | 307) || *status == 400 && WRONG_REGION.contains(&code.as_str())) =>
@@ -147,7 +197,7 @@ impl Site {
                         format!("The bucket is in {region}, not {}: set s3_bucket_region to {region}.", self.region),
                     )
                 }
-                _ => self.judge_answer(action, *status, code, message),
+                _ => self.judge_answer(operation, answer),
             },
             Fault::NoAnswer(cause) if self.is_directory_bucket() && cause.contains("AccessDenied") => {
                 verdict(Lasting, Config, "Grant these credentials s3express:CreateSession.")
@@ -212,6 +262,13 @@ impl Site {
             "InvalidIdentityToken",
             "not properly configured",
         ];
+        if ["SSO token", "UnauthorizedException", "ForbiddenException"].iter().any(|sign| cause.contains(sign)) {
+            return (
+                Lasting,
+                Config,
+                "Sign in again with aws sso login, and check the profile's account and role.".to_owned(),
+            );
+        }
         let remedy = if self.has_role {
             "Check role_arn and role_external_id, and that the role's trust policy allows sts:AssumeRole to these credentials."
         } else {
@@ -221,7 +278,8 @@ impl Site {
         if is_refusal { (Lasting, Config, remedy.to_owned()) } else { (Passing, Transient, remedy.to_owned()) }
     }
 
-    fn judge_answer(&self, action: Action, status: u16, code: &str, message: &str) -> Verdict {
+    fn judge_answer(&self, operation: Operation, answer: &Answer) -> Verdict {
+        let (status, code, message) = (answer.status, answer.code.as_str(), &answer.message);
         let busy = "The store is busy or unwell; run the sync again.";
         let (problem, kind, remedy) = match (status, code) {
             (_, "NoSuchBucket") => (Lasting, Config, "Create the bucket, or correct s3_bucket_name."),
@@ -230,6 +288,10 @@ impl Site {
             }
             (304 | 412, _) | (_, "PreconditionFailed") => {
                 (Taken, Transient, "Another writer has that key; run the sync again.")
+            }
+            // S3 wants a new upload after a conflict, and the parts of this one are no longer at hand.
+            (409, _) if operation == CompleteMultipartUpload => {
+                (UploadGone, Transient, "Another request changed that key during the upload; run the sync again.")
             }
             (_, "InvalidPart") => (Lasting, Transient, "The store lost or replaced a part; run the sync again."),
             (_, "InvalidAccessKeyId" | "InvalidToken" | "InvalidTokenId") if self.may_have_lapsed() => {
@@ -254,17 +316,24 @@ impl Site {
             (_, "RequestTimeTooSkewed") => {
                 (Passing, Transient, "Correct the clock of the machine that runs the connector.")
             }
-            (401 | 403, _) | (_, "AccessDenied") => return (Lasting, Config, self.permission_remedy(action, message)),
+            (403, _) if !answer.has_body => return (Unexplained, Config, self.permission_remedy(operation, message)),
+            (401 | 403, _) | (_, "AccessDenied") => {
+                return (Lasting, Config, self.permission_remedy(operation, message));
+            }
             (407, _) => {
                 (Lasting, Config, "Put the proxy's user and password in HTTP_PROXY, or the store's host in NO_PROXY.")
             }
-            (400, "") if action != Action::Head && self.endpoint.starts_with("http://") => {
-                (Rejected, System, "If the store speaks TLS, start s3_endpoint with https://.")
-            }
             // A HEAD's error has no body, so an expired token looks like any other 400.
-            (400, "") if action == Action::Head => {
+            (400, "") if operation == HeadObject => {
                 (Passing, Transient, "Check s3_endpoint, and that the credentials have not expired.")
             }
+            // With no S3 error in it, a 400 comes from a proxy or a web server, and says nothing of the store.
+            (400, "") if self.endpoint.starts_with("http://") => (
+                Passing,
+                Transient,
+                "Check any proxy on the way. If the store speaks TLS, start s3_endpoint with https://.",
+            ),
+            (400, "") => (Passing, Transient, "Check s3_endpoint, and any proxy on the way."),
             (
                 _,
                 "RequestTimeout"
@@ -274,8 +343,9 @@ impl Site {
                 | "XAmzContentChecksumMismatch"
                 | "IncompleteBody",
             ) => (Passing, Transient, "The upload was damaged or held up on its way; check the network and any proxy."),
-            (501, _) => (
-                Rejected,
+            (405, _) if operation == DeleteObjects => (Unsupported, System, "The store lacks bulk deletes."),
+            (501, _) | (_, "NotImplemented") => (
+                Unsupported,
                 Config,
                 "The store lacks a feature; unset the encryption, storage class, ACL or tag setting that asks for it.",
             ),
@@ -319,11 +389,15 @@ impl Site {
         (problem, kind, remedy.to_owned())
     }
 
-    fn permission_remedy(&self, action: Action, message: &str) -> String {
+    fn permission_remedy(&self, operation: Operation, message: &str) -> String {
         let kms = "kms:GenerateDataKey and kms:Decrypt on the KMS key";
-        let needed = match action {
-            Action::Write if message.contains("kms:") => kms.to_owned(),
-            Action::Write => {
+        let needed = match operation {
+            AbortMultipartUpload => "s3:AbortMultipartUpload".to_owned(),
+            HeadObject => "s3:GetObject and s3:ListBucket".to_owned(),
+            ListObjectsV2 => "s3:ListBucket".to_owned(),
+            DeleteObject | DeleteObjects => "s3:DeleteObject".to_owned(),
+            _ if message.contains("kms:") => kms.to_owned(),
+            _ => {
                 let options = &self.objects;
                 let extras = [
                     (!options.tags.is_empty(), "s3:PutObjectTagging"),
@@ -335,10 +409,6 @@ impl Site {
                     .filter(|(is_set, _)| *is_set)
                     .fold("s3:PutObject".to_owned(), |all, (_, extra)| format!("{all}, {extra}"))
             }
-            Action::Abort => "s3:AbortMultipartUpload".to_owned(),
-            Action::Head => "s3:GetObject and s3:ListBucket".to_owned(),
-            Action::List => "s3:ListBucket".to_owned(),
-            Action::Delete => "s3:DeleteObject".to_owned(),
         };
         format!("Grant these credentials {needed}.")
     }
@@ -348,7 +418,7 @@ impl Site {
 mod tests {
     use super::*;
 
-    fn explain(action: Action, status: u16, code: &str, right_region: Option<&str>) -> StoreError {
+    fn explain(operation: Operation, status: u16, code: &str, right_region: Option<&str>) -> StoreError {
         let objects = ObjectOptions { tags: vec![("a".into(), "b".into())], ..ObjectOptions::default() };
         let site = Site {
             bucket: "b".into(),
@@ -360,14 +430,15 @@ mod tests {
             has_worked: AtomicBool::new(false),
         };
         site.explain(
-            action,
+            operation,
             "k",
-            &Fault::Answer {
+            &Fault::Answer(Answer {
                 status,
                 code: code.into(),
-                message: String::new(),
+                has_body: !code.is_empty(),
                 right_region: right_region.map(Into::into),
-            },
+                ..Answer::default()
+            }),
         )
     }
 
@@ -384,31 +455,39 @@ mod tests {
             (403, "RequestTimeTooSkewed"),
             (307, "TemporaryRedirect"),
         ] {
-            assert_eq!(explain(Action::Write, status, code, None).problem, Passing, "{status} {code}");
+            assert_eq!(explain(PutObject, status, code, None).problem, Passing, "{status} {code}");
         }
         for (status, code) in
             [(501, "NotImplemented"), (400, "InvalidArgument"), (403, ""), (404, "NoSuchBucket"), (200, "AccessDenied")]
         {
-            assert_ne!(explain(Action::Write, status, code, None).problem, Passing, "{status} {code}");
+            assert_ne!(explain(PutObject, status, code, None).problem, Passing, "{status} {code}");
         }
     }
 
     #[test]
     fn a_region_in_an_unrelated_error_is_not_blamed() {
-        assert_eq!(explain(Action::Write, 400, "BadDigest", Some("eu-west-1")).problem, Passing);
+        assert_eq!(explain(PutObject, 400, "BadDigest", Some("eu-west-1")).problem, Passing);
     }
 
     #[test]
-    fn a_bare_400_is_retried_for_a_head_only() {
-        assert_eq!(explain(Action::Head, 400, "", None).problem, Passing);
-        assert_eq!(explain(Action::Write, 400, "", None).problem, Rejected);
+    fn a_bare_400_is_retried_and_does_not_show_a_store() {
+        for operation in [HeadObject, PutObject, DeleteObjects] {
+            let error = explain(operation, 400, "", None);
+            assert_eq!((error.problem, error.is_from_store), (Passing, false));
+        }
+    }
+
+    #[test]
+    fn a_conflict_is_retried_unless_it_ends_an_upload() {
+        assert_eq!(explain(PutObject, 409, "ConditionalRequestConflict", None).problem, Passing);
+        assert_eq!(explain(CompleteMultipartUpload, 409, "ConditionalRequestConflict", None).problem, UploadGone);
     }
 
     #[test]
     fn a_refusal_names_the_permissions_and_a_redirect_the_region() {
-        let refusal = explain(Action::Write, 403, "AccessDenied", Some("us-east-1")).failure;
+        let refusal = explain(PutObject, 403, "AccessDenied", Some("us-east-1")).failure;
         assert!(refusal.kind == Config && refusal.message.contains("s3:PutObject, s3:PutObjectTagging"), "{refusal}");
-        let redirect = explain(Action::Head, 301, "", Some("eu-west-1")).failure;
+        let redirect = explain(HeadObject, 301, "", Some("eu-west-1")).failure;
         assert!(
             redirect.kind == Config && redirect.message.contains("set s3_bucket_region to eu-west-1"),
             "{redirect}"

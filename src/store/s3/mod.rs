@@ -3,12 +3,13 @@
 mod body;
 mod client;
 mod errors;
+mod exchange;
 mod role;
 
 use std::collections::HashSet;
 use std::error::Error;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use aws_sdk_s3::Client;
@@ -16,12 +17,14 @@ use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{BuildError, ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, Delete, ObjectIdentifier};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use tracing::debug;
 
-use super::{Attempt, Body, Cursor, Label, Listed, Listing, NewObject, SentPart, Store, Upload};
+use super::{Attempt, Body, Cursor, Label, Listed, Listing, NewObject, SentPart, Store, StoreError, Upload};
 use crate::config::{Config, Endpoint};
 use crate::failure::Result;
-use body::{Checksum, Md5InsteadOfCrc, Progress};
-use errors::{Action, Fault, Site};
+use body::{Checksum, Md5InsteadOfCrc};
+use errors::{Fault, Operation, Site};
+use exchange::Exchange;
 
 pub struct S3Store {
     client: Client,
@@ -73,72 +76,72 @@ impl S3Store {
         })
     }
 
-    async fn watch<T, E>(
+    fn request<'a>(&'a self, operation: Operation, key: &'a str) -> Request<'a> {
+        Request { store: self, operation, key, exchange: Exchange::default() }
+    }
+}
+
+/// One attempt at an operation. The SDK's request must be given `exchange` as an interceptor.
+struct Request<'a> {
+    store: &'a S3Store,
+    operation: Operation,
+    key: &'a str,
+    exchange: Exchange,
+}
+
+/// What the SDK's `send` returns.
+trait Sending<T, E>: Future<Output = Result<T, SdkError<E, HttpResponse>>> {}
+
+impl<T, E, F: Future<Output = Result<T, SdkError<E, HttpResponse>>>> Sending<T, E> for F {}
+
+impl Request<'_> {
+    fn explain(&self, fault: &Fault) -> StoreError {
+        self.store.site.explain(self.operation, self.key, fault)
+    }
+
+    async fn watch<T, E: ProvideErrorMetadata + Error + 'static>(
         &self,
-        progress: &Progress,
-        request: impl Future<Output = Result<T, SdkError<E, HttpResponse>>>,
-    ) -> Result<T, Fault>
-    where
-        E: ProvideErrorMetadata + Error + 'static,
-    {
+        sending: impl Sending<T, E>,
+    ) -> Result<T, Fault> {
+        let (Self { store, operation, key, exchange }, started) = (self, Instant::now());
         let outcome = tokio::select! {
-            outcome = request => outcome,
-            () = progress.stalled(self.timeout) => return Err(Fault::Stalled { millis: self.timeout.as_millis() }),
+            outcome = sending => outcome.map_err(|error| Fault::of(&error)),
+            () = exchange.stalled(store.timeout) => Err(Fault::Stalled { millis: store.timeout.as_millis() }),
         };
-        self.site.has_worked.fetch_or(outcome.is_ok(), Relaxed);
-        outcome.map_err(|error| Fault::of(&error))
+        store.site.has_worked.fetch_or(outcome.is_ok(), Relaxed);
+        debug!(
+            "{operation:?} {}: {} in {} ms.",
+            store.url(key),
+            outcome.as_ref().map_or_else(Fault::label, |_| exchange.status().to_string()),
+            started.elapsed().as_millis()
+        );
+        outcome
     }
 
-    /// Sends a request with no streamed body.
-    async fn send<T, E>(
-        &self,
-        action: Action,
-        key: &str,
-        request: impl Future<Output = Result<T, SdkError<E, HttpResponse>>>,
-    ) -> Attempt<T>
-    where
-        E: ProvideErrorMetadata + Error + 'static,
-    {
-        self.watch(&Progress::default(), request).await.map_err(|fault| self.site.explain(action, key, &fault))
+    async fn send<T, E: ProvideErrorMetadata + Error + 'static>(&self, sending: impl Sending<T, E>) -> Attempt<T> {
+        self.watch(sending).await.map_err(|fault| self.explain(&fault))
     }
 
-    /// Likewise, where a 404 is an answer rather than an error.
-    async fn find<T, E>(
+    /// For operations where a 404 is an answer rather than an error.
+    async fn find<T, E: ProvideErrorMetadata + Error + 'static>(
         &self,
-        action: Action,
-        key: &str,
-        request: impl Future<Output = Result<T, SdkError<E, HttpResponse>>>,
-    ) -> Attempt<Option<T>>
-    where
-        E: ProvideErrorMetadata + Error + 'static,
-    {
-        match self.watch(&Progress::default(), request).await {
+        sending: impl Sending<T, E>,
+    ) -> Attempt<Option<T>> {
+        match self.watch(sending).await {
             Err(fault) if fault.is_not_found() => Ok(None),
-            outcome => outcome.map(Some).map_err(|fault| self.site.explain(action, key, &fault)),
+            outcome => outcome.map(Some).map_err(|fault| self.explain(&fault)),
         }
     }
 
     /// A 200 alone proves nothing: a proxy's or a console's page has one, and S3 sends its own before
-    /// it knows whether an upload can be completed. `proof` takes from the reply what only a store gives.
-    async fn write<T, E>(
-        &self,
-        key: &str,
-        progress: &Progress,
-        request: impl Future<Output = Result<T, SdkError<E, HttpResponse>>>,
-        proof: impl FnOnce(T) -> Option<String>,
-    ) -> Attempt<String>
-    where
-        E: ProvideErrorMetadata + Error + 'static,
-    {
-        let reply = self.watch(progress, request).await;
-        reply
-            .and_then(|reply| proof(reply).filter(|proof| !proof.is_empty()).ok_or(Fault::Unconfirmed))
-            .map_err(|fault| self.site.explain(Action::Write, key, &fault))
+    /// it knows whether an upload can be completed. `proof` is a part of the reply that only a store gives.
+    fn confirm(&self, proof: Option<String>) -> Attempt<String> {
+        proof.filter(|proof| !proof.is_empty()).ok_or_else(|| self.explain(&Fault::Unconfirmed))
     }
 
-    async fn checksum(&self, key: &str, body: &Body) -> Attempt<Checksum> {
-        let checksum = Checksum::of(body.clone(), self.is_aws).await;
-        checksum.map_err(|error| self.site.explain(Action::Write, key, &Fault::Unreadable(error.to_string())))
+    async fn checksum(&self, body: &Body) -> Attempt<Checksum> {
+        let checksum = Checksum::of(body.clone(), self.store.is_aws).await;
+        checksum.map_err(|error| self.explain(&Fault::Unreadable(error.to_string())))
     }
 }
 
@@ -148,33 +151,45 @@ fn condition(if_absent: bool) -> Option<String> {
 
 #[async_trait]
 impl Store for S3Store {
+    fn url(&self, key: &str) -> String {
+        format!("s3://{}/{key}", self.site.bucket)
+    }
+
     async fn put(&self, key: &str, body: Body, object: &NewObject, if_absent: bool) -> Attempt<()> {
-        let (checksum, progress) = (self.checksum(key, &body).await?, Progress::default());
-        let request = describe_object!(self, self.client.put_object(), key, object)
+        let request = self.request(Operation::PutObject, key);
+        let checksum = request.checksum(&body).await?;
+        let call = describe_object!(self, self.client.put_object(), key, object)
             .set_if_none_match(condition(if_absent))
             .set_checksum_crc32(checksum.crc32)
             .set_content_md5(checksum.md5)
             .content_length(body.size() as i64)
-            .body(progress.stream(&body));
-        self.write(key, &progress, request.send(), |reply| reply.e_tag).await.map(drop)
+            .body(request.exchange.stream(&body));
+        let reply = request.send(call.customize().interceptor(request.exchange.clone()).send()).await?;
+        request.confirm(reply.e_tag).map(drop)
     }
 
     async fn create_upload(&self, key: &str, object: &NewObject) -> Attempt<String> {
-        let request = describe_object!(self, self.client.create_multipart_upload(), key, object)
-            .set_checksum_algorithm(self.is_aws.then_some(ChecksumAlgorithm::Crc32));
-        self.write(key, &Progress::default(), request.send(), |reply| reply.upload_id).await
+        let request = self.request(Operation::CreateMultipartUpload, key);
+        let call = describe_object!(self, self.client.create_multipart_upload(), key, object)
+            .set_checksum_algorithm(self.is_aws.then_some(ChecksumAlgorithm::Crc32))
+            .customize()
+            // Google Cloud Storage answers 411 to a POST over HTTP/1.1 that has no length.
+            .mutate_request(|http| drop(http.headers_mut().insert("content-length", "0")));
+        let reply = request.send(call.interceptor(request.exchange.clone()).send()).await?;
+        request.confirm(reply.upload_id)
     }
 
     async fn put_part(&self, upload: &Upload, number: u32, _: u64, body: Body) -> Attempt<SentPart> {
-        let (checksum, progress) = (self.checksum(&upload.key, &body).await?, Progress::default());
-        let request = (self.client.upload_part().bucket(&self.site.bucket).key(&upload.key).upload_id(&upload.id))
+        let request = self.request(Operation::UploadPart, &upload.key);
+        let checksum = request.checksum(&body).await?;
+        let call = (self.client.upload_part().bucket(&self.site.bucket).key(&upload.key).upload_id(&upload.id))
             .part_number(number as i32)
             .set_checksum_crc32(checksum.crc32.clone())
             .set_content_md5(checksum.md5)
             .content_length(body.size() as i64)
-            .body(progress.stream(&body));
-        let etag = self.write(&upload.key, &progress, request.send(), |reply| reply.e_tag).await?;
-        Ok(SentPart { number, etag: Some(etag), crc32: checksum.crc32 })
+            .body(request.exchange.stream(&body));
+        let reply = request.send(call.customize().interceptor(request.exchange.clone()).send()).await?;
+        Ok(SentPart { number, etag: Some(request.confirm(reply.e_tag)?), crc32: checksum.crc32 })
     }
 
     async fn complete_upload(&self, upload: &Upload, parts: &[SentPart], if_absent: bool) -> Attempt<()> {
@@ -185,32 +200,33 @@ impl Store for S3Store {
                 .set_checksum_crc32(part.crc32.clone())
                 .build()
         };
-        let request =
+        let request = self.request(Operation::CompleteMultipartUpload, &upload.key);
+        let call =
             (self.client.complete_multipart_upload().bucket(&self.site.bucket).key(&upload.key).upload_id(&upload.id))
                 .set_if_none_match(condition(if_absent))
                 .multipart_upload(
                     CompletedMultipartUpload::builder().set_parts(Some(parts.iter().map(completed).collect())).build(),
                 );
-        // This can take minutes, in which the store sends spaces.
-        let progress = Progress::default();
-        let request = request.customize().interceptor(progress.clone());
-        self.write(&upload.key, &progress, request.send(), |reply| reply.e_tag).await.map(drop)
+        let reply = request.send(call.customize().interceptor(request.exchange.clone()).send()).await?;
+        request.confirm(reply.e_tag).map(drop)
     }
 
     async fn abort_upload(&self, upload: &Upload) -> Attempt<()> {
-        let request =
+        let request = self.request(Operation::AbortMultipartUpload, &upload.key);
+        let call =
             self.client.abort_multipart_upload().bucket(&self.site.bucket).key(&upload.key).upload_id(&upload.id);
-        self.find(Action::Abort, &upload.key, request.send()).await.map(drop)
+        request.find(call.customize().interceptor(request.exchange.clone()).send()).await.map(drop)
     }
 
     async fn head(&self, key: &str) -> Attempt<Option<Label>> {
-        let reply =
-            self.find(Action::Head, key, self.client.head_object().bucket(&self.site.bucket).key(key).send()).await?;
+        let request = self.request(Operation::HeadObject, key);
+        let call = self.client.head_object().bucket(&self.site.bucket).key(key);
+        let reply = request.find(call.customize().interceptor(request.exchange.clone()).send()).await?;
         let Some(reply) = reply else { return Ok(None) };
         let metadata = reply.metadata.unwrap_or_default();
         // A proxy's page would pass for an object with no generation, which an overwrite deletes.
         if metadata.is_empty() && reply.e_tag.is_none() {
-            return Err(self.site.explain(Action::Head, key, &Fault::Unconfirmed));
+            return Err(request.explain(&Fault::Unconfirmed));
         }
         Ok(Some(Label::from_metadata(&metadata)))
     }
@@ -219,16 +235,17 @@ impl Store for S3Store {
         // A directory bucket lists whole folders only.
         let folder = prefix.trim_end_matches(|character| character != '/');
         let asked = if self.site.is_directory_bucket() { folder } else { prefix };
-        let request = self.client.list_objects_v2().bucket(&self.site.bucket).prefix(asked);
-        let request = match cursor {
-            Cursor::Start => request,
-            Cursor::Token(token) => request.continuation_token(token),
-            Cursor::After(key) => request.start_after(key),
+        let request = self.request(Operation::ListObjectsV2, prefix);
+        let call = self.client.list_objects_v2().bucket(&self.site.bucket).prefix(asked);
+        let call = match cursor {
+            Cursor::Start => call,
+            Cursor::Token(token) => call.continuation_token(token),
+            Cursor::After(key) => call.start_after(key),
         };
-        let page = self.send(Action::List, prefix, request.send()).await?;
+        let page = request.send(call.customize().interceptor(request.exchange.clone()).send()).await?;
         // The SDK takes a reply that is cut short, which would pass for an empty folder.
         if page.is_truncated.is_none() && page.key_count.is_none() && page.contents.is_none() {
-            return Err(self.site.explain(Action::List, prefix, &Fault::Unconfirmed));
+            return Err(request.explain(&Fault::Unconfirmed));
         }
         let listed = |object: aws_sdk_s3::types::Object| {
             let modified = object.last_modified.map_or(0, |time| time.secs());
@@ -245,25 +262,24 @@ impl Store for S3Store {
     }
 
     async fn delete_many(&self, keys: &[String]) -> Attempt<Vec<String>> {
-        let first = keys.first().map_or("", String::as_str);
+        let request = self.request(Operation::DeleteObjects, keys.first().map_or("", String::as_str));
         let objects =
             keys.iter().map(|key| ObjectIdentifier::builder().key(key).build()).collect::<Result<Vec<_>, BuildError>>();
         let delete = objects.and_then(|objects| Delete::builder().set_objects(Some(objects)).build());
-        let delete =
-            delete.map_err(|error| self.site.explain(Action::Delete, first, &Fault::Unsendable(error.to_string())))?;
-        let mut request = self.client.delete_objects().bucket(&self.site.bucket).delete(delete).customize();
+        let delete = delete.map_err(|error| request.explain(&Fault::Unsendable(error.to_string())))?;
+        let mut call = self.client.delete_objects().bucket(&self.site.bucket).delete(delete).customize();
         if !self.is_aws {
-            request = request.interceptor(Md5InsteadOfCrc);
+            call = call.interceptor(Md5InsteadOfCrc);
         }
         // No error is not proof: the SDK takes a reply that is cut short, and stores pass over odd keys.
-        let reply = self.send(Action::Delete, first, request.send()).await?;
+        let reply = request.send(call.interceptor(request.exchange.clone()).send()).await?;
         let deleted: HashSet<&str> = reply.deleted().iter().filter_map(|object| object.key()).collect();
         Ok(keys.iter().filter(|key| !deleted.contains(key.as_str())).cloned().collect())
     }
 
     async fn delete(&self, key: &str) -> Attempt<()> {
-        self.find(Action::Delete, key, self.client.delete_object().bucket(&self.site.bucket).key(key).send())
-            .await
-            .map(drop)
+        let request = self.request(Operation::DeleteObject, key);
+        let call = self.client.delete_object().bucket(&self.site.bucket).key(key);
+        request.find(call.customize().interceptor(request.exchange.clone()).send()).await.map(drop)
     }
 }

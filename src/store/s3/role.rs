@@ -12,6 +12,7 @@ use aws_sdk_sts::config::IdentityCache;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::config::{Access, Endpoint};
+use crate::telemetry::hide_secret;
 
 /// Upstream's, so that trust policies which name the session keep working.
 const SESSION_NAME: &str = "airbyte-sts-session";
@@ -43,6 +44,7 @@ impl AssumedRole {
         let request = self.sts.assume_role().role_arn(&self.arn).role_session_name(SESSION_NAME);
         let reply = request.set_external_id(external_id).send().await.map_err(CredentialsError::provider_error)?;
         let keys = reply.credentials.ok_or_else(|| CredentialsError::unhandled("STS's reply held no credentials"))?;
+        hide_secret(&keys.secret_access_key);
         let expiry = SystemTime::try_from(keys.expiration).map_err(CredentialsError::unhandled)?;
         Ok(Credentials::new(
             keys.access_key_id,

@@ -67,7 +67,7 @@ pub fn push_without_repeats(value: Json, out: &mut Vec<u8>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{MAX_DEPTH, Scanner};
+    use crate::json::{MAX_DEPTH, Scanner};
 
     fn is_suspected(text: &str) -> bool {
         RepeatFilter::default().suspects(Scanner::default().scan(text, MAX_DEPTH).unwrap().root)

@@ -1,8 +1,9 @@
 //! A scanned JSON text: a flat list of tokens, and a cursor that walks it.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use super::text;
+use super::escape::unescaped;
 use crate::compare::same;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,6 +71,11 @@ impl<'a> Json<'a> {
         &self.source.as_bytes()[token.start as usize..token.end as usize]
     }
 
+    /// Where the value lies in the scanned text, in bytes.
+    pub fn range(self) -> Range<u32> {
+        self.tokens[0].start..self.tokens[0].end
+    }
+
     /// The source from the value's second byte on, which in a string is the first of its text.
     #[inline(always)]
     pub fn onward(self) -> &'a [u8] {
@@ -92,7 +98,7 @@ impl<'a> Json<'a> {
             return None;
         }
         let inner = &self.source[token.start as usize + 1..token.end as usize - 1];
-        Some(if token.escaped { Cow::Owned(text::unescaped(inner)) } else { Cow::Borrowed(inner) })
+        Some(if token.escaped { Cow::Owned(unescaped(inner)) } else { Cow::Borrowed(inner) })
     }
 
     /// The text of a key, or of a string. Empty for anything else.
@@ -148,7 +154,7 @@ impl<'a> Json<'a> {
         Json { source: self.source, tokens: &self.tokens[offset as usize..] }
     }
 
-    /// A tree, for settings and schemas. Containers deeper than `depth` are left empty.
+    /// A tree, for settings. Containers deeper than `depth` are left empty.
     pub fn to_tree(self, depth: usize) -> serde_json::Value {
         use serde_json::Value;
         let kept = if depth == 0 { 0 } else { usize::MAX };

@@ -1,0 +1,16 @@
+//! JSON without a tree: a scanner that lays a text out as tokens, and writers for what it found.
+
+mod document;
+mod escape;
+mod repeats;
+mod scan;
+mod search;
+mod split;
+mod tape;
+pub mod text;
+
+pub use document::{CompressedJson, Document};
+pub use repeats::{RepeatFilter, push_without_repeats};
+pub use scan::{Fault, MAX_DEPTH, Scanner, SyntaxError};
+pub use split::SplitJson;
+pub use tape::{Json, Kind};

@@ -1,0 +1,170 @@
+//! When a failed request is tried again, and what the log says of it.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use tokio::time::Instant;
+use tracing::{debug, warn};
+
+use super::{Attempt, Problem, StoreError};
+use crate::config::Retries;
+use crate::failure::Failure;
+use crate::sync::lock;
+use crate::telemetry::{counted, listed};
+
+const MAX_WAIT: Duration = Duration::from_secs(20);
+/// Without `max_retries`, a store that has answered before is given at least this long, and this many retries.
+const OUTAGE: Duration = Duration::from_secs(150);
+const LEAST_RETRIES: u32 = 8;
+/// Past those retries, a small `retry_backoff_ms` must not hammer the store for the whole outage.
+const LEAST_LATE_WAIT: Duration = Duration::from_secs(1);
+/// An endpoint that has never answered is probably wrong, so the first of these limits ends the retries.
+const FIRST_CONTACT: Duration = Duration::from_secs(20);
+const FIRST_CONTACT_RETRIES: u32 = 6;
+/// Retries with one cause get at most one warning in this time.
+const WARNING_INTERVAL: Duration = Duration::from_secs(30);
+
+/// What all requests to one store share.
+pub struct RetryPolicy {
+    settings: Retries,
+    has_answered: AtomicBool,
+    by_cause: Mutex<IndexMap<String, RetryCount>>,
+}
+
+struct RetryCount {
+    total: u64,
+    last_warning: Instant,
+}
+
+/// The retries of one request.
+pub struct Backoff<'a> {
+    policy: &'a RetryPolicy,
+    retries: u32,
+    first_failure: Option<Instant>,
+    has_retried_refusal: bool,
+}
+
+impl RetryPolicy {
+    pub fn new(settings: Retries) -> Self {
+        Self { settings, has_answered: AtomicBool::new(false), by_cause: Mutex::default() }
+    }
+
+    pub fn backoff(&self) -> Backoff<'_> {
+        Backoff { policy: self, retries: 0, first_failure: None, has_retried_refusal: false }
+    }
+
+    /// Call it with the outcome of every attempt.
+    pub fn observe<T>(&self, outcome: &Attempt<T>) {
+        if outcome.as_ref().err().is_none_or(|error| error.is_from_store) {
+            self.has_answered.store(true, Relaxed);
+        }
+    }
+
+    /// Logs a failed attempt that does not end its request. `next_step` is a sentence on what happens instead.
+    pub fn log(&self, error: &StoreError, next_step: &str) {
+        let (now, summary) = (Instant::now(), &error.summary);
+        let mut by_cause = lock(&self.by_cause);
+        let count = by_cause.entry(error.cause.clone()).or_insert(RetryCount { total: 0, last_warning: now });
+        count.total += 1;
+        if count.total == 1 {
+            warn!("{summary} {next_step}");
+        } else if now - count.last_warning >= WARNING_INTERVAL {
+            count.last_warning = now;
+            warn!("{summary} {next_step} This has happened {} times so far.", count.total);
+        } else {
+            debug!("{summary} {next_step}");
+        }
+    }
+
+    /// Gives the counts of the retries that were folded into another's warning.
+    pub fn log_totals(&self) {
+        let by_cause = lock(&self.by_cause);
+        if by_cause.values().any(|count| count.total > 1) {
+            let total = by_cause.values().map(|count| count.total).sum();
+            let causes = by_cause.iter().map(|(cause, count)| format!("{cause} ({})", counted(count.total, "time")));
+            warn!("{} failed and had to be followed up: {}.", counted(total, "request"), listed(causes));
+        }
+    }
+}
+
+impl Backoff<'_> {
+    pub fn has_retried(&self) -> bool {
+        self.retries > 0
+    }
+
+    /// Sleeps before the next attempt, or gives up with the error to report.
+    pub async fn wait(&mut self, error: StoreError) -> Result<(), StoreError> {
+        let failing_for = self.first_failure.get_or_insert_with(Instant::now).elapsed();
+        let is_exhausted = self.is_exhausted(failing_for);
+        match error.problem {
+            Problem::Passing if is_exhausted => return Err(self.give_up(error, failing_for)),
+            Problem::Passing => {}
+            Problem::Unexplained if !is_exhausted && !self.has_retried_refusal => self.has_retried_refusal = true,
+            _ => return Err(error),
+        }
+        let delay = self.next_delay();
+        self.retries += 1;
+        self.policy.log(&error, &format!("Retrying in {:.1} s.", delay.as_secs_f64()));
+        tokio::time::sleep(delay).await;
+        Ok(())
+    }
+
+    fn is_exhausted(&self, failing_for: Duration) -> bool {
+        match self.policy.settings.max {
+            Some(max) => self.retries >= max,
+            None if self.policy.has_answered.load(Relaxed) => self.retries >= LEAST_RETRIES && failing_for >= OUTAGE,
+            None => self.retries >= FIRST_CONTACT_RETRIES || failing_for >= FIRST_CONTACT,
+        }
+    }
+
+    fn next_delay(&self) -> Duration {
+        let Retries { max, backoff, .. } = self.policy.settings;
+        let mut ceiling = backoff.saturating_mul(1 << self.retries.min(20)).min(MAX_WAIT.max(backoff));
+        if max.is_none() && self.retries >= LEAST_RETRIES {
+            ceiling = ceiling.max(LEAST_LATE_WAIT);
+        }
+        ceiling.mul_f64(0.5 + fastrand::f64() / 2.0)
+    }
+
+    fn give_up(&self, error: StoreError, failing_for: Duration) -> StoreError {
+        let (attempts, seconds) = (counted(u64::from(self.retries) + 1, "attempt"), failing_for.as_secs());
+        let message = format!("{} Gave up after {attempts} in {seconds} s (see max_retries).", error.failure);
+        StoreError { failure: Failure::transient(message), ..error }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many attempts a request that always fails gets, and over what time.
+    async fn persist(problem: Problem, is_from_store: bool, max: Option<u32>, backoff_ms: u64) -> (u32, Duration) {
+        let settings = Retries { max, backoff: Duration::from_millis(backoff_ms), timeout: Duration::MAX };
+        let (policy, started) = (RetryPolicy::new(settings), Instant::now());
+        let error = StoreError { is_from_store, ..StoreError::new(problem, Failure::transient("down")) };
+        policy.observe::<()>(&Err(error.clone()));
+        let mut backoff = policy.backoff();
+        while backoff.wait(error.clone()).await.is_ok() {}
+        (backoff.retries + 1, started.elapsed())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn by_default_a_store_that_has_answered_gets_minutes_and_a_silent_endpoint_seconds() {
+        for backoff_ms in [0, 10, 200] {
+            let (attempts, time) = persist(Problem::Passing, true, None, backoff_ms).await;
+            assert!((150..=170).contains(&time.as_secs()) && attempts < 320, "{attempts} in {time:?}");
+            assert!(persist(Problem::Passing, false, None, backoff_ms).await.1.as_secs() < 13);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn max_retries_is_exact_and_an_unexplained_refusal_gets_one_retry() {
+        assert_eq!(persist(Problem::Passing, true, Some(3), 200).await.0, 4);
+        assert_eq!(persist(Problem::Passing, false, Some(30), 200).await.0, 31);
+        assert_eq!(persist(Problem::Unexplained, true, None, 200).await.0, 2);
+        assert_eq!(persist(Problem::Unexplained, true, Some(0), 200).await.0, 1);
+        assert_eq!(persist(Problem::Lasting, true, None, 200).await.0, 1);
+    }
+}

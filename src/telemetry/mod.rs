@@ -1,0 +1,11 @@
+//! Logs, and the secrets that must stay out of them.
+
+mod logs;
+mod secrets;
+mod wording;
+
+pub use logs::start_logging;
+#[cfg(test)]
+pub use logs::subscriber;
+pub use secrets::{hide_secret, redact};
+pub use wording::{Examples, counted, listed, shortened};
