@@ -85,7 +85,7 @@ def setup() -> dict[str, str]:
 
 
 def data_for(case: Case, arguments: argparse.Namespace) -> dataset.Dataset:
-    return dataset.load(arguments.home, case.shape, round(arguments.size_mb * case.size_factor))
+    return dataset.load(arguments.home, case.shape, max(1, round(arguments.size_mb * case.size_factor)))
 
 
 def job_for(name: str, output: str, arguments: argparse.Namespace, minio: Minio | None = None) -> Job:

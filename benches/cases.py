@@ -1,6 +1,6 @@
 """What the benchmark runs: each case is a shape, a way to run it, and the outputs and tools to run it with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 CONNECTOR = "destination-s3"
@@ -40,6 +40,8 @@ class Case:
     peers_once: bool = False
     minio: bool = False
     partition_field: str | None = None
+    # With this, the partitions share one folder, which holds so many old files for each row.
+    old_files_per_row: int = 0
     memory_limit_mb: int | None = None
 
     @property
@@ -53,6 +55,7 @@ class Case:
 
 ALONE = (CONNECTOR,)
 ONE_GB = 1024 / 400
+ONE_FOLDER = Case("mixed", ("jsonl",), ALONE, size_factor=1 / 400, partition_field="id", old_files_per_row=10)
 
 CASES = {
     "mixed": Case("mixed", tuple(OUTPUTS), TOOLS),
@@ -73,6 +76,8 @@ CASES = {
         memory_limit_mb=256,
         partition_field="tenant_id",
     ),
+    "one-folder": ONE_FOLDER,
+    "one-folder-tenfold": replace(ONE_FOLDER, baseline="one-folder", size_factor=10 / 400),
     "pipe": Case("mixed", baseline="mixed", piped_copies=1),
     "tenfold": Case("mixed", ("parquet",), ALONE, baseline="pipe", piped_copies=10),
     "minio": Case("mixed", ("parquet", "avro", "jsonl.gz", "csv.gz"), ALONE, baseline="mixed", minio=True),

@@ -54,7 +54,8 @@ class Job:
         if self.minio:
             config.update(s3_endpoint=self.minio.url, access_key_id=KEY, secret_access_key=SECRET)
         if field := self.case.partition_field:
-            config["s3_path_format"] = f"${{STREAM_NAME}}/{field}=${{FIELD:{field}}}/"
+            ending = "_" if self.case.old_files_per_row else "/"
+            config["s3_path_format"] = f"${{STREAM_NAME}}/{field}=${{FIELD:{field}}}{ending}"
         if self.case.memory_limit_mb:
             config["memory_limit_mb"] = self.case.memory_limit_mb
         (path := self.folder / "config.json").write_text(json.dumps(config, indent=2))
@@ -133,15 +134,23 @@ class Job:
 
     def check_output(self, series: Series) -> None:
         self.drain_minio(download=True)
-        files = [path for path in (self.out / BUCKET).rglob("*") if path.is_file()]
+        files = [path for path in (self.out / BUCKET).rglob("*") if path.is_file() and path.stat().st_size]
         series.files, series.output_bytes = len(files), sum(path.stat().st_size for path in files)
         if (rows := sum(map(count_rows, files))) != series.rows:
             raise RunFailed(f"wrote {rows} rows, not {series.rows}")
+
+    def make_old_files(self) -> None:
+        """Empty ones, whose part numbers the connector must find."""
+        folder = self.out / BUCKET / "data" / SHAPES[self.case.shape].streams[0]
+        for number in range(self.data.rows * self.case.old_files_per_row):
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / f"{self.case.partition_field}={number}_0.{self.output}").touch()
 
     def run(self, series: Series) -> None:
         """Adds one run to the series. The first run's rows are counted, and every run's output is deleted."""
         shutil.rmtree(self.out, ignore_errors=True)
         (self.out / BUCKET).mkdir(parents=True)
+        self.make_old_files()
         (self.folder / "usage.txt").unlink(missing_ok=True)
         try:
             usage = self.measure(series.tool)

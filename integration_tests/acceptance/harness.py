@@ -190,6 +190,10 @@ class Result:
     def warnings(self) -> str:
         return " | ".join(entry["message"] for entry in self.of("log") if entry["level"] == "WARN")
 
+    @property
+    def logs(self) -> str:
+        return " | ".join(entry["message"] for entry in self.of("log"))
+
     def ok(self) -> Self:
         assert self.code == 0 and not self.errors, (self.code, self.errors, self.stderr[-2000:])
         return self
@@ -330,9 +334,12 @@ class Lake:
         (answer,) = result.of("connectionStatus")
         return answer
 
+    def files(self, streams: list[Json] | None = None, **options: Any) -> list[str | Path]:
+        """The arguments that name a config and a catalog."""
+        return ["--config", self.config(**options), "--catalog", self._file({"streams": streams or [stream()]})]
+
     def start(self, streams: list[Json] | None = None, env: Environment = None, **options: Any) -> Running:
-        catalog = self._file({"streams": streams or [stream()]})
-        return Running(["write", "--config", self.config(**options), "--catalog", catalog], env)
+        return Running(["write", *self.files(streams, **options)], env)
 
     def write(self, lines: Lines, streams: list[Json] | None = None, complete: bool = True, **options: Any) -> Result:
         """One sync. With `complete`, every stream's COMPLETE status follows the lines."""
@@ -364,6 +371,14 @@ class Lake:
 
     def ids(self, prefix: str = "") -> list[int]:
         return sorted(int(row["id"]) for row in self.read(prefix))
+
+    def download(self) -> Path:
+        """The bucket path as a local folder, for readers that walk folders."""
+        root = self.folder / uuid.uuid4().hex
+        for key in self.keys():
+            (root / key).parent.mkdir(parents=True, exist_ok=True)
+            (root / key).write_bytes(self.body(key))
+        return root / "d"
 
     def open_uploads(self) -> list[str]:
         """MinIO lists the uploads of every bucket here, so each is looked up in this one."""

@@ -1,4 +1,4 @@
-"""A stand-in for AWS's STS, for what MinIO's lacks: external ids, web identity and short lives."""
+"""A stand-in for AWS's STS, for what MinIO's lacks: external ids, web identity, SSO and short lives."""
 
 import json
 import re
@@ -56,7 +56,21 @@ class Sts:
             def do_POST(self) -> None:
                 form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
                 sts.calls.append(Call(form, signer(self.headers.get("Authorization", ""))))
-                status, body = sts.answer(form["Action"])
+                self.reply(*sts.answer(form["Action"]))
+
+            def do_GET(self) -> None:
+                """The portal of IAM Identity Center, which trades a cached sign-in for keys."""
+                sts.calls.append(Call({"Token": self.headers["x-amz-sso_bearer_token"]}, None))
+                keys = temporary_keys(minio)
+                credentials = {
+                    "accessKeyId": keys["access_key_id"],
+                    "secretAccessKey": keys["secret_access_key"],
+                    "sessionToken": keys["session_token"],
+                    "expiration": int((datetime.now(UTC) + sts.lifetime).timestamp() * 1000),
+                }
+                self.reply(200, json.dumps({"roleCredentials": credentials}))
+
+            def reply(self, status: int, body: str) -> None:
                 self.send_response_only(status)
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()

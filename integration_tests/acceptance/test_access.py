@@ -1,6 +1,8 @@
 """Getting to the bucket: credentials, roles, permissions, proxies, TLS and addressing."""
 
 import contextlib
+import hashlib
+import json
 import select
 import socket
 import socketserver
@@ -104,6 +106,28 @@ def test_web_identity(lake, proxy, sts, tmp_path, role):
     assert (first.form["RoleArn"], first.form["WebIdentityToken"]) == (ROLE + "-pod", token.read_text())
     assert [(call.form["RoleArn"], call.signer) for call in rest] == ([(ROLE, sts.issued[0])] if role else [])
     assert set(signers(store)) == {sts.issued[-1]} and lake.ids() == [1]
+
+
+@pytest.mark.parametrize("is_signed_in", [True, False])
+def test_an_sso_profile(lake, proxy, sts, tmp_path, is_signed_in):
+    (cache := tmp_path / ".aws/sso/cache").mkdir(parents=True)
+    (tmp_path / ".aws/config").write_text(
+        "[profile lake]\nsso_session = work\nsso_account_id = 123456789012\nsso_role_name = writer\n"
+        "[sso-session work]\nsso_start_url = https://example.com/start\nsso_region = us-east-1\n"
+    )
+    if is_signed_in:
+        token = {"accessToken": "cached-sign-in", "expiresAt": "2999-01-01T00:00:00Z"}
+        (cache / f"{hashlib.sha1(b'work').hexdigest()}.json").write_text(json.dumps(token))
+    portal, store = sts.environment["AWS_ENDPOINT_URL_STS"], proxy()
+    env = {"HOME": str(tmp_path), "AWS_PROFILE": "lake", "AWS_ENDPOINT_URL_SSO": portal}
+    env["AWS_CONFIG_FILE"] = str(tmp_path / ".aws/config")
+    # Should the SDK ignore that endpoint, this keeps its request on this machine.
+    env["HTTPS_PROXY"] = f"http://127.0.0.1:{free_port()}"
+    result = lake.write(rows([1]), s3_endpoint=store.url, env=env, **NO_KEYS)
+    if is_signed_in:
+        assert result.ok() and [call.form for call in sts.calls] == [{"Token": "cached-sign-in"}] and lake.ids() == [1]
+    else:
+        assert "aws sso login" in result.failed() and result.errors[0]["failure_type"] == "config_error"
 
 
 def test_a_refused_role(lake, sts):

@@ -166,7 +166,6 @@ class TestFinishing:
             ([ONE, GLOBAL], {"env": ON_PLATFORM}, True),
             ([GLOBAL], {"env": ON_PLATFORM}, False),
             ([ONE, state(1), *rows([2], "orders")], {"env": OUTSIDE}, False),
-            ([ONE, state(1), SOURCE_ERROR], {"env": OUTSIDE}, False),
             ([], {"env": ON_PLATFORM}, False),
             ([], {"env": ON_PLATFORM, "assume_complete": True}, True),
             ([status("STARTED"), ONE], {"assume_complete": True}, True),
@@ -177,6 +176,12 @@ class TestFinishing:
         result = lake.write(lines, [without_ids(), stream("orders")], complete=False, **FOLDER, **options).ok()
         assert (-1 not in lake.ids()) == is_replaced
         assert ("users" in result.warnings and "assume_complete" in result.warnings) != is_replaced
+
+    def test_without_ids_a_sources_error_keeps_the_old_data(self, lake):
+        lake.put("d/users/0.jsonl", generation=5)
+        result = lake.write([ONE, state(1), SOURCE_ERROR], [without_ids()], complete=False, env=OUTSIDE, **FOLDER)
+        assert result.failed() and lake.ids() == [-1, 1]
+        assert "users" in result.warnings and "assume_complete" in result.warnings
 
     @pytest.mark.parametrize(
         "entry, ending, options",

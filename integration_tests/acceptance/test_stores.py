@@ -17,7 +17,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from faults import HANG_UP, LOSE_REPLY, Raw, error
-from harness import PARQUET, Running, clean_environment, overwrite, record, rows, state, status, stream
+from harness import PARQUET, Running, clean_environment, free_port, overwrite, record, rows, state, status, stream
 
 QUICK = {"part_size_mb": 5, "max_retries": 2, "retry_backoff_ms": 1}
 SINGLE, MULTIPART = 1, 300
@@ -152,6 +152,66 @@ def test_one_stray_400_does_not_end_conditional_writes(lake, proxy):
     store = proxy(first("put", (400, b"Bad Request")))
     lake.write(rows([1]), s3_endpoint=store.url).ok()
     assert [headers.get("if-none-match") for headers in sent(store, "put")] == ["*", "*"]
+
+
+def test_two_stray_refusals_do_not_end_conditional_writes(lake, proxy):
+    strays = [error(400, "InvalidRequest")] * 2
+    store = proxy(lambda request: strays.pop() if request.operation == "put" and strays else None)
+    running = lake.start(s3_endpoint=store.url, flush_size=1)
+    running.send(load(1)).acks.get(timeout=60)
+    result = running.send(rows([1])).finish().ok()
+    assert "if-none-match" in sent(store, "put")[-1] and "InvalidRequest" in result.warnings and lake.ids() == [0, 1]
+
+
+def test_what_a_store_lacks_is_logged(lake, proxy):
+    def plain(request):
+        if "if-none-match" in request.headers or request.operation == "delete_many":
+            return error(501, "NotImplemented")
+
+    lake.write(rows([1]), [overwrite(2)]).ok()
+    warnings = lake.write(rows([2]), [overwrite(3)], s3_endpoint=proxy(plain).url).ok().warnings
+    assert "refuses If-None-Match" in warnings and "lacks bulk deletes" in warnings and lake.ids() == [2]
+
+
+def test_a_bare_400_to_a_bulk_delete_is_retried(lake, proxy):
+    lake.write(rows([1]), [overwrite(2)]).ok()
+    store = proxy(first("delete_many", (400, b"<html>Bad Request</html>")))
+    lake.write(rows([2]), [overwrite(3)], s3_endpoint=store.url, **QUICK).ok()
+    assert (len(sent(store, "delete_many")), sent(store, "delete"), lake.ids()) == (2, [], [2])
+
+
+def test_a_conflict_ends_an_upload(lake, proxy):
+    store = proxy(first("complete", error(409, "ConditionalRequestConflict")))
+    result = lake.write(load(MULTIPART), s3_endpoint=store.url, **QUICK)
+    assert result.failed() and result.errors[0]["failure_type"] == "transient_error" and not result.states
+    assert len(sent(store, "complete")) == 1 and not lake.open_uploads()
+
+
+def test_a_403_with_no_body_is_retried_once(lake, proxy):
+    lake.write(rows([1]), s3_endpoint=proxy(first("put", (403, b""))).url).ok()
+    store = proxy(lambda request: (403, b"") if request.operation == "put" else None)
+    assert "s3:PutObject" in lake.write(rows([2]), s3_endpoint=store.url).failed()
+    assert len(sent(store, "put")) == 2 and lake.ids() == [1]
+
+
+def test_an_endpoint_that_never_answers_gets_few_retries(lake):
+    result = lake.write(rows([1]), s3_endpoint=f"http://127.0.0.1:{free_port()}", retry_backoff_ms=1)
+    assert "Gave up after 7 attempts" in result.failed()
+
+
+def test_an_address_that_the_sdk_refuses_fails_before_any_input(lake):
+    running = lake.start(s3_bucket_name="arn:aws:s3:us-east-1:123456789012:accesspoint/lake")
+    running.process.wait(60)
+    result = running.finish()
+    assert "s3_addressing_style" in result.failed() and result.errors[0]["failure_type"] == "config_error"
+
+
+def test_requester_pays_is_signed_into_every_request(lake, proxy):
+    store = proxy()
+    assert lake.check(s3_endpoint=store.url, requester_pays=True)["status"] == "SUCCEEDED"
+    for _, _, headers, _ in store.seen:
+        assert headers["x-amz-request-payer"] == "requester" and "x-amz-request-payer" in headers["authorization"]
+    assert len({operation for operation, *_ in store.seen}) >= 8
 
 
 @pytest.mark.parametrize("verdict", [HANG_UP, (304, b"")], ids=["hangs up", "304"])
