@@ -17,6 +17,9 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
+    env:
+      # Where the Rust cache looks. Unset, .ci/run would build outside the checkout.
+      CARGO_TARGET_DIR: ${{ github.workspace }}/target
     steps:
       - uses: actions/checkout@v5
       - name: Install the Rust that Cargo.toml asks for
