@@ -19,7 +19,9 @@ pub struct Outcome {
 
 impl Connector {
     pub fn new() -> Self {
-        let connector = Self { folder: TempDir::new().unwrap() };
+        let connector = Self {
+            folder: TempDir::new().unwrap(),
+        };
         fs::create_dir(connector.path("staging")).unwrap();
         connector
     }
@@ -30,7 +32,9 @@ impl Connector {
 
     /// The connection status.
     pub fn check(&self, config: &Value) -> Value {
-        let outcome = self.run(self.command("check", &self.save("config.json", config.to_string()))).succeeded();
+        let outcome = self
+            .run(self.command("check", &self.save("config.json", config.to_string())))
+            .succeeded();
         outcome.of("connectionStatus").next().unwrap().clone()
     }
 
@@ -44,7 +48,10 @@ impl Connector {
 
     pub fn write_from(&self, config: &Path, catalog: &Path, messages: &Path) -> Outcome {
         let mut command = self.command("write", config);
-        command.arg("--catalog").arg(catalog).stdin(File::open(messages).unwrap());
+        command
+            .arg("--catalog")
+            .arg(catalog)
+            .stdin(File::open(messages).unwrap());
         self.run(command)
     }
 
@@ -56,9 +63,18 @@ impl Connector {
     /// Nothing is inherited, so that no proxy or AWS account of the developer's is reached.
     fn command(&self, verb: &str, config: &Path) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_destination-s3"));
-        command.arg(verb).arg("--config").arg(config).current_dir(&self.folder).env_clear();
-        command.env("AWS_EC2_METADATA_DISABLED", "true").env("AIRBYTE_STAGING_DIRECTORY", self.path("staging"));
-        command.env("HOME", self.folder.path()).env("TMPDIR", self.folder.path());
+        command
+            .arg(verb)
+            .arg("--config")
+            .arg(config)
+            .current_dir(&self.folder)
+            .env_clear();
+        command
+            .env("AWS_EC2_METADATA_DISABLED", "true")
+            .env("AIRBYTE_STAGING_DIRECTORY", self.path("staging"));
+        command
+            .env("HOME", self.folder.path())
+            .env("TMPDIR", self.folder.path());
         command
     }
 
@@ -66,35 +82,56 @@ impl Connector {
         let output = command.output().unwrap();
         assert_eq!(String::from_utf8_lossy(&output.stderr), "");
         let stdout = String::from_utf8(output.stdout).unwrap();
-        let messages = stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        Outcome { code: output.status.code(), messages }
+        let messages = stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect();
+        Outcome {
+            code: output.status.code(),
+            messages,
+        }
     }
 }
 
 impl Outcome {
     fn of(&self, kind: &'static str) -> impl Iterator<Item = &Value> {
-        self.messages.iter().filter_map(move |message| message.get(kind))
+        self.messages
+            .iter()
+            .filter_map(move |message| message.get(kind))
     }
 
     #[track_caller]
     pub fn succeeded(self) -> Self {
-        assert!(self.code == Some(0) && self.of("trace").next().is_none(), "{self:#?}");
+        assert!(
+            self.code == Some(0) && self.of("trace").next().is_none(),
+            "{self:#?}"
+        );
         self
     }
 
     /// Asserts an orderly failure, and returns its message.
     #[track_caller]
     pub fn failure(&self) -> &str {
-        assert!(self.code == Some(1) && self.of("trace").count() == 1, "{self:#?}");
-        self.of("trace").next().unwrap()["error"]["message"].as_str().unwrap()
+        assert!(
+            self.code == Some(1) && self.of("trace").count() == 1,
+            "{self:#?}"
+        );
+        self.of("trace").next().unwrap()["error"]["message"]
+            .as_str()
+            .unwrap()
     }
 
     /// The stream and record count of each echoed STATE.
     pub fn states(&self) -> Vec<(&str, f64)> {
         self.of("state")
             .map(|state| {
-                let name = state["stream"]["stream_descriptor"]["name"].as_str().unwrap();
-                (name, state["destinationStats"]["recordCount"].as_f64().unwrap())
+                let name = state["stream"]["stream_descriptor"]["name"]
+                    .as_str()
+                    .unwrap();
+                (
+                    name,
+                    state["destinationStats"]["recordCount"].as_f64().unwrap(),
+                )
             })
             .collect()
     }

@@ -33,8 +33,13 @@ struct Operations(Arc<Mutex<Vec<String>>>);
 #[async_trait::async_trait]
 impl S3Access for Operations {
     async fn check(&self, request: &mut S3AccessContext<'_>) -> S3Result<()> {
-        request.credentials().ok_or_else(|| s3s::s3_error!(AccessDenied))?;
-        self.0.lock().unwrap().push(request.s3_op().name().to_owned());
+        request
+            .credentials()
+            .ok_or_else(|| s3s::s3_error!(AccessDenied))?;
+        self.0
+            .lock()
+            .unwrap()
+            .push(request.s3_op().name().to_owned());
         Ok(())
     }
 }
@@ -55,11 +60,18 @@ impl Server {
             while let Ok((socket, _)) = listener.accept().await {
                 let service = service.clone();
                 tokio::spawn(async move {
-                    Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(socket), service).await
+                    Builder::new(TokioExecutor::new())
+                        .serve_connection(TokioIo::new(socket), service)
+                        .await
                 });
             }
         });
-        Self { _runtime: runtime, root, url, operations }
+        Self {
+            _runtime: runtime,
+            root,
+            url,
+            operations,
+        }
     }
 
     /// Plain, flattened JSON Lines under `data/STREAM/`, with `settings` laid over it.
@@ -78,12 +90,21 @@ impl Server {
                 "compression": {"compression_type": "No Compression"},
             },
         });
-        config.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+        config
+            .as_object_mut()
+            .unwrap()
+            .extend(settings.as_object().unwrap().clone());
         config
     }
 
     pub fn count(&self, operation: &str) -> usize {
-        self.operations.0.lock().unwrap().iter().filter(|name| **name == operation).count()
+        self.operations
+            .0
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|name| **name == operation)
+            .count()
     }
 
     pub fn path(&self, key: &str) -> PathBuf {
@@ -105,7 +126,11 @@ pub fn files_under(folder: &Path) -> Vec<String> {
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let name = entry.file_name().into_string().unwrap();
         if entry.path().is_dir() {
-            files.extend(files_under(&entry.path()).iter().map(|file| format!("{name}/{file}")));
+            files.extend(
+                files_under(&entry.path())
+                    .iter()
+                    .map(|file| format!("{name}/{file}")),
+            );
         } else {
             files.push(name);
         }
@@ -116,6 +141,10 @@ pub fn files_under(folder: &Path) -> Vec<String> {
 
 /// The `id` of each row of a JSON Lines file.
 pub fn ids_in(file: &Path) -> Vec<u64> {
-    let id = |line| serde_json::from_str::<Value>(line).unwrap()["id"].as_u64().unwrap();
+    let id = |line| {
+        serde_json::from_str::<Value>(line).unwrap()["id"]
+            .as_u64()
+            .unwrap()
+    };
     fs::read_to_string(file).unwrap().lines().map(id).collect()
 }

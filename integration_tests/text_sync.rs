@@ -21,7 +21,9 @@ fn each_stream_gets_a_file_and_its_states_back() {
         state("orders"),
     ];
     let streams = [appended("users"), appended("orders"), appended("empty")];
-    let outcome = Connector::new().write(&server.config(json!({})), &streams, &lines).succeeded();
+    let outcome = Connector::new()
+        .write(&server.config(json!({})), &streams, &lines)
+        .succeeded();
 
     // Only the states of one stream keep their order.
     let mut states = outcome.states();
@@ -36,9 +38,21 @@ fn each_stream_gets_a_file_and_its_states_back() {
 fn a_second_sync_takes_the_next_number() {
     let server = Server::start();
     for id in [1, 2] {
-        Connector::new().write(&server.config(json!({})), &[appended("users")], &[record("users", id, "")]).succeeded();
+        Connector::new()
+            .write(
+                &server.config(json!({})),
+                &[appended("users")],
+                &[record("users", id, "")],
+            )
+            .succeeded();
     }
-    assert_eq!([server.ids("data/users/0.jsonl"), server.ids("data/users/1.jsonl")], [[1], [2]]);
+    assert_eq!(
+        [
+            server.ids("data/users/0.jsonl"),
+            server.ids("data/users/1.jsonl")
+        ],
+        [[1], [2]]
+    );
 }
 
 #[test]
@@ -46,8 +60,17 @@ fn csv_is_gzipped_and_quoted() {
     let server = Server::start();
     let format = json!({"format_type": "CSV", "flattening": "Root level flattening", "compression": {"compression_type": "GZIP"}});
     let config = server.config(json!({"format": format, "metadata_columns": false}));
-    Connector::new().write(&config, &[appended("users")], &[record("users", 1, "say \"hi\", Zoë")]).succeeded();
+    Connector::new()
+        .write(
+            &config,
+            &[appended("users")],
+            &[record("users", 1, "say \"hi\", Zoë")],
+        )
+        .succeeded();
 
-    let text = read_to_string(GzDecoder::new(File::open(server.path("data/users/0.csv.gz")).unwrap())).unwrap();
+    let text = read_to_string(GzDecoder::new(
+        File::open(server.path("data/users/0.csv.gz")).unwrap(),
+    ))
+    .unwrap();
     assert_eq!(text, "\"id\",\"text\"\r\n1,\"say \"\"hi\"\", Zoë\"\r\n");
 }

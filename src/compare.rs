@@ -24,8 +24,15 @@ impl QuotedKey {
     /// `source` starts after a string's opening quote. `false` does not prove that the string is another.
     #[inline(always)]
     pub fn starts(&self, source: &[u8]) -> bool {
-        let equal = |bytes: &[u8; 32]| u8x32::from(*bytes).simd_eq(u8x32::from(self.bytes)).to_bitmask();
-        self.mask != 0 && source.first_chunk().is_some_and(|bytes| equal(bytes) & self.mask == self.mask)
+        let equal = |bytes: &[u8; 32]| {
+            u8x32::from(*bytes)
+                .simd_eq(u8x32::from(self.bytes))
+                .to_bitmask()
+        };
+        self.mask != 0
+            && source
+                .first_chunk()
+                .is_some_and(|bytes| equal(bytes) & self.mask == self.mask)
     }
 }
 
@@ -38,7 +45,9 @@ pub fn same(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len()
         && match a.len() {
             0 => true,
-            length @ 1..4 => (a[0], a[length / 2], a[length - 1]) == (b[0], b[length / 2], b[length - 1]),
+            length @ 1..4 => {
+                (a[0], a[length / 2], a[length - 1]) == (b[0], b[length / 2], b[length - 1])
+            }
             4..8 => ends::<4>(a) == ends::<4>(b),
             8..=16 => ends::<8>(a) == ends::<8>(b),
             17..=32 => ends::<16>(a) == ends::<16>(b),
@@ -49,18 +58,30 @@ pub fn same(a: &[u8], b: &[u8]) -> bool {
 /// How many items are zero before the first that is not.
 #[inline]
 pub fn leading_zeros<T: Copy + Default + PartialEq>(items: &[T]) -> usize {
-    let whole = 8 * items.as_chunks::<8>().0.iter().take_while(|group| **group == [T::default(); 8]).count();
-    whole + items[whole..].iter().take_while(|item| **item == T::default()).count()
+    let whole = 8 * items
+        .as_chunks::<8>()
+        .0
+        .iter()
+        .take_while(|group| **group == [T::default(); 8])
+        .count();
+    whole
+        + items[whole..]
+            .iter()
+            .take_while(|item| **item == T::default())
+            .count()
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn a_quoted_key_starts_only_its_own_string() {
-        let starts =
-            |key: &str, source: &str| super::QuotedKey::new(key.as_bytes()).starts(format!("{source:40}").as_bytes());
+        let starts = |key: &str, source: &str| {
+            super::QuotedKey::new(key.as_bytes()).starts(format!("{source:40}").as_bytes())
+        };
         assert!(starts("id", r#"id":1"#) && starts("", r#"":1"#));
-        assert!(!starts("id", r#"ids":1"#) && !starts("id", r#"i":1"#) && !starts(r"a\", r#"a\"b":1"#));
+        assert!(
+            !starts("id", r#"ids":1"#) && !starts("id", r#"i":1"#) && !starts(r"a\", r#"a\"b":1"#)
+        );
         assert!(!starts(r#"a":"b"#, r#"a":"b","#) && !starts(&"x".repeat(32), &"x".repeat(40)));
     }
 
@@ -68,7 +89,9 @@ mod tests {
     fn a_difference_in_any_byte_or_in_length_is_seen() {
         for length in 0..40 {
             let bytes = vec![7; length];
-            assert!(super::same(&bytes, &bytes.clone()) && !super::same(&bytes, &vec![7; length + 1]));
+            assert!(
+                super::same(&bytes, &bytes.clone()) && !super::same(&bytes, &vec![7; length + 1])
+            );
             for place in 0..length {
                 let mut other = bytes.clone();
                 other[place] = 8;

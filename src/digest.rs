@@ -4,5 +4,9 @@ use sha2::{Digest, Sha256};
 
 /// The first `digits` hexadecimal digits of the SHA-256, of which there are 64.
 pub fn sha256_hex(bytes: impl AsRef<[u8]>, digits: usize) -> String {
-    Sha256::digest(bytes).iter().take(digits / 2).map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(bytes)
+        .iter()
+        .take(digits / 2)
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }

@@ -3,26 +3,29 @@
 //! The product is the binary; [`run`] is all of it. `docs/architecture.md` explains the modules.
 
 #![forbid(unsafe_code)]
-#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+#![cfg_attr(
+    not(test),
+    warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)
+)]
 
+mod airbyte;
 mod commands;
 mod compare;
 mod config;
 mod digest;
-mod engine;
-mod failure;
+mod error;
 mod format;
-#[cfg(test)]
-mod invariants;
 mod json;
 mod layout;
-mod protocol;
-mod record;
+mod pipeline;
 mod schema;
 mod spool;
 mod store;
 mod sync;
 mod telemetry;
+#[cfg(test)]
+mod testing;
+mod value;
 
 pub use commands::run;
 
@@ -30,5 +33,10 @@ pub use commands::run;
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

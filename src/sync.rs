@@ -11,5 +11,7 @@ pub fn wait_while<'a, T>(
     guard: MutexGuard<'a, T>,
     condition: impl FnMut(&mut T) -> bool,
 ) -> MutexGuard<'a, T> {
-    changed.wait_while(guard, condition).unwrap_or_else(PoisonError::into_inner)
+    changed
+        .wait_while(guard, condition)
+        .unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,13 +5,19 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Parser, ValueEnum};
 
-use crate::failure::{Failure, Result};
+use crate::error::{Error, Result};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Command {
     Spec,
-    Check { config: PathBuf, catalog: Option<PathBuf> },
-    Write { config: PathBuf, catalog: PathBuf },
+    Check {
+        config: PathBuf,
+        catalog: Option<PathBuf>,
+    },
+    Write {
+        config: PathBuf,
+        catalog: PathBuf,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -53,21 +59,31 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Command> {
             error.exit();
         }
         let text = error.to_string();
-        let problem = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        let problem = text
+            .split("\n\n")
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches("error: ");
         usage(&problem.split_whitespace().collect::<Vec<_>>().join(" "))
     })?;
-    let file = |path: Option<PathBuf>, flag: &str| path.ok_or_else(|| usage(&format!("--{flag} is missing")));
+    let file = |path: Option<PathBuf>, flag: &str| {
+        path.ok_or_else(|| usage(&format!("--{flag} is missing")))
+    };
     Ok(match given.verb {
         verb if given.spec || verb == Some(Verb::Spec) => Command::Spec,
-        verb if given.check || verb == Some(Verb::Check) => {
-            Command::Check { config: file(given.config, "config")?, catalog: given.catalog }
-        }
-        _ => Command::Write { config: file(given.config, "config")?, catalog: file(given.catalog, "catalog")? },
+        verb if given.check || verb == Some(Verb::Check) => Command::Check {
+            config: file(given.config, "config")?,
+            catalog: given.catalog,
+        },
+        _ => Command::Write {
+            config: file(given.config, "config")?,
+            catalog: file(given.catalog, "catalog")?,
+        },
     })
 }
 
-fn usage(problem: &str) -> Failure {
-    Failure::config(format!(
+fn usage(problem: &str) -> Error {
+    Error::config(format!(
         "The command line is wrong: {problem}. Use one of: spec; check --config FILE; write --config FILE --catalog FILE."
     ))
 }
@@ -77,19 +93,34 @@ mod tests {
     use super::*;
 
     fn parsed(line: &str) -> Result<Command> {
-        parse(format!("connector {line}").split_whitespace().map(Into::into))
+        parse(
+            format!("connector {line}")
+                .split_whitespace()
+                .map(Into::into),
+        )
     }
 
     #[test]
     fn verbs_and_flags_come_in_any_form_and_order() {
-        for line in
-            ["write --config a --catalog b", "--catalog b --state s --write --config a", "--config=a write --catalog b"]
-        {
-            assert_eq!(parsed(line).unwrap(), Command::Write { config: "a".into(), catalog: "b".into() });
+        for line in [
+            "write --config a --catalog b",
+            "--catalog b --state s --write --config a",
+            "--config=a write --catalog b",
+        ] {
+            assert_eq!(
+                parsed(line).unwrap(),
+                Command::Write {
+                    config: "a".into(),
+                    catalog: "b".into()
+                }
+            );
         }
         assert_eq!(
             parsed("--check --config a --catalog b").unwrap(),
-            Command::Check { config: "a".into(), catalog: Some("b".into()) }
+            Command::Check {
+                config: "a".into(),
+                catalog: Some("b".into())
+            }
         );
     }
 

@@ -4,8 +4,8 @@ use tracing::{info, warn};
 
 use super::{load_catalog, load_config, warn_all, with_runtime};
 use crate::config::{Config, Endpoint, Environment, Retries};
-use crate::engine::{self, Plan};
-use crate::failure::Result;
+use crate::error::Result;
+use crate::pipeline::{self, Plan};
 use crate::store::{self, Bucket};
 
 /// Someone is waiting for the answer.
@@ -19,17 +19,25 @@ pub fn run(config: &Path, catalog: Option<&Path>) -> Result<()> {
     if let Some(catalog) = catalog {
         load_catalog(catalog, &config, &mut plan)?;
     }
-    warn_all(&engine::advise(&config, &plan));
-    warn_all(engine::advise_on_fields(&plan));
+    warn_all(&pipeline::advise(&config, &plan));
+    warn_all(pipeline::advise_on_fields(&plan));
     warn_of_risks(&config, &plan);
     with_runtime(&environment, |runtime| {
-        let retries =
-            Retries { max: Some(config.retries.max.unwrap_or(MAX_RETRIES).min(MAX_RETRIES)), ..config.retries };
-        let bucket = Bucket::new(runtime.block_on(store::connect(&config, &environment))?, retries);
+        let retries = Retries {
+            max: Some(config.retries.max.unwrap_or(MAX_RETRIES).min(MAX_RETRIES)),
+            ..config.retries
+        };
+        let bucket = Bucket::new(
+            runtime.block_on(store::connect(&config, &environment))?,
+            retries,
+        );
         if let Some((stream, key)) = plan.sample_key() {
-            info!("A file of the stream {stream} would get a key like {}", bucket.url(&key));
+            info!(
+                "A file of the stream {stream} would get a key like {}",
+                bucket.url(&key)
+            );
         }
-        runtime.block_on(engine::probe(&plan, &bucket))
+        runtime.block_on(pipeline::probe(&plan, &bucket))
     })
 }
 
@@ -39,8 +47,12 @@ fn warn_of_risks(config: &Config, plan: &Plan) {
             "s3_endpoint starts with http://, so records travel unencrypted. Use https:// outside a trusted network."
         );
     }
-    let reasons: Vec<&str> =
-        config.moved_keys.iter().map(String::as_str).chain(plan.moved_keys.iter().copied()).collect();
+    let reasons: Vec<&str> = config
+        .moved_keys
+        .iter()
+        .map(String::as_str)
+        .chain(plan.moved_keys.iter().copied())
+        .collect();
     if !reasons.is_empty() {
         warn!(
             "This config gives other keys than it does in Airbyte's S3 connector: {}. If that connector wrote here before, check what reads the files.",

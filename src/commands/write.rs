@@ -8,10 +8,10 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use super::{load_catalog, load_config, warn_all, with_runtime};
+use crate::airbyte::{Output, Stdin};
 use crate::config::Environment;
-use crate::engine::{self, Budget, Engine, Plan};
-use crate::failure::{Failure, Result};
-use crate::protocol::{Output, Stdin};
+use crate::error::{Error, Result};
+use crate::pipeline::{self, Budget, Engine, Plan};
 use crate::store::{self, Bucket};
 
 /// After a signal, the engine's time for aborting uploads and a little more.
@@ -23,10 +23,13 @@ pub fn run(config: &Path, catalog: &Path, output: &Arc<Output>) -> Result<()> {
     let config = load_config(config, &environment)?;
     let mut plan = Plan::new(&config, &environment, jiff::Timestamp::now())?;
     let streams = load_catalog(catalog, &config, &mut plan)?;
-    warn_all(&engine::advise(&config, &plan));
+    warn_all(&pipeline::advise(&config, &plan));
     with_runtime(&environment, |runtime| {
         let stop = stop_on_signal(runtime)?;
-        let bucket = Bucket::new(runtime.block_on(store::connect(&config, &environment))?, config.retries);
+        let bucket = Bucket::new(
+            runtime.block_on(store::connect(&config, &environment))?,
+            config.retries,
+        );
         info!(
             "Writing {} files to {}{}.",
             config.format.extension(),
@@ -50,8 +53,11 @@ pub fn run(config: &Path, catalog: &Path, output: &Arc<Output>) -> Result<()> {
 fn stop_on_signal(runtime: &Runtime) -> Result<CancellationToken> {
     let (stop, _inside) = (CancellationToken::new(), runtime.enter());
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let mut signals = signal(kind)
-            .map_err(|error| Failure::system(format!("The connector could not watch for signals: {error}.")))?;
+        let mut signals = signal(kind).map_err(|error| {
+            Error::system(format!(
+                "The connector could not watch for signals: {error}."
+            ))
+        })?;
         let stop = stop.clone();
         runtime.spawn(async move {
             signals.recv().await;

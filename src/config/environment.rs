@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::MB;
-use crate::failure::{Failure, Result};
+use crate::error::{Error, Result};
 
 const MAX_SPILL: u64 = 4096 * MB;
 
@@ -26,16 +26,25 @@ pub struct Environment {
 
 impl Environment {
     pub fn detect() -> Self {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-        let is = |name, expected| variable(name).is_some_and(|value| value.trim().eq_ignore_ascii_case(expected));
-        let storage = variable("CONNECTOR_STORAGE_LIMIT_BYTES").and_then(|bytes| bytes.trim().parse::<u64>().ok());
+        let variable = |name| {
+            std::env::var(name)
+                .ok()
+                .filter(|value| !value.trim().is_empty())
+        };
+        let is = |name, expected| {
+            variable(name).is_some_and(|value| value.trim().eq_ignore_ascii_case(expected))
+        };
+        let storage = variable("CONNECTOR_STORAGE_LIMIT_BYTES")
+            .and_then(|bytes| bytes.trim().parse::<u64>().ok());
         let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
         Self {
             on_platform: variable("WORKER_JOB_ID").is_some(),
             in_image: variable("AIRBYTE_ENTRYPOINT").is_some(),
             wants_sockets: is("DATA_CHANNEL_MEDIUM", "SOCKET"),
             legacy_file_transfer: is("USE_FILE_TRANSFER", "true"),
-            staging_folder: variable("AIRBYTE_STAGING_DIRECTORY").unwrap_or("/staging/files".to_owned()).into(),
+            staging_folder: variable("AIRBYTE_STAGING_DIRECTORY")
+                .unwrap_or("/staging/files".to_owned())
+                .into(),
             temp_folder: std::env::temp_dir(),
             role_external_id: variable("AWS_ASSUME_ROLE_EXTERNAL_ID"),
             cores: std::thread::available_parallelism().map_or(1, usize::from),
@@ -47,8 +56,13 @@ impl Environment {
     /// What the process takes now; 0 where the system does not say.
     pub fn resident_memory() -> usize {
         let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let kilobytes =
-            status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim_end_matches("kB").trim().parse().ok());
+        let kilobytes = status.lines().find_map(|line| {
+            line.strip_prefix("VmRSS:")?
+                .trim_end_matches("kB")
+                .trim()
+                .parse()
+                .ok()
+        });
         kilobytes.unwrap_or(0usize) * 1024
     }
 
@@ -57,7 +71,7 @@ impl Environment {
         if !self.wants_sockets {
             return Ok(());
         }
-        Err(Failure::config(
+        Err(Error::config(
             "The platform chose socket mode (DATA_CHANNEL_MEDIUM=SOCKET), but this connector reads stdin. Add the image as a \
              custom Docker connector, or give it a tag that Airbyte's registry does not know, so that the platform uses stdin.",
         ))
@@ -70,11 +84,22 @@ fn memory_limit(mount: &Path, membership: &str) -> Option<u64> {
         let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
         let (root, file) = match controllers {
             "" => (mount.to_owned(), "memory.max"),
-            _ if controllers.split(',').any(|name| name == "memory") => (mount.join("memory"), "memory.limit_in_bytes"),
+            _ if controllers.split(',').any(|name| name == "memory") => {
+                (mount.join("memory"), "memory.limit_in_bytes")
+            }
             _ => return None,
         };
-        let limit = |group: &Path| fs::read_to_string(root.join(group).join(file)).ok()?.trim().parse().ok();
-        Path::new(group.trim_start_matches('/')).ancestors().filter_map(limit).min()
+        let limit = |group: &Path| {
+            fs::read_to_string(root.join(group).join(file))
+                .ok()?
+                .trim()
+                .parse()
+                .ok()
+        };
+        Path::new(group.trim_start_matches('/'))
+            .ancestors()
+            .filter_map(limit)
+            .min()
     });
     limits.min()
 }
@@ -86,15 +111,20 @@ mod tests {
     #[test]
     fn the_lowest_limit_of_either_cgroup_version_counts() {
         let mount = tempfile::tempdir().unwrap();
-        for (file, text) in
-            [("pod/memory.max", "600\n"), ("pod/app/memory.max", "max\n"), ("memory/memory.limit_in_bytes", "900\n")]
-        {
+        for (file, text) in [
+            ("pod/memory.max", "600\n"),
+            ("pod/app/memory.max", "max\n"),
+            ("memory/memory.limit_in_bytes", "900\n"),
+        ] {
             let path = mount.path().join(file);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
         assert_eq!(memory_limit(mount.path(), "0::/pod/app\n"), Some(600));
-        assert_eq!(memory_limit(mount.path(), "5:cpu:/x\n4:memory:/docker/abc\n"), Some(900));
+        assert_eq!(
+            memory_limit(mount.path(), "5:cpu:/x\n4:memory:/docker/abc\n"),
+            Some(900)
+        );
         assert_eq!(memory_limit(mount.path(), "0::/\n"), None);
     }
 }

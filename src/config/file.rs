@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::Path;
 
-use crate::failure::{Failure, Result};
+use crate::error::{Error, Result};
 use crate::json::{Document, SplitJson};
 
 /// A file that the flag `--{role}` names. Errors name both.
@@ -21,8 +21,9 @@ impl JsonFile<'_> {
     /// For a file that may be too large to hold. Also returns its outline.
     pub fn read_split(&self) -> Result<(SplitJson, Document)> {
         let unreadable = |error| self.unreadable(&error);
-        let mut split =
-            File::open(self.path).and_then(|file| SplitJson::read(BufReader::new(file))).map_err(unreadable)?;
+        let mut split = File::open(self.path)
+            .and_then(|file| SplitJson::read(BufReader::new(file)))
+            .map_err(unreadable)?;
         let mut outline = split.validate();
         if outline.is_none() {
             // It is UTF-16, or has a fault whose place only the whole text can tell.
@@ -30,12 +31,19 @@ impl JsonFile<'_> {
             split = SplitJson::read(whole.root().raw_bytes()).map_err(unreadable)?;
             outline = split.validate();
         }
-        Ok((split, outline.ok_or_else(|| self.invalid("is not valid JSON"))?))
+        Ok((
+            split,
+            outline.ok_or_else(|| self.invalid("is not valid JSON"))?,
+        ))
     }
 
     fn parse(&self, bytes: Vec<u8>) -> Result<Document> {
-        let text = decode(bytes)
-            .map_err(|before| self.invalid(&format!("is not UTF-8 text, at {}. Save it as UTF-8", place(&before))))?;
+        let text = decode(bytes).map_err(|before| {
+            self.invalid(&format!(
+                "is not UTF-8 text, at {}. Save it as UTF-8",
+                place(&before)
+            ))
+        })?;
         let text = text.trim_start_matches('\u{feff}');
         if text.trim().is_empty() {
             return Err(self.invalid("is empty. It must hold a JSON object"));
@@ -43,16 +51,26 @@ impl JsonFile<'_> {
         Document::parse(text.to_owned()).map_err(|error| {
             let place = place(text.get(..error.offset).unwrap_or(text));
             let rules = "JSON takes no comments, trailing commas or single quotes";
-            self.invalid(&format!("is not valid JSON: {} at {place}. Fix it there; {rules}", error.fault))
+            self.invalid(&format!(
+                "is not valid JSON: {} at {place}. Fix it there; {rules}",
+                error.fault
+            ))
         })
     }
 
-    fn unreadable(&self, error: &io::Error) -> Failure {
-        self.invalid(&format!("cannot be read: {error}. Check the path after --{}", self.role))
+    fn unreadable(&self, error: &io::Error) -> Error {
+        self.invalid(&format!(
+            "cannot be read: {error}. Check the path after --{}",
+            self.role
+        ))
     }
 
-    fn invalid(&self, problem: &str) -> Failure {
-        Failure::config(format!("The {} file {} {problem}.", self.role, self.path.display()))
+    fn invalid(&self, problem: &str) -> Error {
+        Error::config(format!(
+            "The {} file {} {problem}.",
+            self.role,
+            self.path.display()
+        ))
     }
 }
 
@@ -63,7 +81,8 @@ fn decode(bytes: Vec<u8>) -> Result<String, String> {
         [0xfe, 0xff, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
         _ => {
             return String::from_utf8(bytes).map_err(|error| {
-                String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]).into_owned()
+                String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()])
+                    .into_owned()
             });
         }
     };
@@ -72,6 +91,12 @@ fn decode(bytes: Vec<u8>) -> Result<String, String> {
 }
 
 fn place(before: &str) -> String {
-    let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+    let column = before
+        .rsplit('\n')
+        .next()
+        .unwrap_or_default()
+        .chars()
+        .count()
+        + 1;
     format!("line {}, column {column}", before.matches('\n').count() + 1)
 }

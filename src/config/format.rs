@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::MB;
 use super::section::Section;
-use crate::failure::Result;
+use crate::error::Result;
 
 /// gzip is most of a text sync's CPU. Level 6 costs half as much again, for files 6% smaller.
 const DEFAULT_GZIP_LEVEL: u32 = 3;
@@ -14,8 +14,16 @@ const MAX_LZ4_PAGE_KB: usize = 192;
 
 #[derive(Debug, Clone)]
 pub enum Format {
-    Json { layout: JsonLayout, flattened: bool, codec: TextCodec },
-    Csv { options: CsvOptions, flattened: bool, codec: TextCodec },
+    Json {
+        layout: JsonLayout,
+        flattened: bool,
+        codec: TextCodec,
+    },
+    Csv {
+        options: CsvOptions,
+        flattened: bool,
+        codec: TextCodec,
+    },
     Avro(AvroCodec),
     Parquet(ParquetOptions),
 }
@@ -75,23 +83,33 @@ pub struct ParquetOptions {
 
 impl Format {
     pub(super) fn parse(section: &Section) -> Result<Self> {
-        let json =
-            |layout| Ok(Format::Json { layout, flattened: is_flattened(section)?, codec: TextCodec::parse(section)? });
-        let format = match section.word("format_type", &["Avro", "CSV", "JSON", "JSONL", "Parquet"])? {
-            None => Err(section.missing("format_type")),
-            Some("JSONL") => json(JsonLayout::Lines),
-            Some("JSON") => {
-                let layouts = [("array", JsonLayout::Array), ("object", JsonLayout::Object)];
-                json(section.choice("layout", &layouts)?.unwrap_or(JsonLayout::Array))
-            }
-            Some("CSV") => Ok(Format::Csv {
-                options: CsvOptions::parse(section)?,
+        let json = |layout| {
+            Ok(Format::Json {
+                layout,
                 flattened: is_flattened(section)?,
                 codec: TextCodec::parse(section)?,
-            }),
-            Some("Avro") => AvroCodec::parse(section).map(Format::Avro),
-            Some(_) => ParquetOptions::parse(section).map(Format::Parquet),
-        }?;
+            })
+        };
+        let format =
+            match section.word("format_type", &["Avro", "CSV", "JSON", "JSONL", "Parquet"])? {
+                None => Err(section.missing("format_type")),
+                Some("JSONL") => json(JsonLayout::Lines),
+                Some("JSON") => {
+                    let layouts = [("array", JsonLayout::Array), ("object", JsonLayout::Object)];
+                    json(
+                        section
+                            .choice("layout", &layouts)?
+                            .unwrap_or(JsonLayout::Array),
+                    )
+                }
+                Some("CSV") => Ok(Format::Csv {
+                    options: CsvOptions::parse(section)?,
+                    flattened: is_flattened(section)?,
+                    codec: TextCodec::parse(section)?,
+                }),
+                Some("Avro") => AvroCodec::parse(section).map(Format::Avro),
+                Some(_) => ParquetOptions::parse(section).map(Format::Parquet),
+            }?;
         if section.has("part_size_mb") && section.value("part_size_mb").is_some() {
             section.warn(
                 "part_size_mb",
@@ -108,7 +126,11 @@ impl Format {
     /// Such as `.csv.gz`.
     pub fn extension(&self) -> String {
         let (base, codec) = match self {
-            Format::Json { layout: JsonLayout::Lines, codec, .. } => (".jsonl", *codec),
+            Format::Json {
+                layout: JsonLayout::Lines,
+                codec,
+                ..
+            } => (".jsonl", *codec),
             Format::Json { codec, .. } => (".json", *codec),
             Format::Csv { codec, .. } => (".csv", *codec),
             Format::Avro(_) => (".avro", TextCodec::None),
@@ -123,13 +145,26 @@ impl Format {
 
     pub fn content_type(&self) -> &'static str {
         match self {
-            Format::Json { codec: TextCodec::Gzip(_), .. } | Format::Csv { codec: TextCodec::Gzip(_), .. } => {
-                "application/gzip"
+            Format::Json {
+                codec: TextCodec::Gzip(_),
+                ..
             }
-            Format::Json { codec: TextCodec::Zstd(_), .. } | Format::Csv { codec: TextCodec::Zstd(_), .. } => {
-                "application/zstd"
+            | Format::Csv {
+                codec: TextCodec::Gzip(_),
+                ..
+            } => "application/gzip",
+            Format::Json {
+                codec: TextCodec::Zstd(_),
+                ..
             }
-            Format::Json { layout: JsonLayout::Lines, .. } => "application/x-ndjson",
+            | Format::Csv {
+                codec: TextCodec::Zstd(_),
+                ..
+            } => "application/zstd",
+            Format::Json {
+                layout: JsonLayout::Lines,
+                ..
+            } => "application/x-ndjson",
             Format::Json { .. } => "application/json",
             Format::Csv { .. } => "text/csv",
             Format::Avro(_) => "application/avro",
@@ -143,24 +178,44 @@ impl Format {
 
     /// Whether a field that the schema lacks has no place in the file.
     pub fn drops_undeclared_fields(&self) -> bool {
-        self.is_typed() || matches!(self, Format::Csv { flattened: true, .. })
+        self.is_typed()
+            || matches!(
+                self,
+                Format::Csv {
+                    flattened: true,
+                    ..
+                }
+            )
     }
 }
 
 fn is_flattened(format: &Section) -> Result<bool> {
-    Ok(format.choice("flattening", &[("No flattening", false), ("Root level flattening", true)])?.unwrap_or(false))
+    Ok(format
+        .choice(
+            "flattening",
+            &[("No flattening", false), ("Root level flattening", true)],
+        )?
+        .unwrap_or(false))
 }
 
 impl TextCodec {
     fn parse(format: &Section) -> Result<Self> {
         format.note_if_blank("compression", Value::Null, "the default, GZIP");
-        let Some(section) = format.section("compression")? else { return Ok(TextCodec::Gzip(DEFAULT_GZIP_LEVEL)) };
+        let Some(section) = format.section("compression")? else {
+            return Ok(TextCodec::Gzip(DEFAULT_GZIP_LEVEL));
+        };
         let codec = match section.word("compression_type", &["No Compression", "GZIP", "ZSTD"])? {
             Some("No Compression") => TextCodec::None,
-            Some("ZSTD") => {
-                TextCodec::Zstd(section.number("compression_level", -5..=22)?.unwrap_or(DEFAULT_ZSTD_LEVEL))
-            }
-            _ => TextCodec::Gzip(section.number("compression_level", 0..=9)?.unwrap_or(DEFAULT_GZIP_LEVEL)),
+            Some("ZSTD") => TextCodec::Zstd(
+                section
+                    .number("compression_level", -5..=22)?
+                    .unwrap_or(DEFAULT_ZSTD_LEVEL),
+            ),
+            _ => TextCodec::Gzip(
+                section
+                    .number("compression_level", 0..=9)?
+                    .unwrap_or(DEFAULT_GZIP_LEVEL),
+            ),
         };
         section.finish();
         Ok(codec)
@@ -169,7 +224,11 @@ impl TextCodec {
 
 impl CsvOptions {
     fn parse(format: &Section) -> Result<Self> {
-        let delimiter = match format.text_or_whitespace("delimiter")?.as_deref().map(str::as_bytes) {
+        let delimiter = match format
+            .text_or_whitespace("delimiter")?
+            .as_deref()
+            .map(str::as_bytes)
+        {
             None => b',',
             Some(b"\\t") => b'\t',
             // Numbers are written bare, so their characters cannot part the cells.
@@ -180,10 +239,10 @@ impl CsvOptions {
             }
         };
         let null_text = format.verbatim("null_text")?;
-        if null_text
-            .as_ref()
-            .is_some_and(|text| text.bytes().any(|byte| byte == delimiter || b"\"\r\n".contains(&byte)))
-        {
+        if null_text.as_ref().is_some_and(|text| {
+            text.bytes()
+                .any(|byte| byte == delimiter || b"\"\r\n".contains(&byte))
+        }) {
             return Err(format.invalid(
                 "null_text",
                 "is written without quotes, so it cannot hold the delimiter, a quote or a line break",
@@ -200,13 +259,29 @@ impl CsvOptions {
 
 impl AvroCodec {
     fn parse(format: &Section) -> Result<Self> {
-        let Some(section) = format.section("compression_codec")? else { return Ok(AvroCodec::None) };
-        let codec = match section.word("codec", &["no compression", "Deflate", "bzip2", "xz", "zstandard", "snappy"])? {
-            Some("Deflate") => AvroCodec::Deflate(section.number("compression_level", 0..=9)?.unwrap_or(0)),
+        let Some(section) = format.section("compression_codec")? else {
+            return Ok(AvroCodec::None);
+        };
+        let codec = match section.word(
+            "codec",
+            &[
+                "no compression",
+                "Deflate",
+                "bzip2",
+                "xz",
+                "zstandard",
+                "snappy",
+            ],
+        )? {
+            Some("Deflate") => {
+                AvroCodec::Deflate(section.number("compression_level", 0..=9)?.unwrap_or(0))
+            }
             Some("bzip2") => AvroCodec::Bzip2,
             Some("xz") => AvroCodec::Xz(section.number("compression_level", 0..=9)?.unwrap_or(6)),
             Some("zstandard") => AvroCodec::Zstandard {
-                level: section.number("compression_level", -5..=22)?.unwrap_or(DEFAULT_ZSTD_LEVEL),
+                level: section
+                    .number("compression_level", -5..=22)?
+                    .unwrap_or(DEFAULT_ZSTD_LEVEL),
                 checksum: section.flag("include_checksum")?.unwrap_or(false),
             },
             Some("snappy") => AvroCodec::Snappy,
@@ -235,20 +310,32 @@ impl ParquetOptions {
             ("LZ4", ParquetCodec::Lz4),
             ("ZSTD", ParquetCodec::Zstd),
         ];
-        let codec = format.choice("compression_codec", &codecs)?.unwrap_or(ParquetCodec::Uncompressed);
-        let most = if codec == ParquetCodec::Lz4 { MAX_LZ4_PAGE_KB } else { usize::MAX };
-        let kilobytes =
-            |key, least| format.number::<usize>(key, least..=1 << 20).map(|set| set.unwrap_or(1024).min(most) * 1024);
+        let codec = format
+            .choice("compression_codec", &codecs)?
+            .unwrap_or(ParquetCodec::Uncompressed);
+        let most = if codec == ParquetCodec::Lz4 {
+            MAX_LZ4_PAGE_KB
+        } else {
+            usize::MAX
+        };
+        let kilobytes = |key, least| {
+            format
+                .number::<usize>(key, least..=1 << 20)
+                .map(|set| set.unwrap_or(1024).min(most) * 1024)
+        };
         // Padding aligns row groups to HDFS blocks, which an object store does not have.
         format.number("max_padding_size_mb", 0..=i32::MAX)?;
         let dictionary_size = kilobytes("dictionary_page_size_kb", 0)?;
         // Upstream ignores this setting, so its users' configs may hold any number.
-        let block_size = format.number("block_size_mb", 0..=i32::MAX as u64)?.filter(|&size| size > 0);
+        let block_size = format
+            .number("block_size_mb", 0..=i32::MAX as u64)?
+            .filter(|&size| size > 0);
         Ok(Self {
             codec,
             row_group_size: block_size.unwrap_or(128) * MB,
             page_size: kilobytes("page_size_kb", 1)?,
-            dictionary_size: (format.flag("dictionary_encoding")?.unwrap_or(true) && dictionary_size > 0)
+            dictionary_size: (format.flag("dictionary_encoding")?.unwrap_or(true)
+                && dictionary_size > 0)
                 .then_some(dictionary_size),
         })
     }

@@ -17,10 +17,12 @@ use wildmatch::WildMatch;
 pub use access::{Access, Addressing, Endpoint, ObjectOptions};
 pub use environment::Environment;
 pub use file::JsonFile;
-pub use format::{AvroCodec, CsvOptions, Format, JsonLayout, ParquetCodec, ParquetOptions, TextCodec};
+pub use format::{
+    AvroCodec, CsvOptions, Format, JsonLayout, ParquetCodec, ParquetOptions, TextCodec,
+};
 pub use stream::{Extractor, Rotation, StreamSettings, TimestampUnit};
 
-use crate::failure::Result;
+use crate::error::Result;
 use section::{Findings, Section};
 
 /// The settings form. A test keeps it in step with what this module reads.
@@ -79,9 +81,10 @@ impl Config {
         let access = Access::parse(&root, environment)?;
         let bucket_path = root.verbatim("s3_bucket_path")?.unwrap_or_default();
         if !root.has("s3_bucket_path") {
-            return Err(
-                root.invalid("s3_bucket_path", "is missing. Set it to a folder, or to / for the top of the bucket")
-            );
+            return Err(root.invalid(
+                "s3_bucket_path",
+                "is missing. Set it to a folder, or to / for the top of the bucket",
+            ));
         }
         if bucket_path.contains("://") {
             root.warn(
@@ -94,21 +97,34 @@ impl Config {
         let mut stream_overrides = Vec::new();
         for entry in root.sections("stream_overrides")? {
             let glob = WildMatch::new(&entry.required_text("stream")?);
-            stream_overrides
-                .push(StreamOverride { glob, settings: StreamSettings::parse(&entry, &stream_defaults, &format)? });
+            stream_overrides.push(StreamOverride {
+                glob,
+                settings: StreamSettings::parse(&entry, &stream_defaults, &format)?,
+            });
             entry.finish();
         }
-        let container_share = environment.container_memory.map_or(u64::MAX, |bytes| bytes / 2 / MB);
+        let container_share = environment
+            .container_memory
+            .map_or(u64::MAX, |bytes| bytes / 2 / MB);
         let default_memory = container_share.clamp(MIN_MEMORY_MB, DEFAULT_MEMORY_MB);
         let millis = |key, least, default| {
-            root.number(key, least..=86_400_000).map(|set| Duration::from_millis(set.unwrap_or(default)))
+            root.number(key, least..=86_400_000)
+                .map(|set| Duration::from_millis(set.unwrap_or(default)))
         };
-        let scopes = [("stream", OverwriteScope::Stream), ("partition", OverwriteScope::Partition)];
+        let scopes = [
+            ("stream", OverwriteScope::Stream),
+            ("partition", OverwriteScope::Partition),
+        ];
         let mut config = Self {
             objects: ObjectOptions::parse(&root, &access.endpoint)?,
-            overwrite_scope: root.choice("overwrite_scope", &scopes)?.unwrap_or(OverwriteScope::Stream),
+            overwrite_scope: root
+                .choice("overwrite_scope", &scopes)?
+                .unwrap_or(OverwriteScope::Stream),
             assume_complete: root.flag("assume_complete")?.unwrap_or(false),
-            memory_limit: root.number("memory_limit_mb", MIN_MEMORY_MB..=1 << 24)?.unwrap_or(default_memory) * MB,
+            memory_limit: root
+                .number("memory_limit_mb", MIN_MEMORY_MB..=1 << 24)?
+                .unwrap_or(default_memory)
+                * MB,
             part_size: root.number("part_size_mb", 5..=5120)?.unwrap_or(16) * MB,
             retries: Retries {
                 max: root.number("max_retries", 0..=1000)?,
@@ -124,8 +140,13 @@ impl Config {
             moved_keys: Vec::new(),
         };
         // If some streams have a timestamp_field, only the catalog tells whether one that needs it has none.
-        if config.all_settings().all(|settings| settings.timestamp_field.is_none()) {
-            config.all_settings().try_for_each(StreamSettings::require_time_source)?;
+        if config
+            .all_settings()
+            .all(|settings| settings.timestamp_field.is_none())
+        {
+            config
+                .all_settings()
+                .try_for_each(StreamSettings::require_time_source)?;
         }
         root.finish();
         config.warnings = findings.warnings.take();
@@ -134,19 +155,32 @@ impl Config {
     }
 
     /// The first override whose glob matches `namespace.name` or `name`, with its place; else the defaults.
-    pub fn settings_for(&self, namespace: Option<&str>, name: &str) -> (Option<usize>, &StreamSettings) {
-        let found = self.stream_overrides.iter().enumerate().find(|(_, entry)| entry.matches(namespace, name));
-        found.map_or((None, &self.stream_defaults), |(index, entry)| (Some(index), &entry.settings))
+    pub fn settings_for(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> (Option<usize>, &StreamSettings) {
+        let found = self
+            .stream_overrides
+            .iter()
+            .enumerate()
+            .find(|(_, entry)| entry.matches(namespace, name));
+        found.map_or((None, &self.stream_defaults), |(index, entry)| {
+            (Some(index), &entry.settings)
+        })
     }
 
     /// The defaults, and then each override's.
     pub fn all_settings(&self) -> impl Iterator<Item = &StreamSettings> {
-        [&self.stream_defaults].into_iter().chain(self.stream_overrides.iter().map(|entry| &entry.settings))
+        [&self.stream_defaults]
+            .into_iter()
+            .chain(self.stream_overrides.iter().map(|entry| &entry.settings))
     }
 }
 
 impl StreamOverride {
     pub fn matches(&self, namespace: Option<&str>, name: &str) -> bool {
-        self.glob.matches(name) || namespace.is_some_and(|namespace| self.glob.matches(&format!("{namespace}.{name}")))
+        self.glob.matches(name)
+            || namespace.is_some_and(|namespace| self.glob.matches(&format!("{namespace}.{name}")))
     }
 }

@@ -6,17 +6,17 @@ use serde_json::Value;
 
 use super::section::Section;
 use super::{Format, MB};
-use crate::failure::{Failure, Result};
-use crate::record::temporal;
+use crate::error::{Error, Result};
 use crate::schema::names::Spelling;
 use crate::schema::supplied;
+use crate::value::temporal;
 
 const MAX_MILLIS: i64 = 100 * 365 * 86_400_000;
 /// Languages whose usual country does not share their code, as `de_DE` does.
 const HOME_COUNTRIES: [&str; 25] = [
-    "en_US", "ar_SA", "bn_BD", "ca_ES", "cs_CZ", "da_DK", "el_GR", "et_EE", "fa_IR", "fil_PH", "he_IL", "hi_IN",
-    "ja_JP", "ko_KR", "ms_MY", "nb_NO", "sl_SI", "sr_RS", "sv_SE", "sw_KE", "ta_IN", "uk_UA", "ur_PK", "vi_VN",
-    "zh_CN",
+    "en_US", "ar_SA", "bn_BD", "ca_ES", "cs_CZ", "da_DK", "el_GR", "et_EE", "fa_IR", "fil_PH",
+    "he_IL", "hi_IN", "ja_JP", "ko_KR", "ms_MY", "nb_NO", "sl_SI", "sr_RS", "sv_SE", "sw_KE",
+    "ta_IN", "uk_UA", "ur_PK", "vi_VN", "zh_CN",
 ];
 
 #[derive(Debug, Clone)]
@@ -64,8 +64,12 @@ pub enum TimestampUnit {
 }
 
 impl TimestampUnit {
-    const NAMES: [(&str, Self); 4] =
-        [("s", Self::Seconds), ("ms", Self::Millis), ("us", Self::Micros), ("ns", Self::Nanos)];
+    const NAMES: [(&str, Self); 4] = [
+        ("s", Self::Seconds),
+        ("ms", Self::Millis),
+        ("us", Self::Micros),
+        ("ns", Self::Nanos),
+    ];
 
     pub fn nanos(self) -> i64 {
         match self {
@@ -82,7 +86,12 @@ impl Default for StreamSettings {
         Self {
             path_format: "${NAMESPACE}/${STREAM_NAME}/${YEAR}_${MONTH}_${DAY}_${EPOCH}_".to_owned(),
             file_name_pattern: "{part_number}{format_extension}".to_owned(),
-            rotation: Rotation { max_bytes: 200 * MB, max_rows: None, max_age_ms: 900_000, schedule_ms: None },
+            rotation: Rotation {
+                max_bytes: 200 * MB,
+                max_rows: None,
+                max_age_ms: 900_000,
+                schedule_ms: None,
+            },
             extractor: Extractor::Record,
             timestamp_field: None,
             timestamp_unit: TimestampUnit::Millis,
@@ -105,7 +114,9 @@ impl StreamSettings {
             if section.is_root() {
                 section.note_if_blank(key, "".into(), "the default");
             }
-            section.verbatim(key).map(|set| set.unwrap_or_else(|| base.clone()))
+            section
+                .verbatim(key)
+                .map(|set| set.unwrap_or_else(|| base.clone()))
         };
         let millis = |key| section.number(key, 1..=MAX_MILLIS);
         let extractors = [
@@ -121,35 +132,61 @@ impl StreamSettings {
                 max_bytes: section
                     .number("max_file_size_mb", 1..=1_000_000)?
                     .map_or(base.rotation.max_bytes, |size: u64| size * MB),
-                max_rows: section.number("flush_size", 1..=1 << 53)?.or(base.rotation.max_rows),
+                max_rows: section
+                    .number("flush_size", 1..=1 << 53)?
+                    .or(base.rotation.max_rows),
                 max_age_ms: millis("rotate_interval_ms")?.unwrap_or(base.rotation.max_age_ms),
                 schedule_ms: millis("rotate_schedule_interval_ms")?.or(base.rotation.schedule_ms),
             },
             extractor: inheritable(section, "timestamp_extractor", &extractors, base.extractor)?,
-            timestamp_unit: inheritable(section, "timestamp_unit", &TimestampUnit::NAMES, base.timestamp_unit)?,
-            timestamp_field: section.text("timestamp_field")?.or_else(|| base.timestamp_field.clone()),
+            timestamp_unit: inheritable(
+                section,
+                "timestamp_unit",
+                &TimestampUnit::NAMES,
+                base.timestamp_unit,
+            )?,
+            timestamp_field: section
+                .text("timestamp_field")?
+                .or_else(|| base.timestamp_field.clone()),
             timezone: parse_timezone(section)?.unwrap_or_else(|| base.timezone.clone()),
             locale: parse_locale(section)?.unwrap_or(base.locale),
             partition_duration_ms: millis("partition_duration_ms")?.or(base.partition_duration_ms),
-            drop_partition_fields: section.flag("drop_partition_fields")?.unwrap_or(base.drop_partition_fields),
-            metadata_columns: section.flag("metadata_columns")?.unwrap_or(base.metadata_columns),
+            drop_partition_fields: section
+                .flag("drop_partition_fields")?
+                .unwrap_or(base.drop_partition_fields),
+            metadata_columns: section
+                .flag("metadata_columns")?
+                .unwrap_or(base.metadata_columns),
             rescue_column: section.flag("rescue_column")?.unwrap_or(base.rescue_column),
-            preserve_names: section.flag("preserve_names")?.unwrap_or(base.preserve_names),
-            avro_schema: if section.is_root() { None } else { parse_avro_schema(section, format)? },
+            preserve_names: section
+                .flag("preserve_names")?
+                .unwrap_or(base.preserve_names),
+            avro_schema: if section.is_root() {
+                None
+            } else {
+                parse_avro_schema(section, format)?
+            },
         };
         if settings.rescue_column && !base.rescue_column && !format.drops_undeclared_fields() {
-            section.warn("rescue_column", "has no effect, since this format keeps every field of a record");
+            section.warn(
+                "rescue_column",
+                "has no effect, since this format keeps every field of a record",
+            );
         }
         Ok(settings)
     }
 
     pub fn spelling(&self) -> Spelling {
-        if self.preserve_names { Spelling::Preserved } else { Spelling::Cleaned }
+        if self.preserve_names {
+            Spelling::Preserved
+        } else {
+            Spelling::Cleaned
+        }
     }
 
     pub fn require_time_source(&self) -> Result<()> {
         if self.extractor == Extractor::RecordField && self.timestamp_field.is_none() {
-            return Err(Failure::config(
+            return Err(Error::config(
                 "The setting timestamp_field is missing. With timestamp_extractor RecordField, it names the field that holds the time.",
             ));
         }
@@ -158,49 +195,86 @@ impl StreamSettings {
 }
 
 /// One of `options`. Airbyte's form cannot select a blank choice, so an override also takes `inherit`.
-fn inheritable<T: Copy>(section: &Section, key: &str, options: &[(&str, T)], inherited: T) -> Result<T> {
+fn inheritable<T: Copy>(
+    section: &Section,
+    key: &str,
+    options: &[(&str, T)],
+    inherited: T,
+) -> Result<T> {
     let inherit = (!section.is_root()).then_some(("inherit", inherited));
     let options: Vec<_> = inherit.into_iter().chain(options.iter().copied()).collect();
     Ok(section.choice(key, &options)?.unwrap_or(inherited))
 }
 
 fn parse_timezone(section: &Section) -> Result<Option<TimeZone>> {
-    let Some(name) = section.text("timezone")? else { return Ok(None) };
+    let Some(name) = section.text("timezone")? else {
+        return Ok(None);
+    };
     // Not as a POSIX zone, in which GMT+7 lies west of Greenwich.
-    let offset = || Some(TimeZone::fixed(Offset::from_seconds(temporal::offset(name.as_bytes())?).ok()?));
-    let zone = TimeZone::get(&name).ok().filter(|zone| !zone.is_unknown()).or_else(offset);
+    let offset = || {
+        Some(TimeZone::fixed(
+            Offset::from_seconds(temporal::offset(name.as_bytes())?).ok()?,
+        ))
+    };
+    let zone = TimeZone::get(&name)
+        .ok()
+        .filter(|zone| !zone.is_unknown())
+        .or_else(offset);
     zone.map(Some).ok_or_else(|| {
-        section.invalid("timezone", format!("is {name:?}, but must be a zone such as UTC, Asia/Jakarta or +07:00"))
+        section.invalid(
+            "timezone",
+            format!("is {name:?}, but must be a zone such as UTC, Asia/Jakarta or +07:00"),
+        )
     })
 }
 
 fn parse_locale(section: &Section) -> Result<Option<Locale>> {
-    let Some(tag) = section.text("locale")? else { return Ok(None) };
+    let Some(tag) = section.text("locale")? else {
+        return Ok(None);
+    };
     let (language, country) = tag.split_once(['-', '_']).unwrap_or((&tag, ""));
     let language = language.to_ascii_lowercase();
     // Java's code for Norwegian.
-    let language = if language == "no" { "nb".to_owned() } else { language };
-    let home = HOME_COUNTRIES.iter().find_map(|name| name.strip_prefix(&language)?.strip_prefix('_'));
-    let named = |country: &str| Locale::try_from(format!("{language}_{}", country.to_ascii_uppercase()).as_str()).ok();
+    let language = if language == "no" {
+        "nb".to_owned()
+    } else {
+        language
+    };
+    let home = HOME_COUNTRIES
+        .iter()
+        .find_map(|name| name.strip_prefix(&language)?.strip_prefix('_'));
+    let named = |country: &str| {
+        Locale::try_from(format!("{language}_{}", country.to_ascii_uppercase()).as_str()).ok()
+    };
     // Confluent's own examples give the country alone.
-    let locale =
-        if tag == "US" { Some(Locale::en_US) } else { named(country).or_else(|| named(home.unwrap_or(&language))) };
+    let locale = if tag == "US" {
+        Some(Locale::en_US)
+    } else {
+        named(country).or_else(|| named(home.unwrap_or(&language)))
+    };
     locale.map(Some).ok_or_else(|| {
-        section.invalid("locale", format!("is {tag:?}, but must be a language and country such as en-US or de-DE"))
+        section.invalid(
+            "locale",
+            format!("is {tag:?}, but must be a language and country such as en-US or de-DE"),
+        )
     })
 }
 
 fn parse_avro_schema(section: &Section, format: &Format) -> Result<Option<Value>> {
     let schema = match section.value("avro_schema") {
         None => return Ok(None),
-        Some(Value::String(text)) => serde_json::from_str(text)
-            .map_err(|error| section.invalid("avro_schema", format!("is not valid JSON: {error}")))?,
+        Some(Value::String(text)) => serde_json::from_str(text).map_err(|error| {
+            section.invalid("avro_schema", format!("is not valid JSON: {error}"))
+        })?,
         Some(inline) => inline.clone(),
     };
     supplied::validate(&schema)
         .map_err(|problem| section.invalid("avro_schema", format!("cannot be used: {problem}")))?;
     if !format.is_typed() {
-        section.warn("avro_schema", "has no effect, since the format is neither Avro nor Parquet");
+        section.warn(
+            "avro_schema",
+            "has no effect, since the format is neither Avro nor Parquet",
+        );
     }
     Ok(Some(schema))
 }

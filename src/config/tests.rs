@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::*;
-use crate::failure::FailureKind;
+use crate::error::ErrorKind;
 
 /// One object of the settings form, with each `oneOf` on the way to it decided.
 struct Form {
@@ -23,11 +23,19 @@ fn least() -> Value {
 
 fn forms() -> Vec<Form> {
     let schema = serde_json::from_str::<Value>(SPEC).unwrap()["connectionSpecification"].take();
-    let mut unvisited =
-        vec![Form { config: least(), pointer: String::new(), prefix: String::new(), schema, tag: None }];
+    let mut unvisited = vec![Form {
+        config: least(),
+        pointer: String::new(),
+        prefix: String::new(),
+        schema,
+        tag: None,
+    }];
     let mut forms = Vec::new();
     while let Some(form) = unvisited.pop() {
-        unvisited.extend(form.settings().flat_map(|(key, schema)| form.children(key, schema)));
+        unvisited.extend(
+            form.settings()
+                .flat_map(|(key, schema)| form.children(key, schema)),
+        );
         forms.push(form);
     }
     forms
@@ -47,13 +55,29 @@ impl Form {
             tag,
         };
         if schema["items"]["type"] == "object" {
-            return vec![child(json!([{"stream": "s"}]), ("/0", "[0]"), &schema["items"], None)];
+            return vec![child(
+                json!([{"stream": "s"}]),
+                ("/0", "[0]"),
+                &schema["items"],
+                None,
+            )];
         }
-        let Some(branches) = schema["oneOf"].as_array() else { return Vec::new() };
+        let Some(branches) = schema["oneOf"].as_array() else {
+            return Vec::new();
+        };
         let tag = branches[0]["required"][0].as_str().unwrap();
-        let names: Vec<Value> = branches.iter().map(|branch| branch["properties"][tag]["enum"][0].clone()).collect();
-        let branch =
-            |(branch, name)| child(json!({tag: name}), ("", ""), branch, Some((tag.to_owned(), names.clone())));
+        let names: Vec<Value> = branches
+            .iter()
+            .map(|branch| branch["properties"][tag]["enum"][0].clone())
+            .collect();
+        let branch = |(branch, name)| {
+            child(
+                json!({tag: name}),
+                ("", ""),
+                branch,
+                Some((tag.to_owned(), names.clone())),
+            )
+        };
         branches.iter().zip(&names).map(branch).collect()
     }
 
@@ -64,7 +88,11 @@ impl Form {
     }
 
     fn has(&self, key: &str) -> bool {
-        self.config.pointer(&self.pointer).unwrap().get(key).is_some()
+        self.config
+            .pointer(&self.pointer)
+            .unwrap()
+            .get(key)
+            .is_some()
     }
 }
 
@@ -77,37 +105,62 @@ fn for_each_setting(mut check: impl FnMut(&Form, &str, &str, &Value)) {
 }
 
 fn parse(json: &Value) -> Config {
-    Config::parse(json, &Environment::default()).unwrap_or_else(|failure| panic!("{json}: {failure}"))
+    Config::parse(json, &Environment::default())
+        .unwrap_or_else(|failure| panic!("{json}: {failure}"))
 }
 
 fn meaning(json: &Value) -> String {
-    format!("{:?}", Config { moved_keys: Vec::new(), ..parse(json) })
+    format!(
+        "{:?}",
+        Config {
+            moved_keys: Vec::new(),
+            ..parse(json)
+        }
+    )
 }
 
 fn refusal(json: &Value, setting: &str) -> String {
     let failure = Config::parse(json, &Environment::default()).expect_err(&json.to_string());
-    assert_eq!(failure.kind, FailureKind::Config);
-    assert!(failure.message.contains(setting), "{json} gave {failure}, which does not name {setting}");
+    assert_eq!(failure.kind, ErrorKind::Config);
+    assert!(
+        failure.message.contains(setting),
+        "{json} gave {failure}, which does not name {setting}"
+    );
     failure.message
 }
 
 fn changed(changes: Value) -> Value {
     let mut config = least();
-    config.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    config
+        .as_object_mut()
+        .unwrap()
+        .extend(changes.as_object().unwrap().clone());
     config
 }
 
 #[test]
 fn the_spec_has_exactly_the_settings_that_are_read() {
     let forms = forms();
-    assert!(forms.iter().any(|form| form.prefix == "format.compression_codec."));
-    assert!(forms.iter().any(|form| form.prefix == "stream_overrides[0]."));
+    assert!(
+        forms
+            .iter()
+            .any(|form| form.prefix == "format.compression_codec.")
+    );
+    assert!(
+        forms
+            .iter()
+            .any(|form| form.prefix == "stream_overrides[0].")
+    );
     for form in forms {
         let findings = Findings::default();
-        let config = Config::parse_noting(&form.config, &Environment::default(), &findings).unwrap();
+        let config =
+            Config::parse_noting(&form.config, &Environment::default(), &findings).unwrap();
         assert_eq!(config.warnings, [""; 0]);
         let asked = findings.asked.take();
-        let read = asked.iter().filter_map(|name| name.strip_prefix(&form.prefix)).filter(|key| !key.contains('.'));
+        let read = asked
+            .iter()
+            .filter_map(|name| name.strip_prefix(&form.prefix))
+            .filter(|key| !key.contains('.'));
         let offered: BTreeSet<&str> = form.settings().map(|(key, _)| key.as_str()).collect();
         assert_eq!(read.collect::<BTreeSet<_>>(), offered, "{}", form.config);
     }
@@ -117,8 +170,15 @@ fn the_spec_has_exactly_the_settings_that_are_read() {
 fn a_default_means_the_same_as_unset() {
     for_each_setting(|form, key, name, schema| {
         if let Some(default) = schema.get("default") {
-            assert_eq!(meaning(&form.with(key, default.clone())), meaning(&form.config), "{name}");
-            assert!(!name.starts_with("stream_overrides["), "the form would fill in {name}, over the top level's");
+            assert_eq!(
+                meaning(&form.with(key, default.clone())),
+                meaning(&form.config),
+                "{name}"
+            );
+            assert!(
+                !name.starts_with("stream_overrides["),
+                "the form would fill in {name}, over the top level's"
+            );
         }
     });
 }
@@ -127,13 +187,29 @@ fn a_default_means_the_same_as_unset() {
 fn blank_or_null_means_unset() {
     for_each_setting(|form, key, name, _| {
         // A space can part cells.
-        let blanks = [Value::Null, "".into(), "  ".into()].into_iter().take(if key == "delimiter" { 2 } else { 3 });
+        let blanks = [Value::Null, "".into(), "  ".into()]
+            .into_iter()
+            .take(if key == "delimiter" { 2 } else { 3 });
         for blank in blanks.filter(|_| !form.has(key)) {
-            assert_eq!(meaning(&form.with(key, blank)), meaning(&form.config), "{name}");
+            assert_eq!(
+                meaning(&form.with(key, blank)),
+                meaning(&form.config),
+                "{name}"
+            );
         }
     });
-    assert_eq!(parse(&changed(json!({"s3_bucket_path": ""}))).bucket_path, "");
-    assert_eq!(parse(&changed(json!({"s3_path_format": "", "file_name_pattern": ""}))).moved_keys.len(), 2);
+    assert_eq!(
+        parse(&changed(json!({"s3_bucket_path": ""}))).bucket_path,
+        ""
+    );
+    assert_eq!(
+        parse(&changed(
+            json!({"s3_path_format": "", "file_name_pattern": ""})
+        ))
+        .moved_keys
+        .len(),
+        2
+    );
     for key in ["s3_bucket_name", "format"] {
         assert!(refusal(&changed(json!({key: ""})), key).contains("missing"));
     }
@@ -142,20 +218,38 @@ fn blank_or_null_means_unset() {
 #[test]
 fn the_spec_offers_exactly_the_choices_that_are_taken_in_any_letter_case() {
     for_each_setting(|form, key, name, schema| {
-        let Some(own) = schema["enum"].as_array() else { return };
-        let choices = form.tag.as_ref().filter(|(tag, _)| tag == key).map_or(own, |(_, names)| names);
-        let mut offered: BTreeSet<&str> =
-            choices.iter().filter_map(Value::as_str).filter(|text| !text.is_empty()).collect();
+        let Some(own) = schema["enum"].as_array() else {
+            return;
+        };
+        let choices = form
+            .tag
+            .as_ref()
+            .filter(|(tag, _)| tag == key)
+            .map_or(own, |(_, names)| names);
+        let mut offered: BTreeSet<&str> = choices
+            .iter()
+            .filter_map(Value::as_str)
+            .filter(|text| !text.is_empty())
+            .collect();
         // It is offered so that a saved config still loads, and gets advice.
         if offered.remove("LZO") {
             assert!(refusal(&form.with(key, "LZO".into()), name).contains("SNAPPY"));
         }
         let message = refusal(&form.with(key, "nonsense".into()), name);
-        let taken = message.split_once("one of: ").unwrap().1.trim_end_matches('.').split(", ");
+        let taken = message
+            .split_once("one of: ")
+            .unwrap()
+            .1
+            .trim_end_matches('.')
+            .split(", ");
         assert_eq!(taken.collect::<BTreeSet<_>>(), offered, "{name}");
         for choice in offered {
-            let [proper, upper, lower] = [choice.to_owned(), choice.to_uppercase(), choice.to_lowercase()]
-                .map(|spelling| meaning(&form.with(key, spelling.into())));
+            let [proper, upper, lower] = [
+                choice.to_owned(),
+                choice.to_uppercase(),
+                choice.to_lowercase(),
+            ]
+            .map(|spelling| meaning(&form.with(key, spelling.into())));
             assert!(proper == upper && proper == lower, "{name}: {choice}");
         }
     });
@@ -165,7 +259,11 @@ fn the_spec_offers_exactly_the_choices_that_are_taken_in_any_letter_case() {
 fn the_specs_examples_and_bounds_are_taken_and_nothing_beyond_the_bounds() {
     for_each_setting(|form, key, name, schema| {
         for example in schema["examples"].as_array().into_iter().flatten() {
-            assert_eq!(parse(&form.with(key, example.clone())).warnings, [""; 0], "{name}");
+            assert_eq!(
+                parse(&form.with(key, example.clone())).warnings,
+                [""; 0],
+                "{name}"
+            );
         }
         for (bound, outwards) in [("minimum", -1), ("maximum", 1)] {
             if let Some(bound) = schema[bound].as_i64() {
@@ -180,7 +278,14 @@ fn the_specs_examples_and_bounds_are_taken_and_nothing_beyond_the_bounds() {
 fn a_value_of_the_wrong_type_or_size_names_its_setting() {
     for_each_setting(|form, key, name, schema| {
         let wrong = match schema["type"].as_str().unwrap() {
-            "integer" => vec![json!(1.5), json!("many"), json!(-6), json!(u64::MAX), json!(1e30), json!(true)],
+            "integer" => vec![
+                json!(1.5),
+                json!("many"),
+                json!(-6),
+                json!(u64::MAX),
+                json!(1e30),
+                json!(true),
+            ],
             "boolean" => vec![json!("maybe"), json!(2)],
             "string" => vec![json!(true), json!([true])],
             _ => vec![json!("text"), json!(1)],
@@ -195,7 +300,9 @@ fn a_value_of_the_wrong_type_or_size_names_its_setting() {
 fn numbers_and_flags_may_be_written_as_text() {
     let typed = changed(json!({"flush_size": 10, "max_retries": 3, "assume_complete": true}));
     assert_eq!(
-        meaning(&changed(json!({"flush_size": " 10", "max_retries": 3.0, "assume_complete": "True"}))),
+        meaning(&changed(
+            json!({"flush_size": " 10", "max_retries": 3.0, "assume_complete": "True"})
+        )),
         meaning(&typed)
     );
 }
@@ -212,28 +319,58 @@ fn a_misspelt_setting_is_ignored_with_a_warning_that_has_the_right_spelling() {
             );
         }
     });
-    let typo = json!({"s3_bucket_nam": "b", "s3_bucket_path": "", "format": {"format_type": "CSV"}});
+    let typo =
+        json!({"s3_bucket_nam": "b", "s3_bucket_path": "", "format": {"format_type": "CSV"}});
     assert!(refusal(&typo, "s3_bucket_name").contains("s3_bucket_nam "));
-    assert_eq!(parse(&changed(json!({"__injected_by_the_platform": 1}))).warnings, [""; 0]);
+    assert_eq!(
+        parse(&changed(json!({"__injected_by_the_platform": 1}))).warnings,
+        [""; 0]
+    );
 }
 
 #[test]
 fn legacy_forms_are_taken() {
     let format = |format: Value| parse(&changed(json!({"format": format})));
-    assert_eq!(format(json!({"format_type": "JSONL"})).format.extension(), ".jsonl.gz");
-    assert_eq!(format(json!({"format_type": "csv", "flattening": "no flattening"})).format.extension(), ".csv.gz");
-    let avro =
-        format(json!({"format_type": "Avro", "compression_codec": {"codec": "zstandard", "compression_level": 5}}));
-    assert!(matches!(avro.format, Format::Avro(AvroCodec::Zstandard { level: 5, checksum: false })));
+    assert_eq!(
+        format(json!({"format_type": "JSONL"})).format.extension(),
+        ".jsonl.gz"
+    );
+    assert_eq!(
+        format(json!({"format_type": "csv", "flattening": "no flattening"}))
+            .format
+            .extension(),
+        ".csv.gz"
+    );
+    let avro = format(
+        json!({"format_type": "Avro", "compression_codec": {"codec": "zstandard", "compression_level": 5}}),
+    );
+    assert!(matches!(
+        avro.format,
+        Format::Avro(AvroCodec::Zstandard {
+            level: 5,
+            checksum: false
+        })
+    ));
     let old = format(json!({"format_type": "CSV", "part_size_mb": 5}));
     assert_eq!((old.part_size, old.warnings.len()), (16 * MB, 1));
     for (text, endpoint) in [
         ("", Endpoint::Aws),
-        ("minio.example.com:9000/", Endpoint::Custom("https://minio.example.com:9000".to_owned())),
-        (" HTTP://localhost:9000 ", Endpoint::Custom("http://localhost:9000".to_owned())),
+        (
+            "minio.example.com:9000/",
+            Endpoint::Custom("https://minio.example.com:9000".to_owned()),
+        ),
+        (
+            " HTTP://localhost:9000 ",
+            Endpoint::Custom("http://localhost:9000".to_owned()),
+        ),
         ("file://./my%20out", Endpoint::Folder("./my out".into())),
     ] {
-        assert_eq!(parse(&changed(json!({"s3_endpoint": text}))).access.endpoint, endpoint);
+        assert_eq!(
+            parse(&changed(json!({"s3_endpoint": text})))
+                .access
+                .endpoint,
+            endpoint
+        );
     }
 }
 
@@ -242,15 +379,33 @@ fn settings_that_cannot_work_are_refused_without_showing_a_secret() {
     for (changes, setting) in [
         (json!({"access_key_id": "hunter2"}), "secret_access_key"),
         (json!({"session_token": "hunter2"}), "access_key_id"),
-        (json!({"secret_access_key": ["hunter2"]}), "secret_access_key"),
-        (json!({"s3_endpoint": "https://me:hunter2@example.com"}), "s3_endpoint"),
+        (
+            json!({"secret_access_key": ["hunter2"]}),
+            "secret_access_key",
+        ),
+        (
+            json!({"s3_endpoint": "https://me:hunter2@example.com"}),
+            "s3_endpoint",
+        ),
         (json!({"s3_bucket_name": "s3://b/p"}), "s3_bucket_name"),
-        (json!({"server_side_encryption": "AES256", "sse_kms_key_id": "k"}), "sse_kms_key_id"),
+        (
+            json!({"server_side_encryption": "AES256", "sse_kms_key_id": "k"}),
+            "sse_kms_key_id",
+        ),
         (json!({"object_tags": ["a=1", "a=2"]}), "object_tags"),
         (json!({"timezone": "Mars/Olympus"}), "timezone"),
-        (json!({"timestamp_extractor": "RecordField", "timestamp_field": null}), "timestamp_field"),
-        (json!({"format": {"format_type": "CSV", "delimiter": ";", "null_text": "a;b"}}), "format.null_text"),
-        (json!({"stream_overrides": [{"flush_size": 1}]}), "stream_overrides[0].stream"),
+        (
+            json!({"timestamp_extractor": "RecordField", "timestamp_field": null}),
+            "timestamp_field",
+        ),
+        (
+            json!({"format": {"format_type": "CSV", "delimiter": ";", "null_text": "a;b"}}),
+            "format.null_text",
+        ),
+        (
+            json!({"stream_overrides": [{"flush_size": 1}]}),
+            "stream_overrides[0].stream",
+        ),
     ] {
         assert!(!refusal(&changed(changes), setting).contains("hunter2"));
     }
@@ -259,8 +414,15 @@ fn settings_that_cannot_work_are_refused_without_showing_a_secret() {
 #[test]
 fn the_first_matching_override_wins_and_inherits_the_rest() {
     let overrides = json!([{"stream": "p.u*", "flush_size": 1}, {"stream": "u?", "flush_size": 2}]);
-    let config = parse(&changed(json!({"flush_size": 9, "rotate_interval_ms": 5, "stream_overrides": overrides})));
-    for (namespace, name, rows) in [(Some("p"), "u1", 1), (Some("q"), "u1", 2), (None, "u1", 2), (None, "u", 9)] {
+    let config = parse(&changed(
+        json!({"flush_size": 9, "rotate_interval_ms": 5, "stream_overrides": overrides}),
+    ));
+    for (namespace, name, rows) in [
+        (Some("p"), "u1", 1),
+        (Some("q"), "u1", 2),
+        (None, "u1", 2),
+        (None, "u", 9),
+    ] {
         let rotation = config.settings_for(namespace, name).1.rotation;
         assert_eq!((rotation.max_rows, rotation.max_age_ms), (Some(rows), 5));
     }
@@ -268,8 +430,19 @@ fn the_first_matching_override_wins_and_inherits_the_rest() {
 
 #[test]
 fn the_memory_limit_is_half_the_containers_within_its_bounds() {
-    for (container, expected) in [(None, 512), (Some(4096), 512), (Some(600), 300), (Some(100), 128)] {
-        let environment = Environment { container_memory: container.map(|size| size * MB), ..Environment::default() };
-        assert_eq!(Config::parse(&least(), &environment).unwrap().memory_limit, expected * MB);
+    for (container, expected) in [
+        (None, 512),
+        (Some(4096), 512),
+        (Some(600), 300),
+        (Some(100), 128),
+    ] {
+        let environment = Environment {
+            container_memory: container.map(|size| size * MB),
+            ..Environment::default()
+        };
+        assert_eq!(
+            Config::parse(&least(), &environment).unwrap().memory_limit,
+            expected * MB
+        );
     }
 }

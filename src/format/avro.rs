@@ -1,18 +1,19 @@
 //! Avro's object container: a header, then one compressed block for each block of rows.
 
 use std::io;
-use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::codec::{self, Compressors};
-use super::{Block, Overhead, Packer, Piece, PieceKind};
+use super::encoder::{Block, Overhead, Sizes};
+use super::parts::{Container, STREAMED_BLOCK_SIZE};
 use crate::config::AvroCodec;
-use crate::record::wire;
+use crate::spool::Spool;
+use crate::value::wire;
 
 type Marker = [u8; 16];
 
-pub struct AvroPlan {
+pub struct AvroContainer {
     /// Up to the file's own marker.
     header: Bytes,
     codec: AvroCodec,
@@ -23,7 +24,7 @@ pub struct AvroFile {
     has_header: bool,
 }
 
-impl AvroPlan {
+impl AvroContainer {
     pub fn new(schema: &str, codec: AvroCodec) -> Self {
         let codec_name = match codec {
             AvroCodec::None => "null",
@@ -39,39 +40,62 @@ impl AvroPlan {
             wire::push_bytes(text.as_bytes(), &mut header);
         }
         header.push(0);
-        Self { header: header.into(), codec }
+        Self {
+            header: header.into(),
+            codec,
+        }
     }
 
-    pub fn overhead(&self) -> Overhead {
-        let (per_block, per_weight) = if self.codec == AvroCodec::None { (36, 1.0) } else { (700, 1.17) };
-        Overhead { per_file: (self.header.len() + size_of::<Marker>()) as u64, per_block, per_weight }
+    fn overhead(&self) -> Overhead {
+        let (per_block, per_byte) = if self.codec == AvroCodec::None {
+            (36, 1.0)
+        } else {
+            (700, 1.17)
+        };
+        Overhead {
+            per_file: (self.header.len() + size_of::<Marker>()) as u64,
+            per_block,
+            per_byte,
+        }
     }
 
-    pub fn memory(&self) -> usize {
-        self.header.len()
-    }
-
-    pub fn packer_memory(&self) -> usize {
+    fn worker_memory(&self) -> usize {
         match self.codec {
             AvroCodec::Bzip2
             | AvroCodec::Xz(_)
-            | AvroCodec::Zstandard { level: codec::FIRST_HEAVY_ZSTD_LEVEL.., .. } => codec::HEAVY_MEMORY,
+            | AvroCodec::Zstandard {
+                level: codec::FIRST_HEAVY_ZSTD_LEVEL..,
+                ..
+            } => codec::HEAVY_MEMORY,
             _ => codec::LIGHT_MEMORY,
         }
     }
 
-    fn pack(&self, rows: &[u8], count: u64, marker: &Marker, compressors: &mut Compressors) -> io::Result<Bytes> {
+    fn compress(
+        &self,
+        rows: &[u8],
+        count: u64,
+        marker: &Marker,
+        compressors: &mut Compressors,
+    ) -> io::Result<Bytes> {
         let mut packed = Vec::new();
         match self.codec {
             AvroCodec::None => {}
             AvroCodec::Deflate(level) => compressors.deflate(level, rows, true, &mut packed)?,
             AvroCodec::Bzip2 => codec::bzip2(rows, &mut packed)?,
             AvroCodec::Xz(level) => codec::xz(level, rows, &mut packed)?,
-            AvroCodec::Zstandard { level, checksum } => compressors.zstd(level, checksum, rows, &mut packed)?,
+            AvroCodec::Zstandard { level, checksum } => {
+                compressors.zstd(level, checksum, rows, &mut packed)?
+            }
             AvroCodec::Snappy => compressors.snappy(rows, &mut packed)?,
         }
-        let body = if self.codec == AvroCodec::None { rows } else { &packed };
-        let checksum = (self.codec == AvroCodec::Snappy).then(|| crc32fast::hash(rows).to_be_bytes());
+        let body = if self.codec == AvroCodec::None {
+            rows
+        } else {
+            &packed
+        };
+        let checksum =
+            (self.codec == AvroCodec::Snappy).then(|| crc32fast::hash(rows).to_be_bytes());
         let checksum = checksum.as_ref().map_or(&[][..], |bytes| bytes);
         let mut sizes = Vec::new();
         wire::push_long(count as i64, &mut sizes);
@@ -80,23 +104,54 @@ impl AvroPlan {
     }
 }
 
-impl AvroFile {
-    pub fn new() -> Self {
-        Self { marker: uuid::Uuid::new_v4().into_bytes(), has_header: false }
+impl Default for AvroFile {
+    fn default() -> Self {
+        Self {
+            marker: uuid::Uuid::new_v4().into_bytes(),
+            has_header: false,
+        }
+    }
+}
+
+impl Container for AvroContainer {
+    type File = AvroFile;
+    /// The number of rows, and the file's marker.
+    type Task = (u64, Marker);
+    type Encoded = Bytes;
+
+    fn sizes(&self) -> Sizes {
+        Sizes {
+            overhead: self.overhead(),
+            block_size: STREAMED_BLOCK_SIZE,
+            block_memory: 0,
+            worker_memory: self.worker_memory(),
+            encoder_memory: self.header.len(),
+        }
     }
 
-    pub fn packer(&mut self, plan: &Arc<AvroPlan>, block: Block) -> Packer {
-        let (plan, marker, is_first) = (plan.clone(), self.marker, !self.has_header);
-        self.has_header = true;
-        Box::new(move |rows, scratch| {
-            let mut segments = Vec::new();
-            if is_first {
-                segments.extend([plan.header.clone(), Bytes::copy_from_slice(&marker)]);
-            }
-            if block.rows > 0 {
-                segments.push(plan.pack(&rows, block.rows, &marker, &mut scratch.compressors)?);
-            }
-            Ok(Piece(PieceKind::Avro(segments)))
-        })
+    fn prepare(&self, file: &mut AvroFile, block: Block) -> Self::Task {
+        (block.rows, file.marker)
+    }
+
+    fn encode(
+        &self,
+        (count, marker): Self::Task,
+        rows: Bytes,
+        compressors: &mut Compressors,
+    ) -> io::Result<Bytes> {
+        if count == 0 {
+            return Ok(Bytes::new());
+        }
+        self.compress(&rows, count, &marker, compressors)
+    }
+
+    fn append(&self, file: &mut AvroFile, encoded: Bytes, out: &mut Spool) -> io::Result<()> {
+        if !file.has_header {
+            file.has_header = true;
+            out.push(self.header.clone());
+            out.extend_from_slice(&file.marker);
+        }
+        out.push(encoded);
+        Ok(())
     }
 }

@@ -26,17 +26,34 @@ pub struct Compressors {
 
 impl Compressors {
     /// Raw deflate. Unless it is the `last`, more can follow it in the same stream.
-    pub fn deflate(&mut self, level: u32, mut input: &[u8], last: bool, out: &mut Vec<u8>) -> io::Result<()> {
+    pub fn deflate(
+        &mut self,
+        level: u32,
+        mut input: &[u8],
+        last: bool,
+        out: &mut Vec<u8>,
+    ) -> io::Result<()> {
         self.deflate.take_if(|(kept, _)| *kept != level);
-        let (_, deflater) = self.deflate.get_or_insert_with(|| (level, Compress::new(Compression::new(level), false)));
+        let (_, deflater) = self
+            .deflate
+            .get_or_insert_with(|| (level, Compress::new(Compression::new(level), false)));
         deflater.reset();
         loop {
             out.reserve(input.len() / 3 + 1024);
             let before = deflater.total_in();
-            let status =
-                deflater.compress_vec(input, out, if last { FlushCompress::Finish } else { FlushCompress::Sync })?;
+            let status = deflater.compress_vec(
+                input,
+                out,
+                if last {
+                    FlushCompress::Finish
+                } else {
+                    FlushCompress::Sync
+                },
+            )?;
             input = &input[(deflater.total_in() - before) as usize..];
-            if status == Status::StreamEnd || (!last && input.is_empty() && out.len() < out.capacity()) {
+            if status == Status::StreamEnd
+                || (!last && input.is_empty() && out.len() < out.capacity())
+            {
                 return Ok(());
             }
         }
@@ -49,7 +66,13 @@ impl Compressors {
         Ok(())
     }
 
-    pub fn zstd(&mut self, level: i32, checksum: bool, input: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+    pub fn zstd(
+        &mut self,
+        level: i32,
+        checksum: bool,
+        input: &[u8],
+        out: &mut Vec<u8>,
+    ) -> io::Result<()> {
         let compressor = match &mut self.zstd {
             Some(compressor) => compressor,
             empty => empty.insert(zstd::bulk::Compressor::new(level)?),
@@ -57,11 +80,15 @@ impl Compressors {
         compressor.set_parameter(CParameter::CompressionLevel(level))?;
         compressor.set_parameter(CParameter::ChecksumFlag(checksum))?;
         let bound = zstd::zstd_safe::compress_bound(input.len());
-        through(&mut self.room, bound, out, |room| compressor.compress_to_buffer(input, room))
+        through(&mut self.room, bound, out, |room| {
+            compressor.compress_to_buffer(input, room)
+        })
     }
 
     pub fn snappy(&mut self, input: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-        let encoder = self.snappy.get_or_insert_with(|| Box::new(snap::raw::Encoder::new()));
+        let encoder = self
+            .snappy
+            .get_or_insert_with(|| Box::new(snap::raw::Encoder::new()));
         through(
             &mut self.room,
             snap::raw::max_compress_len(input.len()),
@@ -75,12 +102,18 @@ impl Compressors {
         // Hadoop's reader has a buffer of 256 KB for a block, compressed or not.
         const BLOCK: usize = 254 << 10;
         for block in input.chunks(BLOCK) {
-            through(&mut self.room, 8 + lz4_flex::block::get_maximum_output_size(block.len()), out, |room| {
-                let size = lz4_flex::block::compress_into(block, &mut room[8..]).map_err(io::Error::other)?;
-                room[..4].copy_from_slice(&(block.len() as u32).to_be_bytes());
-                room[4..8].copy_from_slice(&(size as u32).to_be_bytes());
-                Ok(8 + size)
-            })?;
+            through(
+                &mut self.room,
+                8 + lz4_flex::block::get_maximum_output_size(block.len()),
+                out,
+                |room| {
+                    let size = lz4_flex::block::compress_into(block, &mut room[8..])
+                        .map_err(io::Error::other)?;
+                    room[..4].copy_from_slice(&(block.len() as u32).to_be_bytes());
+                    room[4..8].copy_from_slice(&(size as u32).to_be_bytes());
+                    Ok(8 + size)
+                },
+            )?;
         }
         Ok(())
     }
@@ -129,7 +162,11 @@ pub fn xz(level: u32, input: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
 
 pub fn brotli(mut input: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
     // Higher qualities cost many times the CPU for a few percent.
-    let parameters =
-        brotli::enc::BrotliEncoderParams { quality: 2, lgwin: 18, size_hint: input.len(), ..Default::default() };
+    let parameters = brotli::enc::BrotliEncoderParams {
+        quality: 2,
+        lgwin: 18,
+        size_hint: input.len(),
+        ..Default::default()
+    };
     brotli::BrotliCompress(&mut input, out, &parameters).map(drop)
 }

@@ -1,13 +1,15 @@
 //! Rows of CSV files, byte for byte as upstream writes them: numbers bare, all else quoted, CRLF.
 
+use super::encoder::{RowScratch, StreamShape};
 use super::json::push_data;
 use super::metadata::{self, DATA, Metadata, NAMES, RESCUED};
-use super::{RowScratch, StreamShape};
+use super::parts::Rows;
 use crate::config::CsvOptions;
+use crate::error::Result;
 use crate::json::text::cleared;
 use crate::json::{Json, Kind, text};
-use crate::record::{Locator, Path, Record};
 use crate::schema::{KeyIndex, StreamSchema, names};
+use crate::value::{Locator, Path, Record};
 
 pub struct CsvRows {
     delimiter: u8,
@@ -18,6 +20,22 @@ pub struct CsvRows {
     columns: Option<KeyIndex>,
     rescuing: bool,
     left_out: Vec<String>,
+}
+
+impl Rows for CsvRows {
+    fn push(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) -> Result<usize> {
+        let start = out.len();
+        self.push_row(record, scratch, out);
+        Ok(out.len() - start)
+    }
+
+    fn memory(&self) -> usize {
+        /// A column's entries in the key index, with a name of usual length.
+        const PER_COLUMN: usize = 160;
+        self.columns
+            .as_ref()
+            .map_or(0, |index| index.len() * PER_COLUMN)
+    }
 }
 
 impl CsvRows {
@@ -31,11 +49,18 @@ impl CsvRows {
         schema: &StreamSchema,
     ) -> (Self, Vec<u8>) {
         let declared: Vec<&str> = schema.names().filter(|_| flattened).collect();
-        let keys: Vec<&str> =
-            declared.iter().copied().filter(|key| shape.left_out.iter().all(|name| name != key)).collect();
+        let keys: Vec<&str> = declared
+            .iter()
+            .copied()
+            .filter(|key| shape.left_out.iter().all(|name| name != key))
+            .collect();
         let has_columns = !keys.is_empty() || (!declared.is_empty() && metadata.is_some());
         let own = if has_columns {
-            names::distinct(&keys, &metadata::reserved(metadata.is_some(), rescuing), str::to_owned)
+            names::distinct(
+                &keys,
+                &metadata::reserved(metadata.is_some(), rescuing),
+                str::to_owned,
+            )
         } else {
             vec![DATA.to_owned()]
         };
@@ -51,7 +76,10 @@ impl CsvRows {
         let mut header = Vec::new();
         if options.include_header {
             let ours = NAMES.into_iter().filter(|_| rows.metadata.is_some());
-            for name in ours.chain(own.iter().map(String::as_str)).chain(rescuing.then_some(RESCUED)) {
+            for name in ours
+                .chain(own.iter().map(String::as_str))
+                .chain(rescuing.then_some(RESCUED))
+            {
                 rows.push_string(name.as_bytes(), &mut header);
             }
             end_line(&mut header);
@@ -59,19 +87,15 @@ impl CsvRows {
         (rows, header)
     }
 
-    pub fn column_count(&self) -> usize {
-        self.columns.as_ref().map_or(1, KeyIndex::len)
-    }
-
     /// Every cell is followed by the delimiter, and the last one gives way to the line's end.
-    pub fn push(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) {
+    fn push_row(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) {
         if let Some(metadata) = &self.metadata {
             out.push(b'"');
             out.extend_from_slice(&scratch.raw_ids.next());
             out.extend_from_slice(&[b'"', self.delimiter]);
             text::push_integer(record.emitted_at, out);
             out.push(self.delimiter);
-            metadata.push_json(&scratch.losses.changes, cleared(&mut scratch.text));
+            metadata.push_json(&scratch.row_changes.changes, cleared(&mut scratch.text));
             self.push_json(&scratch.text, out);
             text::push_integer(metadata.generation, out);
             out.push(self.delimiter);
@@ -84,7 +108,7 @@ impl CsvRows {
             }
         }
         if self.rescuing {
-            match scratch.losses.rescued_object(record.data) {
+            match scratch.row_changes.rescued_object(record.data) {
                 Some(rescued) => self.push_json(&rescued, out),
                 None => self.push_bare(&self.null, out),
             }
@@ -92,15 +116,26 @@ impl CsvRows {
         end_line(out);
     }
 
-    fn push_columns(&self, index: &KeyIndex, data: Json, scratch: &mut RowScratch, out: &mut Vec<u8>) {
+    fn push_columns(
+        &self,
+        index: &KeyIndex,
+        data: Json,
+        scratch: &mut RowScratch,
+        out: &mut Vec<u8>,
+    ) {
         scratch.found.clear();
         scratch.found.resize(index.len(), 0);
-        Locator { index, path: &Path::Root, left_out: &self.left_out }.locate(
-            data,
-            &mut scratch.found,
-            &mut scratch.losses,
-        );
-        for value in scratch.found.iter().map(|&offset| (offset != 0).then(|| data.descendant(offset))) {
+        Locator {
+            index,
+            path: &Path::Root,
+            left_out: &self.left_out,
+        }
+        .locate(data, &mut scratch.found, &mut scratch.row_changes);
+        for value in scratch
+            .found
+            .iter()
+            .map(|&offset| (offset != 0).then(|| data.descendant(offset)))
+        {
             let Some(value) = value.filter(|value| !value.is_null()) else {
                 self.push_bare(&self.null, out);
                 continue;
@@ -130,7 +165,12 @@ impl CsvRows {
 
     fn push_string(&self, cell: &[u8], out: &mut Vec<u8>) {
         out.push(b'"');
-        if self.escape_formulas && matches!(cell.first(), Some(b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r')) {
+        if self.escape_formulas
+            && matches!(
+                cell.first(),
+                Some(b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r')
+            )
+        {
             out.push(b'\'');
         }
         let mut done = 0;

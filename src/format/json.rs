@@ -1,11 +1,13 @@
 //! Rows of JSON Lines and JSON files.
 
-use super::RowScratch;
+use super::encoder::RowScratch;
 use super::metadata::{Metadata, NAMES};
+use super::parts::Rows;
 use crate::config::JsonLayout;
+use crate::error::Result;
 use crate::json::{Json, MAX_DEPTH, Scanner, push_without_repeats, text};
-use crate::record::Record;
 use crate::schema::names;
+use crate::value::Record;
 
 pub struct JsonRows {
     layout: JsonLayout,
@@ -14,20 +16,52 @@ pub struct JsonRows {
     left_out: Vec<String>,
 }
 
-impl JsonRows {
-    pub fn new(layout: JsonLayout, flattened: bool, metadata: Option<Metadata>, left_out: &[String]) -> Self {
-        Self { layout, flattened, metadata, left_out: left_out.to_vec() }
+impl Rows for JsonRows {
+    fn push(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) -> Result<usize> {
+        let start = out.len();
+        self.push_row(record, scratch, out);
+        Ok(out.len() - start)
     }
 
-    pub fn push(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) {
+    fn memory(&self) -> usize {
+        0
+    }
+}
+
+impl JsonRows {
+    pub fn new(
+        layout: JsonLayout,
+        flattened: bool,
+        metadata: Option<Metadata>,
+        left_out: &[String],
+    ) -> Self {
+        Self {
+            layout,
+            flattened,
+            metadata,
+            left_out: left_out.to_vec(),
+        }
+    }
+
+    fn push_row(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) {
         if !scratch.repeats.suspects(record.data) {
             return self.push_distinct(record, scratch, out);
         }
         let (mut distinct, mut scanner) = (Vec::new(), Scanner::default());
         push_without_repeats(record.data, &mut distinct);
         let distinct = String::from_utf8_lossy(&distinct);
-        let data = scanner.scan(&distinct, MAX_DEPTH).map_or(record.data, |scanned| scanned.root);
-        self.push_distinct(&Record { data, changes: Vec::new(), ..*record }, scratch, out);
+        let data = scanner
+            .scan(&distinct, MAX_DEPTH)
+            .map_or(record.data, |scanned| scanned.root);
+        self.push_distinct(
+            &Record {
+                data,
+                changes: Vec::new(),
+                ..*record
+            },
+            scratch,
+            out,
+        );
     }
 
     /// Writes a record in which no key repeats.
@@ -45,13 +79,19 @@ impl JsonRows {
         }
     }
 
-    fn push_with_metadata(&self, metadata: &Metadata, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) {
+    fn push_with_metadata(
+        &self,
+        metadata: &Metadata,
+        record: &Record,
+        scratch: &mut RowScratch,
+        out: &mut Vec<u8>,
+    ) {
         out.extend_from_slice(br#"{"_airbyte_raw_id":""#);
         out.extend_from_slice(&scratch.raw_ids.next());
         out.extend_from_slice(br#"","_airbyte_extracted_at":"#);
         text::push_integer(record.emitted_at, out);
         out.extend_from_slice(br#","_airbyte_meta":"#);
-        metadata.push_json(&scratch.losses.changes, out);
+        metadata.push_json(&scratch.row_changes.changes, out);
         out.extend_from_slice(br#","_airbyte_generation_id":"#);
         text::push_integer(metadata.generation, out);
         if !self.flattened {
@@ -77,7 +117,9 @@ impl JsonRows {
         for (key, value) in kept_members(data, &self.left_out) {
             let mut name = key.text().unwrap_or_default();
             if is_reserved(key) {
-                name = names::with_suffix(&name, |name| data.members().any(|(key, _)| key.is(name))).into();
+                name =
+                    names::with_suffix(&name, |name| data.members().any(|(key, _)| key.is(name)))
+                        .into();
             }
             text::push_quoted(&name, out);
             out.push(b':');
@@ -93,8 +135,12 @@ fn is_reserved(key: Json) -> bool {
     matches!(key.onward().first(), Some(b'_' | b'\\')) && NAMES.iter().any(|name| key.is(name))
 }
 
-fn kept_members<'a>(data: Json<'a>, left_out: &[String]) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
-    data.members().filter(|(key, _)| !left_out.iter().any(|name| key.is(name)))
+fn kept_members<'a>(
+    data: Json<'a>,
+    left_out: &[String],
+) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
+    data.members()
+        .filter(|(key, _)| !left_out.iter().any(|name| key.is(name)))
 }
 
 /// Appends the record as a compact object, without the fields in `left_out`.

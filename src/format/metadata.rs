@@ -1,10 +1,16 @@
 //! The `_airbyte_*` columns.
 
 use crate::json::text;
-use crate::record::{Change, wire};
 use crate::schema::{Field, Slot, Source, Type, Unit};
+use crate::value::{Change, wire};
 
-pub const NAMES: [&str; 4] = ["_airbyte_raw_id", "_airbyte_extracted_at", "_airbyte_meta", "_airbyte_generation_id"];
+pub const NAMES: [&str; 4] = [
+    "_airbyte_raw_id",
+    "_airbyte_extracted_at",
+    META,
+    "_airbyte_generation_id",
+];
+pub const META: &str = "_airbyte_meta";
 pub const DATA: &str = "_airbyte_data";
 pub const RESCUED: &str = "_airbyte_rescued";
 /// Added to the record of a transferred file.
@@ -12,7 +18,11 @@ pub const FILE_PATH: &str = "_airbyte_file_path";
 
 /// The names that a record's own fields cannot have.
 pub fn reserved(metadata: bool, rescuing: bool) -> Vec<&'static str> {
-    NAMES.into_iter().filter(|_| metadata).chain(rescuing.then_some(RESCUED)).collect()
+    NAMES
+        .into_iter()
+        .filter(|_| metadata)
+        .chain(rescuing.then_some(RESCUED))
+        .collect()
 }
 
 /// The values that are the same for every row of a stream.
@@ -25,7 +35,11 @@ pub struct Metadata {
 
 impl Metadata {
     pub fn new(sync_id: i64, generation: i64) -> Self {
-        Self { sync_id, generation, json_start: format!(r#"{{"sync_id":{sync_id},"changes":["#) }
+        Self {
+            sync_id,
+            generation,
+            json_start: format!(r#"{{"sync_id":{sync_id},"changes":["#),
+        }
     }
 
     /// Appends `_airbyte_meta` as JSON.
@@ -33,9 +47,11 @@ impl Metadata {
     pub fn push_json(&self, changes: &[Change], out: &mut Vec<u8>) {
         out.extend_from_slice(self.json_start.as_bytes());
         for change in changes {
-            for (start, value) in
-                [(r#"{"field":"#, &*change.field), (r#","change":"#, &change.change), (r#","reason":"#, &change.reason)]
-            {
+            for (start, value) in [
+                (r#"{"field":"#, &*change.field),
+                (r#","change":"#, &change.change),
+                (r#","reason":"#, &change.reason),
+            ] {
                 out.extend_from_slice(start.as_bytes());
                 text::push_quoted(value, out);
             }
@@ -47,14 +63,23 @@ impl Metadata {
 
     /// Appends the four columns in Avro's binary encoding.
     #[inline]
-    pub fn push_typed(&self, raw_id: &[u8], emitted_at: i64, changes: &[Change], out: &mut Vec<u8>) {
+    pub fn push_typed(
+        &self,
+        raw_id: &[u8],
+        emitted_at: i64,
+        changes: &[Change],
+        out: &mut Vec<u8>,
+    ) {
         wire::push_bytes(raw_id, out);
         wire::push_long(emitted_at, out);
         wire::push_long(self.sync_id, out);
         if !changes.is_empty() {
             wire::push_long(changes.len() as i64, out);
         }
-        for value in changes.iter().flat_map(|change| [&*change.field, &change.change, &change.reason]) {
+        for value in changes
+            .iter()
+            .flat_map(|change| [&*change.field, &change.change, &change.reason])
+        {
             wire::push_bytes(value.as_bytes(), out);
         }
         out.push(0);
@@ -65,10 +90,21 @@ impl Metadata {
 /// The types of the four columns.
 pub fn fields() -> Vec<Field> {
     let required = |name, kind| Field::new(name, Slot::required(kind));
-    let change = Type::record(["field", "change", "reason"].map(|name| required(name, Type::Text)).into());
+    let change = Type::record(
+        ["field", "change", "reason"]
+            .map(|name| required(name, Type::Text))
+            .into(),
+    );
     let changes = Type::Array(Box::new(Slot::required(change)));
-    let meta = Type::record(vec![required("sync_id", Type::Long), required("changes", changes)]);
-    let extracted_at = Type::Timestamp { zoned: true, unit: Unit::Millis, source: Source::Catalog };
+    let meta = Type::record(vec![
+        required("sync_id", Type::Long),
+        required("changes", changes),
+    ]);
+    let extracted_at = Type::Timestamp {
+        zoned: true,
+        unit: Unit::Millis,
+        source: Source::Catalog,
+    };
     NAMES
         .into_iter()
         .zip([Type::Uuid, extracted_at, meta, Type::Long])
@@ -91,7 +127,9 @@ impl RawIds {
         let source = uuid::Uuid::new_v4().into_bytes();
         random[..4].copy_from_slice(&source[..4]);
         random[4..].copy_from_slice(&source[10..]);
-        let seed = uuid::Builder::from_unix_timestamp_millis(now_millis.max(0) as u64, &random).into_uuid().as_u128();
+        let seed = uuid::Builder::from_unix_timestamp_millis(now_millis.max(0) as u64, &random)
+            .into_uuid()
+            .as_u128();
         // A zero bit keeps the count from carrying into the variant.
         self.next = seed & !(1 << 61);
     }
@@ -99,7 +137,9 @@ impl RawIds {
     #[inline]
     pub(super) fn next(&mut self) -> [u8; 36] {
         let mut text = [0; 36];
-        uuid::Uuid::from_u128(self.next).hyphenated().encode_lower(&mut text);
+        uuid::Uuid::from_u128(self.next)
+            .hyphenated()
+            .encode_lower(&mut text);
         self.next += 1;
         text
     }

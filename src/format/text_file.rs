@@ -1,17 +1,17 @@
 //! Joins blocks of text into one file: plain, one gzip member, or zstd frames.
 
 use std::io;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use crc32fast::Hasher;
 
 use super::codec::{self, Compressors};
-use super::{Block, Ends, Overhead, Packer, Piece, PieceKind};
+use super::encoder::{Block, Ends, Overhead, Sizes};
+use super::parts::{Container, STREAMED_BLOCK_SIZE};
 use crate::config::TextCodec;
 use crate::spool::{Spool, tight};
 
-pub struct TextPlan {
+pub struct TextContainer {
     pub frame: Frame,
     pub codec: TextCodec,
 }
@@ -23,14 +23,14 @@ pub enum Frame {
     Array,
 }
 
+#[derive(Default)]
 pub struct TextFile {
-    codec: TextCodec,
     has_started: bool,
     checksum: Hasher,
     length: u64,
 }
 
-pub struct TextPiece {
+pub struct EncodedText {
     bytes: Bytes,
     /// Of the text before compression; for gzip only.
     checksum: Hasher,
@@ -38,24 +38,32 @@ pub struct TextPiece {
     is_last: bool,
 }
 
-impl TextPlan {
-    pub fn frame_size(&self) -> usize {
+impl TextContainer {
+    fn frame_size(&self) -> usize {
         match &self.frame {
             Frame::Header(header) => header.len(),
             Frame::Array => 3,
         }
     }
 
-    pub fn overhead(&self) -> Overhead {
+    fn overhead(&self) -> Overhead {
         let frame = self.frame_size() as u64;
         match self.codec {
-            TextCodec::None => Overhead { per_file: frame, per_block: 0, per_weight: 1.0 },
+            TextCodec::None => Overhead {
+                per_file: frame,
+                per_block: 0,
+                per_byte: 1.0,
+            },
             // At its fastest level, deflate spends up to nine bits on a byte.
-            _ => Overhead { per_file: frame * 2 + 128, per_block: 96, per_weight: 1.13 },
+            _ => Overhead {
+                per_file: frame * 2 + 128,
+                per_block: 96,
+                per_byte: 1.13,
+            },
         }
     }
 
-    pub fn packer_memory(&self) -> usize {
+    fn worker_memory(&self) -> usize {
         match self.codec {
             TextCodec::Zstd(codec::FIRST_HEAVY_ZSTD_LEVEL..) => codec::HEAVY_MEMORY,
             _ => codec::LIGHT_MEMORY,
@@ -64,21 +72,63 @@ impl TextPlan {
 
     fn framed(&self, rows: Bytes, is_first: bool, is_last: bool) -> Bytes {
         match &self.frame {
-            Frame::Header(header) if is_first && !header.is_empty() => [header, &rows[..]].concat().into(),
+            Frame::Header(header) if is_first && !header.is_empty() => {
+                [header, &rows[..]].concat().into()
+            }
             Frame::Array if is_first || is_last => {
-                let (start, rows): (&[u8], _) =
-                    if is_first { (b"[", rows.get(1..).unwrap_or_default()) } else { (b"", &rows[..]) };
-                [start, rows, if is_last { b"\n]\n" } else { b"" }].concat().into()
+                let (start, rows): (&[u8], _) = if is_first {
+                    (b"[", rows.get(1..).unwrap_or_default())
+                } else {
+                    (b"", &rows[..])
+                };
+                [start, rows, if is_last { b"\n]\n" } else { b"" }]
+                    .concat()
+                    .into()
             }
             _ => rows,
         }
     }
+}
 
-    fn pack(&self, rows: Bytes, is_first: bool, is_last: bool, compressors: &mut Compressors) -> io::Result<TextPiece> {
+impl Container for TextContainer {
+    type File = TextFile;
+    /// Whether the block is the file's first, and whether it is its last.
+    type Task = (bool, bool);
+    type Encoded = EncodedText;
+
+    fn sizes(&self) -> Sizes {
+        Sizes {
+            overhead: self.overhead(),
+            block_size: STREAMED_BLOCK_SIZE,
+            block_memory: self.frame_size(),
+            worker_memory: self.worker_memory(),
+            encoder_memory: self.frame_size(),
+        }
+    }
+
+    fn prepare(&self, file: &mut TextFile, block: Block) -> Self::Task {
+        let is_first = !file.has_started;
+        file.has_started = true;
+        (is_first, block.ends == Ends::File)
+    }
+
+    fn encode(
+        &self,
+        (is_first, is_last): Self::Task,
+        rows: Bytes,
+        compressors: &mut Compressors,
+    ) -> io::Result<EncodedText> {
         let text = self.framed(rows, is_first, is_last);
         let (mut out, mut checksum, length) = (Vec::new(), Hasher::new(), text.len() as u64);
         match self.codec {
-            TextCodec::None => return Ok(TextPiece { bytes: text, checksum, length, is_last }),
+            TextCodec::None => {
+                return Ok(EncodedText {
+                    bytes: text,
+                    checksum,
+                    length,
+                    is_last,
+                });
+            }
             TextCodec::Zstd(_) if text.is_empty() => {}
             TextCodec::Zstd(level) => compressors.zstd(level, true, &text, &mut out)?,
             TextCodec::Gzip(level) => {
@@ -89,31 +139,26 @@ impl TextPlan {
                 checksum.update(&text);
             }
         }
-        Ok(TextPiece { bytes: tight(out), checksum, length, is_last })
-    }
-}
-
-impl TextFile {
-    pub fn new(codec: TextCodec) -> Self {
-        Self { codec, has_started: false, checksum: Hasher::new(), length: 0 }
-    }
-
-    pub fn packer(&mut self, plan: &Arc<TextPlan>, block: Block) -> Packer {
-        let (plan, is_first) = (plan.clone(), !std::mem::replace(&mut self.has_started, true));
-        Box::new(move |rows, scratch| {
-            let piece = plan.pack(rows, is_first, block.ends == Ends::File, &mut scratch.compressors)?;
-            Ok(Piece(PieceKind::Text(piece)))
+        Ok(EncodedText {
+            bytes: tight(out),
+            checksum,
+            length,
+            is_last,
         })
     }
 
-    pub fn accept(&mut self, piece: TextPiece, out: &mut Spool) {
-        out.push(piece.bytes);
+    fn append(&self, file: &mut TextFile, encoded: EncodedText, out: &mut Spool) -> io::Result<()> {
+        out.push(encoded.bytes);
         if let TextCodec::Gzip(_) = self.codec {
-            self.checksum.combine(&piece.checksum);
-            self.length += piece.length;
-            if piece.is_last {
-                out.extend_from_slice(&codec::gzip_trailer(self.checksum.clone().finalize(), self.length));
+            file.checksum.combine(&encoded.checksum);
+            file.length += encoded.length;
+            if encoded.is_last {
+                out.extend_from_slice(&codec::gzip_trailer(
+                    file.checksum.clone().finalize(),
+                    file.length,
+                ));
             }
         }
+        Ok(())
     }
 }

@@ -5,21 +5,46 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use serde_json::Value;
 
+use super::encoder::{RowScratch, StreamShape};
 use super::json::push_data;
 use super::metadata::{self, DATA, Metadata, RESCUED};
-use super::{RowScratch, StreamShape};
-use crate::failure::{Failure, Result};
+use super::parts::Rows;
+use crate::error::{Error, Result};
 use crate::json::text;
-use crate::record::{Coercer, Record, Unfilled, VALUE_WEIGHT, encode_default, wire};
 use crate::schema::avro::SchemaWriter;
-use crate::schema::{self, Field, JsonShape, RecordType, Slot, StreamSchema, Style, Target, Type, supplied};
+use crate::schema::{
+    self, Field, JsonShape, RecordType, Slot, StreamSchema, Style, Target, Type, supplied,
+};
+use crate::value::{Coercer, Record, RequiredFieldError, VALUE_WEIGHT, encode_default, wire};
 
 pub struct TypedRows {
+    target: Target,
     metadata: Option<Metadata>,
     /// `None` puts the whole record in one column of JSON text.
-    pub fields: Option<RecordType>,
+    fields: Option<RecordType>,
     rescuing: bool,
     left_out: Vec<String>,
+}
+
+impl Rows for TypedRows {
+    fn push(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) -> Result<usize> {
+        let start = out.len();
+        let extra = self.push_row(record, scratch, out)?;
+        Ok(out.len() - start
+            + if self.target == Target::Parquet {
+                extra
+            } else {
+                0
+            })
+    }
+
+    fn memory(&self) -> usize {
+        self.fields.as_ref().map_or(0, RecordType::memory)
+    }
+
+    fn typed_fields(&self) -> &[Field] {
+        self.fields.as_ref().map_or(&[], |record| &record.fields)
+    }
 }
 
 impl TypedRows {
@@ -31,34 +56,73 @@ impl TypedRows {
         declared: StreamSchema,
     ) -> Result<Self> {
         let reserved = metadata::reserved(metadata.is_some(), rescuing);
-        let is_storable = |fields: &Vec<Field>| metadata.is_some() || fields.iter().any(|field| field.slot.columns > 0);
-        let style = Style { target, spelling: shape.settings.spelling() };
+        let is_storable = |fields: &Vec<Field>| {
+            metadata.is_some() || fields.iter().any(|field| field.slot.columns > 0)
+        };
+        let style = Style {
+            target,
+            spelling: shape.settings.spelling(),
+        };
         let fields = match &shape.settings.avro_schema {
-            None => declared.into_fields(style, shape.left_out, &reserved).filter(is_storable).map(RecordType::new),
+            None => declared
+                .into_fields(style, &shape.left_out, &reserved)
+                .filter(is_storable)
+                .map(RecordType::new),
             Some(schema) => {
-                let fields = supplied_fields(schema, target, shape.left_out, &reserved);
+                let fields = supplied_fields(schema, target, &shape.left_out, &reserved);
                 let fields = fields.and_then(|fields| {
-                    Some(fields).filter(is_storable).ok_or("it leaves no column to write".to_owned())
+                    Some(fields)
+                        .filter(is_storable)
+                        .ok_or("it leaves no column to write".to_owned())
                 });
                 Some(RecordType::supplied(fields.map_err(|problem| {
-                    Failure::config(format!("The setting avro_schema cannot be used: {problem}."))
+                    Error::config(format!(
+                        "The setting avro_schema cannot be used: {problem}."
+                    ))
                 })?))
             }
         };
-        Ok(Self { metadata, fields, rescuing, left_out: shape.left_out.to_vec() })
+        Ok(Self {
+            target,
+            metadata,
+            fields,
+            rescuing,
+            left_out: shape.left_out.to_vec(),
+        })
     }
 
     pub fn columns(&self) -> Columns<'_> {
-        let json_column = |name| vec![Field::new(name, Slot::nullable(vec![Type::Json(JsonShape::Object)]))];
+        let json_column = |name| {
+            vec![Field::new(
+                name,
+                Slot::nullable(vec![Type::Json(JsonShape::Object)]),
+            )]
+        };
         Columns {
-            metadata: if self.metadata.is_some() { metadata::fields() } else { Vec::new() },
-            own: self.fields.as_ref().map_or_else(|| json_column(DATA).into(), |record| record.fields[..].into()),
-            rescued: if self.rescuing { json_column(RESCUED) } else { Vec::new() },
+            metadata: if self.metadata.is_some() {
+                metadata::fields()
+            } else {
+                Vec::new()
+            },
+            own: self.fields.as_ref().map_or_else(
+                || json_column(DATA).into(),
+                |record| record.fields[..].into(),
+            ),
+            rescued: if self.rescuing {
+                json_column(RESCUED)
+            } else {
+                Vec::new()
+            },
         }
     }
 
     /// Returns a bound on what Parquet adds to the bytes of the row.
-    pub fn push(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) -> Result<usize> {
+    fn push_row(
+        &self,
+        record: &Record,
+        scratch: &mut RowScratch,
+        out: &mut Vec<u8>,
+    ) -> Result<usize> {
         let (start, raw_id) = (out.len(), scratch.raw_ids.next());
         // The changes come before the fields that cause them, so the row starts as if it had none.
         if let Some(metadata) = &self.metadata {
@@ -67,21 +131,44 @@ impl TypedRows {
         let fields_start = out.len();
         let mut extra_weight = 7 * VALUE_WEIGHT;
         if let Some(fields) = &self.fields {
-            let mut coercer = Coercer { out, losses: &mut scratch.losses, scratch: &mut scratch.text, extra_weight };
-            coercer.root(fields, record.data, &self.left_out).map_err(unfilled)?;
+            let mut coercer = Coercer {
+                out,
+                row_changes: &mut scratch.row_changes,
+                scratch: &mut scratch.text,
+                extra_weight,
+            };
+            coercer
+                .root(fields, record.data, &self.left_out)
+                .map_err(unfilled)?;
             extra_weight = coercer.extra_weight;
         } else {
-            push_data(record.data, &self.left_out, text::cleared(&mut scratch.text));
+            push_data(
+                record.data,
+                &self.left_out,
+                text::cleared(&mut scratch.text),
+            );
             push_optional_text(Some(&scratch.text), out);
         }
         if self.rescuing {
-            push_optional_text(scratch.losses.rescued_object(record.data).as_deref(), out);
+            push_optional_text(
+                scratch.row_changes.rescued_object(record.data).as_deref(),
+                out,
+            );
         }
-        if let Some(metadata) = self.metadata.as_ref().filter(|_| !scratch.losses.changes.is_empty()) {
-            scratch.losses.order_changes();
-            metadata.push_typed(&raw_id, record.emitted_at, &scratch.losses.changes, text::cleared(&mut scratch.text));
+        if let Some(metadata) = self
+            .metadata
+            .as_ref()
+            .filter(|_| !scratch.row_changes.changes.is_empty())
+        {
+            scratch.row_changes.order_changes();
+            metadata.push_typed(
+                &raw_id,
+                record.emitted_at,
+                &scratch.row_changes.changes,
+                text::cleared(&mut scratch.text),
+            );
             out.splice(start..fields_start, scratch.text.iter().copied());
-            extra_weight += scratch.losses.changes.len() * 3 * VALUE_WEIGHT;
+            extra_weight += scratch.row_changes.changes.len() * 3 * VALUE_WEIGHT;
         }
         Ok(extra_weight)
     }
@@ -94,10 +181,14 @@ fn push_optional_text(text: Option<&[u8]>, out: &mut Vec<u8>) {
     }
 }
 
-fn unfilled(Unfilled { field, was_missing }: Unfilled) -> Failure {
-    let problem = if was_missing { "is missing or null" } else { "has a value that does not fit its type" };
-    Failure::config(format!(
-        "the field {field} {problem}, and avro_schema requires it. Add \"null\" to the field's type there, or mend the record."
+fn unfilled(RequiredFieldError { field, was_missing }: RequiredFieldError) -> Error {
+    let problem = if was_missing {
+        "is missing or null"
+    } else {
+        "has a value that does not fit its type"
+    };
+    Error::config(format!(
+        "the field {field} {problem}, and avro_schema requires it. Add \"null\" to the field's type there, or fix the record."
     ))
 }
 
@@ -123,13 +214,20 @@ fn supplied_fields(
 
 /// The user's schema as it was written, with only the fields in `own`, between ours.
 fn supplied_schema(schema: &Value, own: &[Field], before: Vec<Value>, after: Vec<Value>) -> Value {
-    let by_key: HashMap<&str, &Field> = own.iter().map(|field| (field.key.as_str(), field)).collect();
-    let kept = schema["fields"].as_array().into_iter().flatten().filter_map(|entry| {
-        let field = by_key.get(entry["name"].as_str()?)?;
-        let mut entry = entry.clone();
-        entry["name"] = field.column.as_str().into();
-        Some(entry)
-    });
+    let by_key: HashMap<&str, &Field> = own
+        .iter()
+        .map(|field| (field.key.as_str(), field))
+        .collect();
+    let kept = schema["fields"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| {
+            let field = by_key.get(entry["name"].as_str()?)?;
+            let mut entry = entry.clone();
+            entry["name"] = field.column.as_str().into();
+            Some(entry)
+        });
     let mut schema = schema.clone();
     schema["fields"] = before.into_iter().chain(kept).chain(after).collect();
     schema
@@ -144,28 +242,51 @@ pub struct Columns<'a> {
 
 impl Columns<'_> {
     pub fn all(&self) -> Vec<&Field> {
-        self.metadata.iter().chain(self.own.iter()).chain(&self.rescued).collect()
+        self.metadata
+            .iter()
+            .chain(self.own.iter())
+            .chain(&self.rescued)
+            .collect()
     }
 
     /// As JSON text.
     pub fn avro_schema(&self, shape: &StreamShape) -> Result<String> {
-        let Some(schema) = &shape.settings.avro_schema else { return Ok(schema_writer(shape).record(self.all())) };
-        let entries = |fields: &[Field]| {
-            serde_json::from_str(&schema_writer(shape).fields(fields))
-                .map_err(|error| Failure::system(format!("The connector's own Avro columns are not valid: {error}.")))
+        let Some(schema) = &shape.settings.avro_schema else {
+            return Ok(schema_writer(shape).record(self.all()));
         };
-        Ok(supplied_schema(schema, &self.own, entries(&self.metadata)?, entries(&self.rescued)?).to_string())
+        let entries = |fields: &[Field]| {
+            serde_json::from_str(&schema_writer(shape).fields(fields)).map_err(|error| {
+                Error::system(format!(
+                    "The connector's own Avro columns are not valid: {error}."
+                ))
+            })
+        };
+        Ok(supplied_schema(
+            schema,
+            &self.own,
+            entries(&self.metadata)?,
+            entries(&self.rescued)?,
+        )
+        .to_string())
     }
 }
 
-fn schema_writer<'a>(shape: &StreamShape<'a>) -> SchemaWriter<'a> {
-    SchemaWriter::new(shape.namespace, shape.name, shape.settings.spelling())
+fn schema_writer(shape: &StreamShape) -> SchemaWriter<'_> {
+    SchemaWriter::new(
+        shape.namespace.as_deref(),
+        &shape.name,
+        shape.settings.spelling(),
+    )
 }
 
 /// Parquet's message is named as the Avro record would be.
 pub fn message_name(shape: &StreamShape) -> String {
     match &shape.settings.avro_schema {
-        Some(root) => ["namespace", "name"].iter().filter_map(|key| root[key].as_str()).collect::<Vec<_>>().join("."),
+        Some(root) => ["namespace", "name"]
+            .iter()
+            .filter_map(|key| root[key].as_str())
+            .collect::<Vec<_>>()
+            .join("."),
         None => {
             let (namespace, name) = schema_writer(shape).claim_name();
             format!("{namespace}.{name}")

@@ -15,7 +15,10 @@ impl Document {
     pub fn parse(text: String) -> Result<Self, SyntaxError> {
         let mut scanner = Scanner::default();
         scanner.scan(&text, usize::MAX)?;
-        Ok(Self { tokens: scanner.into_tokens(), text })
+        Ok(Self {
+            tokens: scanner.into_tokens(),
+            text,
+        })
     }
 
     #[cfg(any(test, fuzzing))]
@@ -24,7 +27,10 @@ impl Document {
     }
 
     pub fn root(&self) -> Json<'_> {
-        Json { source: &self.text, tokens: &self.tokens }
+        Json {
+            source: &self.text,
+            tokens: &self.tokens,
+        }
     }
 }
 
@@ -38,7 +44,10 @@ pub struct CompressedJson {
 impl CompressedJson {
     pub fn new(text: &[u8]) -> io::Result<Self> {
         const FASTEST: i32 = 1;
-        Ok(Self { bytes: zstd::bulk::compress(text, FASTEST)?[..].into(), length: text.len() })
+        Ok(Self {
+            bytes: zstd::bulk::compress(text, FASTEST)?[..].into(),
+            length: text.len(),
+        })
     }
 
     pub fn text(&self) -> io::Result<Vec<u8>> {

@@ -14,7 +14,9 @@ pub(super) fn unescape(mut rest: &str, mut emit: impl FnMut(&str)) {
     loop {
         let (plain, escape) = rest.split_at(next_special(rest.as_bytes(), 0));
         emit(plain);
-        let Some(&letter) = escape.as_bytes().get(1) else { return };
+        let Some(&letter) = escape.as_bytes().get(1) else {
+            return;
+        };
         let (character, length) = match letter {
             b'u' => code_point(escape),
             b'n' => ('\n', 2),
@@ -31,7 +33,8 @@ pub(super) fn unescape(mut rest: &str, mut emit: impl FnMut(&str)) {
 
 /// Reads `\uXXXX`, or a surrogate pair. A lone surrogate becomes U+FFFD.
 fn code_point(escape: &str) -> (char, usize) {
-    let unit = |at: usize| u16::from_str_radix(escape.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+    let unit =
+        |at: usize| u16::from_str_radix(escape.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
     let units = [0, 6].into_iter().map_while(unit);
     match char::decode_utf16(units).next() {
         Some(Ok(character)) => (character, 6 * character.len_utf16()),

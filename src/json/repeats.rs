@@ -20,13 +20,18 @@ impl RepeatFilter {
         let words = count.next_power_of_two().min(MAX_WORDS);
         self.0.clear();
         self.0.resize(words, 0);
-        let objects = record.tokens[..count].iter().zip(0..).filter(|(token, _)| token.kind == Kind::Object);
+        let objects = record.tokens[..count]
+            .iter()
+            .zip(0..)
+            .filter(|(token, _)| token.kind == Kind::Object);
         for (_, offset) in objects {
             for (key, _) in record.descendant(offset).members() {
                 let mut hasher = FixedState::with_seed(offset.into()).build_hasher();
                 hasher.write(&key.name());
                 let hash = hasher.finish();
-                let bits = [40, 46, 52, 58].iter().fold(0, |bits, shift| bits | 1 << (hash >> shift & 63));
+                let bits = [40, 46, 52, 58]
+                    .iter()
+                    .fold(0, |bits, shift| bits | 1 << (hash >> shift & 63));
                 let word = &mut self.0[hash as usize & (words - 1)];
                 if *word & bits == bits {
                     return true;
@@ -50,7 +55,10 @@ pub fn push_without_repeats(value: Json, out: &mut Vec<u8>) {
             text::close(b']', out);
         }
         Kind::Object => {
-            let members: IndexMap<_, _> = value.members().map(|(key, member)| (key.name(), (key, member))).collect();
+            let members: IndexMap<_, _> = value
+                .members()
+                .map(|(key, member)| (key.name(), (key, member)))
+                .collect();
             out.push(b'{');
             for (key, member) in members.into_values() {
                 text::push_compact(key, out);
@@ -78,10 +86,16 @@ mod tests {
         for (given, kept) in [
             (r#"{"a":1,"b":2,"a":3}"#, r#"{"a":3,"b":2}"#),
             (r#"{"a":1,"\u0061":{}}"#, r#"{"a":{}}"#),
-            (r#"{"l":[[],{"x":1.50,"y":{"x":0},"x":NaN}]}"#, r#"{"l":[[],{"x":null,"y":{"x":0}}]}"#),
+            (
+                r#"{"l":[[],{"x":1.50,"y":{"x":0},"x":NaN}]}"#,
+                r#"{"l":[[],{"x":null,"y":{"x":0}}]}"#,
+            ),
         ] {
             let mut out = Vec::new();
-            push_without_repeats(Scanner::default().scan(given, MAX_DEPTH).unwrap().root, &mut out);
+            push_without_repeats(
+                Scanner::default().scan(given, MAX_DEPTH).unwrap().root,
+                &mut out,
+            );
             assert!(is_suspected(given), "{given}");
             assert_eq!(String::from_utf8(out).unwrap(), kept);
         }
@@ -90,10 +104,16 @@ mod tests {
     #[test]
     fn few_records_without_a_repeat_are_suspected() {
         let record = |seed: u32| {
-            let members: Vec<String> =
-                (0..10).map(|key| format!(r#""field_{seed}_{key}":{{"id":1,"name":2}}"#)).collect();
+            let members: Vec<String> = (0..10)
+                .map(|key| format!(r#""field_{seed}_{key}":{{"id":1,"name":2}}"#))
+                .collect();
             format!("{{{}}}", members.join(","))
         };
-        assert!((0..1000).filter(|&seed| is_suspected(&record(seed))).count() < 10);
+        assert!(
+            (0..1000)
+                .filter(|&seed| is_suspected(&record(seed)))
+                .count()
+                < 10
+        );
     }
 }

@@ -14,7 +14,7 @@ const KEPT_TOKENS: usize = 1 << 17;
 const NO_PARENT: u32 = u32::MAX;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum SyntaxErrorKind {
     #[error("the text ends too early")]
     Cut,
     #[error("expected {0}")]
@@ -31,7 +31,7 @@ pub enum Fault {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct SyntaxError {
-    pub fault: Fault,
+    pub fault: SyntaxErrorKind,
     /// In bytes, from 0.
     pub offset: usize,
 }
@@ -53,19 +53,43 @@ impl Scanner {
         self.tokens
     }
 
-    pub fn scan<'a>(&'a mut self, source: &'a str, max_depth: usize) -> Result<Scanned<'a>, SyntaxError> {
+    pub fn scan<'a>(
+        &'a mut self,
+        source: &'a str,
+        max_depth: usize,
+    ) -> Result<Scanned<'a>, SyntaxError> {
         if u32::try_from(source.len()).is_err() {
-            return Err(SyntaxError { fault: Fault::TooLong, offset: 0 });
+            return Err(SyntaxError {
+                fault: SyntaxErrorKind::TooLong,
+                offset: 0,
+            });
         }
         self.tokens.clear();
         self.tokens.shrink_to(KEPT_TOKENS);
         let tokens = &mut self.tokens;
-        let mut pass = Pass { bytes: source.as_bytes(), at: 0, irregular_until: 0, has_non_finite: false, tokens };
+        let mut pass = Pass {
+            bytes: source.as_bytes(),
+            at: 0,
+            irregular_until: 0,
+            has_non_finite: false,
+            tokens,
+        };
         let outcome = pass.document(max_depth);
-        let Pass { at, has_non_finite, .. } = pass;
+        let Pass {
+            at, has_non_finite, ..
+        } = pass;
         match outcome {
-            Ok(()) => Ok(Scanned { root: Json { source, tokens: &self.tokens }, has_non_finite }),
-            Err(_) if at >= source.len() => Err(SyntaxError { fault: Fault::Cut, offset: source.len() }),
+            Ok(()) => Ok(Scanned {
+                root: Json {
+                    source,
+                    tokens: &self.tokens,
+                },
+                has_non_finite,
+            }),
+            Err(_) if at >= source.len() => Err(SyntaxError {
+                fault: SyntaxErrorKind::Cut,
+                offset: source.len(),
+            }),
             Err(fault) => Err(SyntaxError { fault, offset: at }),
         }
     }
@@ -84,7 +108,7 @@ struct Pass<'a> {
 impl Pass<'_> {
     /// An open container keeps its parent's index in `span`, which makes the stack.
     #[inline(always)]
-    fn document(&mut self, max_depth: usize) -> Result<(), Fault> {
+    fn document(&mut self, max_depth: usize) -> Result<(), SyntaxErrorKind> {
         let (mut open, mut in_object, mut depth) = (NO_PARENT, false, 0);
         loop {
             match self.next_byte() {
@@ -93,12 +117,15 @@ impl Pass<'_> {
                 bracket @ (b'{' | b'[') => {
                     depth += 1;
                     if depth > max_depth {
-                        return Err(Fault::TooDeep);
+                        return Err(SyntaxErrorKind::TooDeep);
                     }
                     in_object = bracket == b'{';
                     let kind = if in_object { Kind::Object } else { Kind::Array };
                     let parent = std::mem::replace(&mut open, self.tokens.len() as u32);
-                    self.tokens.push(Token { span: parent, ..self.token(kind, self.at) });
+                    self.tokens.push(Token {
+                        span: parent,
+                        ..self.token(kind, self.at)
+                    });
                     self.at += 1;
                     if self.next_byte() != closer(in_object) {
                         if in_object {
@@ -116,7 +143,11 @@ impl Pass<'_> {
                 let byte = self.next_byte();
                 if open == NO_PARENT {
                     let ended = self.at == self.bytes.len();
-                    return if ended { Ok(()) } else { Err(Fault::Expected("nothing after the value")) };
+                    return if ended {
+                        Ok(())
+                    } else {
+                        Err(SyntaxErrorKind::Expected("nothing after the value"))
+                    };
                 }
                 if byte == b',' {
                     self.at += 1;
@@ -126,12 +157,19 @@ impl Pass<'_> {
                     break;
                 }
                 if byte != closer(in_object) {
-                    return Err(Fault::Expected(if in_object { "`,` or `}`" } else { "`,` or `]`" }));
+                    return Err(SyntaxErrorKind::Expected(if in_object {
+                        "`,` or `}`"
+                    } else {
+                        "`,` or `]`"
+                    }));
                 }
                 self.at += 1;
                 depth -= 1;
                 open = self.close(open);
-                in_object = self.tokens.get(open as usize).is_some_and(|token| token.kind == Kind::Object);
+                in_object = self
+                    .tokens
+                    .get(open as usize)
+                    .is_some_and(|token| token.kind == Kind::Object);
             }
         }
     }
@@ -148,7 +186,14 @@ impl Pass<'_> {
 
     #[inline(always)]
     fn token(&self, kind: Kind, start: usize) -> Token {
-        Token { kind, escaped: false, irregular: false, start: start as u32, end: self.at as u32, span: 1 }
+        Token {
+            kind,
+            escaped: false,
+            irregular: false,
+            start: start as u32,
+            end: self.at as u32,
+            span: 1,
+        }
     }
 
     /// Past the end this is NUL, which is valid nowhere.
@@ -170,20 +215,20 @@ impl Pass<'_> {
     }
 
     #[inline(always)]
-    fn key(&mut self) -> Result<(), Fault> {
+    fn key(&mut self) -> Result<(), SyntaxErrorKind> {
         if self.next_byte() != b'"' {
-            return Err(Fault::Expected("a key in double quotes"));
+            return Err(SyntaxErrorKind::Expected("a key in double quotes"));
         }
         self.string()?;
         if self.next_byte() != b':' {
-            return Err(Fault::Expected("`:`"));
+            return Err(SyntaxErrorKind::Expected("`:`"));
         }
         self.at += 1;
         Ok(())
     }
 
     #[inline(always)]
-    fn string(&mut self) -> Result<(), Fault> {
+    fn string(&mut self) -> Result<(), SyntaxErrorKind> {
         let start = self.at;
         let mut escaped = false;
         self.at += 1;
@@ -192,18 +237,22 @@ impl Pass<'_> {
             match self.byte() {
                 b'"' => break,
                 b'\\' => self.escape()?,
-                _ => return Err(Fault::Control),
+                _ => return Err(SyntaxErrorKind::Control),
             }
             escaped = true;
         }
         self.at += 1;
         let irregular = self.irregular_until > start;
-        self.tokens.push(Token { escaped, irregular, ..self.token(Kind::String, start) });
+        self.tokens.push(Token {
+            escaped,
+            irregular,
+            ..self.token(Kind::String, start)
+        });
         Ok(())
     }
 
     #[inline(always)]
-    fn escape(&mut self) -> Result<(), Fault> {
+    fn escape(&mut self) -> Result<(), SyntaxErrorKind> {
         self.at += 1;
         match self.byte() {
             b'"' | b'\\' | b'b' | b'f' | b'n' | b'r' | b't' => {}
@@ -212,19 +261,19 @@ impl Pass<'_> {
                 for _ in 0..4 {
                     self.at += 1;
                     if !self.byte().is_ascii_hexdigit() {
-                        return Err(Fault::Escape);
+                        return Err(SyntaxErrorKind::Escape);
                     }
                 }
                 self.irregular_until = self.at;
             }
-            _ => return Err(Fault::Escape),
+            _ => return Err(SyntaxErrorKind::Escape),
         }
         self.at += 1;
         Ok(())
     }
 
     #[inline(always)]
-    fn number(&mut self) -> Result<(), Fault> {
+    fn number(&mut self) -> Result<(), SyntaxErrorKind> {
         let start = self.at;
         if self.byte() == b'-' {
             if self.bytes.get(start + 1) == Some(&b'I') {
@@ -254,7 +303,7 @@ impl Pass<'_> {
     }
 
     #[inline(always)]
-    fn digits(&mut self) -> Result<(), Fault> {
+    fn digits(&mut self) -> Result<(), SyntaxErrorKind> {
         let start = self.at;
         self.at = first_where(
             self.bytes,
@@ -262,14 +311,18 @@ impl Pass<'_> {
             |lane| (lane - u8x16::splat(b'0')).simd_gt(u8x16::splat(9)),
             |byte| !byte.is_ascii_digit(),
         );
-        if self.at == start { Err(Fault::Expected("a digit")) } else { Ok(()) }
+        if self.at == start {
+            Err(SyntaxErrorKind::Expected("a digit"))
+        } else {
+            Ok(())
+        }
     }
 
     #[inline(always)]
-    fn word(&mut self, word: &[u8], kind: Kind) -> Result<(), Fault> {
+    fn word(&mut self, word: &[u8], kind: Kind) -> Result<(), SyntaxErrorKind> {
         let start = self.at;
         if !self.bytes[start..].starts_with(word) {
-            return Err(Fault::Expected("a value"));
+            return Err(SyntaxErrorKind::Expected("a value"));
         }
         self.at += word.len();
         self.tokens.push(self.token(kind, start));
@@ -277,7 +330,7 @@ impl Pass<'_> {
     }
 
     #[inline(always)]
-    fn non_finite(&mut self) -> Result<(), Fault> {
+    fn non_finite(&mut self) -> Result<(), SyntaxErrorKind> {
         let word: &[u8] = match self.byte() {
             b'N' => b"NaN",
             b'-' => b"-Infinity",

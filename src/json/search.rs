@@ -10,7 +10,9 @@ pub(super) fn next_special(bytes: &[u8], at: usize) -> usize {
             | lane.simd_eq(u8x16::splat(b'\\'))
             | lane.min(u8x16::splat(0x1f)).simd_eq(lane)
     };
-    first_where(bytes, at, in_lane, |byte| matches!(byte, b'"' | b'\\' | 0..=0x1f))
+    first_where(bytes, at, in_lane, |byte| {
+        matches!(byte, b'"' | b'\\' | 0..=0x1f)
+    })
 }
 
 /// Tests 16 bytes at a time, or a shorter text one by one.
@@ -23,7 +25,9 @@ pub(super) fn first_where(
 ) -> usize {
     if let Some(last) = bytes.len().checked_sub(16) {
         let found_from = |start: usize| {
-            bytes[start..].first_chunk().map_or(0, |lane| in_lane(u8x16::from_array(*lane)).to_bitmask())
+            bytes[start..]
+                .first_chunk()
+                .map_or(0, |lane| in_lane(u8x16::from_array(*lane)).to_bitmask())
         };
         while at <= last {
             let found = found_from(at);

@@ -46,24 +46,35 @@ impl SplitJson {
 
     fn push_part(&mut self, text: &[u8]) -> io::Result<()> {
         let start = self.outline.len();
-        self.outline.extend_from_slice(format!("[{}]", self.parts.len()).as_bytes());
-        self.parts.push((start..self.outline.len(), CompressedJson::new(text)?));
+        self.outline
+            .extend_from_slice(format!("[{}]", self.parts.len()).as_bytes());
+        self.parts
+            .push((start..self.outline.len(), CompressedJson::new(text)?));
         Ok(())
     }
 
     /// The outline, if the whole text is valid JSON in UTF-8.
     pub fn validate(&self) -> Option<Document> {
-        let outline = str::from_utf8(&self.outline).ok()?.trim_start_matches('\u{feff}');
+        let outline = str::from_utf8(&self.outline)
+            .ok()?
+            .trim_start_matches('\u{feff}');
         let outline = Document::parse(outline.to_owned()).ok()?;
-        self.parts.iter().all(|(_, part)| part.parse().is_ok()).then_some(outline)
+        self.parts
+            .iter()
+            .all(|(_, part)| part.parse().is_ok())
+            .then_some(outline)
     }
 
     /// What a value at the third level of the outline stands for.
     pub fn expand(&self, value: Json) -> io::Result<Document> {
-        let number = value.children().next().filter(|_| value.kind() == Kind::Array);
+        let number = value
+            .children()
+            .next()
+            .filter(|_| value.kind() == Kind::Array);
         match number.and_then(|number| self.parts.get(number.raw().parse::<usize>().ok()?)) {
             Some((_, part)) => part.parse(),
-            None => Document::parse(value.raw().to_owned()).map_err(|error| io::Error::other(error.fault)),
+            None => Document::parse(value.raw().to_owned())
+                .map_err(|error| io::Error::other(error.fault)),
         }
     }
 
@@ -115,13 +126,23 @@ mod tests {
         let split = split(&text);
         let outline = split.validate().unwrap();
         let found = outline.root().get("streams").unwrap().children();
-        assert!(found.map(|entry| split.expand(entry).unwrap().root().raw().to_owned()).eq(entries));
+        assert!(
+            found
+                .map(|entry| split.expand(entry).unwrap().root().raw().to_owned())
+                .eq(entries)
+        );
         assert_eq!(split.join().unwrap(), text.as_bytes());
     }
 
     #[test]
     fn a_fault_inside_or_outside_a_part_is_found_and_the_text_survives() {
-        for text in [r#"{"s":[{"a":1,}]}"#, r#"{"s":[{"a":1},]}"#, r#"{"s":[{"a":1"#, r#"{"s":[{"a":1]}}"#, "]]"] {
+        for text in [
+            r#"{"s":[{"a":1,}]}"#,
+            r#"{"s":[{"a":1},]}"#,
+            r#"{"s":[{"a":1"#,
+            r#"{"s":[{"a":1]}}"#,
+            "]]",
+        ] {
             assert!(split(text).validate().is_none(), "{text}");
             assert_eq!(split(text).join().unwrap(), text.as_bytes());
         }

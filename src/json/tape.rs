@@ -79,7 +79,10 @@ impl<'a> Json<'a> {
     /// The source from the value's second byte on, which in a string is the first of its text.
     #[inline(always)]
     pub fn onward(self) -> &'a [u8] {
-        self.source.as_bytes().get(self.tokens[0].start as usize + 1..).unwrap_or_default()
+        self.source
+            .as_bytes()
+            .get(self.tokens[0].start as usize + 1..)
+            .unwrap_or_default()
     }
 
     /// The text of a string that needs no unescaping.
@@ -98,7 +101,11 @@ impl<'a> Json<'a> {
             return None;
         }
         let inner = &self.source[token.start as usize + 1..token.end as usize - 1];
-        Some(if token.escaped { Cow::Owned(unescaped(inner)) } else { Cow::Borrowed(inner) })
+        Some(if token.escaped {
+            Cow::Owned(unescaped(inner))
+        } else {
+            Cow::Borrowed(inner)
+        })
     }
 
     /// The text of a key, or of a string. Empty for anything else.
@@ -124,7 +131,10 @@ impl<'a> Json<'a> {
     /// The elements of an array, or the keys and values of an object in turn.
     #[inline]
     pub fn children(self) -> Children<'a> {
-        Children { source: self.source, rest: &self.tokens[1..self.tokens[0].span as usize] }
+        Children {
+            source: self.source,
+            rest: &self.tokens[1..self.tokens[0].span as usize],
+        }
     }
 
     /// The keys and values of an object. Anything else has none.
@@ -140,7 +150,9 @@ impl<'a> Json<'a> {
     /// The last value under `key`, unless it is null.
     pub fn get(self, key: &str) -> Option<Json<'a>> {
         let found = self.members().filter(|(name, _)| name.is(key)).last();
-        found.map(|(_, value)| value).filter(|value| value.kind() != Kind::Null)
+        found
+            .map(|(_, value)| value)
+            .filter(|value| value.kind() != Kind::Null)
     }
 
     /// A number that [`Json::descendant`] turns back into `inner`.
@@ -151,7 +163,10 @@ impl<'a> Json<'a> {
 
     #[inline]
     pub fn descendant(self, offset: u32) -> Json<'a> {
-        Json { source: self.source, tokens: &self.tokens[offset as usize..] }
+        Json {
+            source: self.source,
+            tokens: &self.tokens[offset as usize..],
+        }
     }
 
     /// A tree, for settings. Containers deeper than `depth` are left empty.
@@ -164,7 +179,11 @@ impl<'a> Json<'a> {
             Kind::False => Value::Bool(false),
             Kind::Integer | Kind::Decimal => self.raw().parse().map_or(Value::Null, Value::Number),
             Kind::String => Value::from(self.text().unwrap_or_default()),
-            Kind::Array => self.children().take(kept).map(|item| item.to_tree(depth - 1)).collect(),
+            Kind::Array => self
+                .children()
+                .take(kept)
+                .map(|item| item.to_tree(depth - 1))
+                .collect(),
             Kind::Object => (self.members().take(kept))
                 .map(|(key, value)| (key.text().unwrap_or_default(), value.to_tree(depth - 1)))
                 .collect(),
@@ -182,9 +201,14 @@ impl<'a> Iterator for Children<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Json<'a>> {
-        let (tokens, rest) = self.rest.split_at_checked(self.rest.first()?.span as usize)?;
+        let (tokens, rest) = self
+            .rest
+            .split_at_checked(self.rest.first()?.span as usize)?;
         self.rest = rest;
-        Some(Json { source: self.source, tokens })
+        Some(Json {
+            source: self.source,
+            tokens,
+        })
     }
 }
 
@@ -199,6 +223,15 @@ impl<'a> Iterator for Members<'a> {
         let (key, rest) = rest.split_at_checked(1)?;
         let (value, rest) = rest.split_at_checked(rest.first()?.span as usize)?;
         self.0.rest = rest;
-        Some((Json { source, tokens: key }, Json { source, tokens: value }))
+        Some((
+            Json {
+                source,
+                tokens: key,
+            },
+            Json {
+                source,
+                tokens: value,
+            },
+        ))
     }
 }

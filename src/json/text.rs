@@ -18,7 +18,9 @@ fn push_rewritten(value: Json, out: &mut Vec<u8>) {
     match value.kind() {
         Kind::String => {
             out.push(b'"');
-            unescape(inside_quotes(value), |piece| push_escaped(piece.as_bytes(), out));
+            unescape(inside_quotes(value), |piece| {
+                push_escaped(piece.as_bytes(), out)
+            });
             out.push(b'"');
         }
         Kind::Array => {
@@ -62,7 +64,9 @@ pub fn close(bracket: u8, out: &mut Vec<u8>) {
 #[inline]
 pub fn push_text(value: Json, out: &mut Vec<u8>) {
     if value.kind() == Kind::String {
-        unescape(inside_quotes(value), |piece| out.extend_from_slice(piece.as_bytes()));
+        unescape(inside_quotes(value), |piece| {
+            out.extend_from_slice(piece.as_bytes())
+        });
     } else {
         push_compact(value, out);
     }
@@ -92,7 +96,9 @@ fn push_escaped(mut text: &[u8], out: &mut Vec<u8>) {
     loop {
         let (plain, rest) = text.split_at(next_special(text, 0));
         out.extend_from_slice(plain);
-        let Some((&special, rest)) = rest.split_first() else { return };
+        let Some((&special, rest)) = rest.split_first() else {
+            return;
+        };
         match special {
             b'"' | b'\\' => out.extend_from_slice(&[b'\\', special]),
             b'\n' => out.extend_from_slice(b"\\n"),

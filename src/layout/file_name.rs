@@ -45,20 +45,32 @@ impl FileName {
         let source = &inputs.settings.file_name_pattern;
         let (mut tokens, mut moved) = (parse_tokens(source, inputs)?, Vec::new());
         if matches!(tokens.last(), Some(Token::Text(text)) if text.ends_with('/')) {
-            return Err("ends with /, so it names no file. Folders go in s3_path_format".to_owned());
+            return Err(
+                "ends with /, so it names no file. Folders go in s3_path_format".to_owned(),
+            );
         }
         for (index, token) in tokens.iter_mut().enumerate() {
             if let Token::Text(text) = token {
                 let collapsed = template::collapse_slashes(text);
-                let clean = if index == 0 && starts_a_segment { collapsed.trim_start_matches('/') } else { &collapsed };
-                moved.extend((clean != text).then_some("repeated slashes in file_name_pattern collapse"));
+                let clean = if index == 0 && starts_a_segment {
+                    collapsed.trim_start_matches('/')
+                } else {
+                    &collapsed
+                };
+                moved.extend(
+                    (clean != text).then_some("repeated slashes in file_name_pattern collapse"),
+                );
                 *text = clean.to_owned();
             }
         }
-        if source.replace("{date:yyyy_MM}", "").contains("{date:") || source.contains("{timestamp:") {
+        if source.replace("{date:yyyy_MM}", "").contains("{date:") || source.contains("{timestamp:")
+        {
             moved.push("{date:...} and {timestamp:...} are filled in, not left as text");
         }
-        let ending = if let Some(place) = tokens.iter().position(|token| matches!(token, Token::Extension)) {
+        let ending = if let Some(place) = tokens
+            .iter()
+            .position(|token| matches!(token, Token::Extension))
+        {
             tokens.split_off(place)
         } else if let Some(Token::Text(last)) = tokens.last_mut()
             && let Some(place) = literal_extension(last)
@@ -68,10 +80,18 @@ impl FileName {
             moved.push("a file_name_pattern without an extension gets the format's");
             vec![Token::Extension]
         };
-        let mut name =
-            Self { source: source.clone(), stem: tokens, ending, extension: inputs.extension.to_owned(), moved };
-        if !name.has_part_number() && !name.has(|token| matches!(token, Token::Uuid | Token::Millis | Token::Micros)) {
-            name.moved.push("a taken key gets -1, -2, ... before its extension rather than after it");
+        let mut name = Self {
+            source: source.clone(),
+            stem: tokens,
+            ending,
+            extension: inputs.extension.to_owned(),
+            moved,
+        };
+        if !name.has_part_number()
+            && !name.has(|token| matches!(token, Token::Uuid | Token::Millis | Token::Micros))
+        {
+            name.moved
+                .push("a taken key gets -1, -2, ... before its extension rather than after it");
         }
         Ok(name)
     }
@@ -93,7 +113,11 @@ impl FileName {
     }
 
     pub fn has_unique_folder(&self) -> bool {
-        let mut folders = self.stem.iter().rev().skip_while(|token| !token.has_slash());
+        let mut folders = self
+            .stem
+            .iter()
+            .rev()
+            .skip_while(|token| !token.has_slash());
         folders.any(|token| matches!(token, Token::Uuid | Token::Millis | Token::Micros))
     }
 
@@ -101,7 +125,12 @@ impl FileName {
     pub fn render(&self, now: jiff::Timestamp) -> (Vec<String>, bool) {
         let is_suffix = !self.has_part_number();
         let (mut pieces, mut piece) = (Vec::new(), String::new());
-        for token in self.stem.iter().chain(is_suffix.then_some(&Token::PartNumber)).chain(&self.ending) {
+        for token in self
+            .stem
+            .iter()
+            .chain(is_suffix.then_some(&Token::PartNumber))
+            .chain(&self.ending)
+        {
             match token {
                 Token::Text(text) | Token::OfRun { value: text, .. } => piece.push_str(text),
                 Token::Extension => piece.push_str(&self.extension),
@@ -130,7 +159,9 @@ impl FileName {
             tokens.iter().map(pattern).collect()
         };
         let ending = match &self.ending[..] {
-            [Token::Text(_)] if accepts_other_literal => format!("(?:{}|{extension})", join(&self.ending)),
+            [Token::Text(_)] if accepts_other_literal => {
+                format!("(?:{}|{extension})", join(&self.ending))
+            }
             _ => join(&self.ending),
         };
         let stem = join(&self.stem);
@@ -149,12 +180,21 @@ fn parse_tokens(source: &str, inputs: &KeyInputs) -> Result<Vec<Token>, String> 
     for segment in template::split(source)? {
         match segment {
             Segment::Text(text) => push(Token::Text(text.to_owned())),
-            Segment::Variable { source, has_dollar: true, .. } => {
+            Segment::Variable {
+                source,
+                has_dollar: true,
+                ..
+            } => {
                 return Err(format!(
                     "has {source}, but such variables go in s3_path_format. A file name takes {VARIABLES}"
                 ));
             }
-            Segment::Variable { source, name: "date", argument, .. } => {
+            Segment::Variable {
+                source,
+                name: "date",
+                argument,
+                ..
+            } => {
                 for piece in time_pattern::parse(argument.unwrap_or("yyyy_MM_dd"))
                     .map_err(|problem| format!("has {source}, {problem}"))?
                 {
@@ -163,19 +203,34 @@ fn parse_tokens(source: &str, inputs: &KeyInputs) -> Result<Vec<Token>, String> 
                         TimePiece::Field(field) => {
                             let mut value = String::new();
                             field.push(&started_at, Locale::en_US, &mut value);
-                            Token::OfRun { value, pattern: field.pattern(Locale::en_US) }
+                            Token::OfRun {
+                                value,
+                                pattern: field.pattern(Locale::en_US),
+                            }
                         }
                     });
                 }
             }
-            Segment::Variable { source, name, argument, .. } => push(match (name, argument) {
+            Segment::Variable {
+                source,
+                name,
+                argument,
+                ..
+            } => push(match (name, argument) {
                 ("part_number", None) => Token::PartNumber,
                 ("format_extension", None) => Token::Extension,
                 ("uuid", None) => Token::Uuid,
-                ("sync_id", None) => Token::OfRun { value: inputs.sync_id.to_string(), pattern: r"-?\d+".to_owned() },
+                ("sync_id", None) => Token::OfRun {
+                    value: inputs.sync_id.to_string(),
+                    pattern: r"-?\d+".to_owned(),
+                },
                 ("timestamp", None | Some("millis")) => Token::Millis,
                 ("timestamp", Some("micros" | "micro")) => Token::Micros,
-                _ => return Err(format!("has the unknown variable {source}. A file name takes {VARIABLES}")),
+                _ => {
+                    return Err(format!(
+                        "has the unknown variable {source}. A file name takes {VARIABLES}"
+                    ));
+                }
             }),
         }
     }
@@ -188,6 +243,8 @@ fn literal_extension(text: &str) -> Option<usize> {
     let is_extension = last.len() <= 10
         && last.starts_with(|first: char| first.is_ascii_alphabetic())
         && last.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    let inner = matches!(last, "gz" | "zst" | "gzip" | "zstd").then(|| literal_extension(stem)).flatten();
+    let inner = matches!(last, "gz" | "zst" | "gzip" | "zstd")
+        .then(|| literal_extension(stem))
+        .flatten();
     is_extension.then(|| inner.unwrap_or(stem.len()))
 }

@@ -26,7 +26,11 @@ pub enum Position {
 
 /// Appends the marker of a missing value to a path.
 pub fn push_default(path: &mut String) {
-    let position = if path.is_empty() || path.ends_with('/') { Position::Start } else { Position::Labelled };
+    let position = if path.is_empty() || path.ends_with('/') {
+        Position::Start
+    } else {
+        Position::Labelled
+    };
     push_escaped(DEFAULT_PARTITION, position, path);
 }
 
@@ -46,7 +50,8 @@ pub fn push_escaped(value: &str, position: Position, out: &mut String) -> bool {
     let escapes_dots = position != Position::Labelled && matches!(value.trim(), "." | "..");
     let mut cut = start;
     for character in value.chars() {
-        let would_hide = position == Position::Start && out.len() == start && matches!(character, '_' | '.');
+        let would_hide =
+            position == Position::Start && out.len() == start && matches!(character, '_' | '.');
         if needs_escape(character) || would_hide || (escapes_dots && character == '.') {
             for byte in character.encode_utf8(&mut [0; 4]).bytes() {
                 // Writing to a `String` cannot fail.

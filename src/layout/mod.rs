@@ -18,7 +18,7 @@ pub use matcher::Fit;
 pub use partition::Partitioner;
 pub use slips::find as find_slips;
 
-use crate::failure::{Failure, Result};
+use crate::error::{Error, Result};
 use crate::schema::names::Spelling;
 use file_name::FileName;
 use matcher::Matcher;
@@ -59,8 +59,8 @@ pub struct KeySeries {
     is_suffix: bool,
 }
 
-fn invalid(setting: &str) -> impl Fn(String) -> Failure {
-    move |problem| Failure::config(format!("The setting {setting} {problem}."))
+fn invalid(setting: &str) -> impl Fn(String) -> Error {
+    move |problem| Error::config(format!("The setting {setting} {problem}."))
 }
 
 fn parse_path(inputs: &KeyInputs) -> Result<Vec<Unresolved>> {
@@ -81,7 +81,11 @@ impl KeyNames {
         Ok(Self {
             path: PathTemplate::new(&path, inputs, spell).outline(),
             uncleaned_path: PathTemplate::new(&path, inputs, str::to_owned).outline(),
-            spellings: path.iter().filter_map(name).map(|name| (name.to_owned(), spell(name))).collect(),
+            spellings: path
+                .iter()
+                .filter_map(name)
+                .map(|name| (name.to_owned(), spell(name)))
+                .collect(),
         })
     }
 }
@@ -91,13 +95,24 @@ impl Layout {
         let path = parse_path(inputs)?;
         let keys_in = |spelling| {
             let path = PathTemplate::new(&path, inputs, |name| path::spell_name(name, spelling));
-            let file_name = FileName::parse(inputs, path.ends_a_folder()).map_err(invalid("file_name_pattern"))?;
-            Ok::<_, Failure>(Matcher::new(path, file_name, inputs.settings.locale))
+            let file_name = FileName::parse(inputs, path.ends_a_folder())
+                .map_err(invalid("file_name_pattern"))?;
+            Ok::<_, Error>(Matcher::new(path, file_name, inputs.settings.locale))
         };
         let keys = keys_in(inputs.settings.spelling())?;
-        let cleaned_keys = inputs.settings.preserve_names.then(|| keys_in(Spelling::Cleaned)).transpose()?;
-        let cleaned_keys = cleaned_keys.filter(|cleaned| cleaned.path.outline() != keys.path.outline()).map(Box::new);
-        Ok(Self { partitioner: Partitioner::new(&keys.path, inputs), keys, cleaned_keys })
+        let cleaned_keys = inputs
+            .settings
+            .preserve_names
+            .then(|| keys_in(Spelling::Cleaned))
+            .transpose()?;
+        let cleaned_keys = cleaned_keys
+            .filter(|cleaned| cleaned.path.outline() != keys.path.outline())
+            .map(Box::new);
+        Ok(Self {
+            partitioner: Partitioner::new(&keys.path, inputs),
+            keys,
+            cleaned_keys,
+        })
     }
 
     pub fn fit(&self, key: &str) -> Fit {
@@ -106,13 +121,19 @@ impl Layout {
 
     /// How well `key` fits the keys that the stream had before `preserve_names` was set.
     pub fn cleaned_fit(&self, key: &str) -> Fit {
-        self.cleaned_keys.as_ref().map_or(Fit::None, |keys| keys.fit(key))
+        self.cleaned_keys
+            .as_ref()
+            .map_or(Fit::None, |keys| keys.fit(key))
     }
 
     /// The prefixes under which the stream may have objects. None lies under another.
     pub fn prefixes(&self) -> Vec<&str> {
         let own = self.fixed_prefix();
-        match self.cleaned_keys.as_ref().map(|keys| keys.path.fixed_prefix()) {
+        match self
+            .cleaned_keys
+            .as_ref()
+            .map(|keys| keys.path.fixed_prefix())
+        {
             Some(cleaned) if own.starts_with(cleaned) => vec![cleaned],
             Some(cleaned) if !cleaned.starts_with(own) => vec![own, cleaned],
             _ => vec![own],
@@ -121,13 +142,20 @@ impl Layout {
 
     /// Names the folder of one of the stream's keys. Every form that a partition's folder has had gets the same name.
     pub fn partition_of(&self, key: &str) -> String {
-        let cleaned = self.cleaned_keys.as_ref().filter(|_| self.fit(key) == Fit::None);
+        let cleaned = self
+            .cleaned_keys
+            .as_ref()
+            .filter(|_| self.fit(key) == Fit::None);
         let key = match cleaned.and_then(|keys| key.strip_prefix(keys.path.fixed_prefix())) {
             Some(rest) => format!("{}{rest}", self.fixed_prefix()),
             None => key.to_owned(),
         };
         let folder = key.rsplit_once('/').map_or("", |(folder, _)| folder);
-        let mut folder = folder.split('/').map(hive::with_plain_start).collect::<Vec<_>>().join("/");
+        let mut folder = folder
+            .split('/')
+            .map(hive::with_plain_start)
+            .collect::<Vec<_>>()
+            .join("/");
         if folder.contains(DEFAULT_PARTITION) {
             for (earlier, now) in self.keys.path.earlier_markers() {
                 folder = folder.replace(&earlier, &now);
@@ -143,7 +171,11 @@ impl Layout {
 
     /// The key of a first file, for a record of `time` whose partition fields all hold `example`.
     pub fn sample_key(&self, time: jiff::Timestamp) -> String {
-        let partition = self.partitioner.as_ref().map(|partitioner| partitioner.sample(time)).unwrap_or_default();
+        let partition = self
+            .partitioner
+            .as_ref()
+            .map(|partitioner| partitioner.sample(time))
+            .unwrap_or_default();
         self.series(&partition, time).key(Some(0))
     }
 
@@ -177,7 +209,10 @@ impl Layout {
         }
         let extension = series.pieces.last()?;
         // Upstream puts the number after the extension.
-        match rest.strip_suffix(extension).or_else(|| rest.strip_prefix(extension))? {
+        match rest
+            .strip_suffix(extension)
+            .or_else(|| rest.strip_prefix(extension))?
+        {
             "" => Some(0),
             suffix => suffix.strip_prefix('-')?.parse::<u32>().ok().map(u64::from),
         }
@@ -186,7 +221,10 @@ impl Layout {
     /// The key of a transferred file, which keeps its own name under the stream's path.
     pub fn transfer_key(&self, partition: &str, relative_path: &str) -> Result<String, String> {
         let mut steps = Vec::new();
-        for step in relative_path.split('/').filter(|step| !matches!(*step, "" | ".")) {
+        for step in relative_path
+            .split('/')
+            .filter(|step| !matches!(*step, "" | "."))
+        {
             if step != ".." {
                 steps.push(step);
             } else if steps.pop().is_none() {
@@ -203,7 +241,11 @@ impl Layout {
                 "would go under {path}, which leaves the stream's folder unless s3_path_format ends with /"
             ));
         }
-        let joint = if self.keys.path.ends_a_folder() { "" } else { "/" };
+        let joint = if self.keys.path.ends_a_folder() {
+            ""
+        } else {
+            "/"
+        };
         Ok(format!("{path}{joint}{}", steps.join("/")))
     }
 
@@ -215,8 +257,14 @@ impl Layout {
     /// The path's tokens that name folders, and those that start the file's name.
     fn folders_and_rest(&self) -> (&[Token], &[Token]) {
         let tokens = &self.keys.path.tokens;
-        let last_slash = tokens.iter().rposition(|token| matches!(token, Token::Text(text) if text.contains('/')));
-        tokens.split_at(if self.keys.file_name.has_folder() { tokens.len() } else { last_slash.unwrap_or(0) })
+        let last_slash = tokens
+            .iter()
+            .rposition(|token| matches!(token, Token::Text(text) if text.contains('/')));
+        tokens.split_at(if self.keys.file_name.has_folder() {
+            tokens.len()
+        } else {
+            last_slash.unwrap_or(0)
+        })
     }
 
     pub fn has_partition_in_file_name(&self) -> bool {
@@ -225,19 +273,28 @@ impl Layout {
 
     /// Whether no two runs write to one folder.
     pub fn has_unique_folders(&self) -> bool {
-        self.folders_and_rest().0.iter().any(Token::is_unique) || self.keys.file_name.has_unique_folder()
+        self.folders_and_rest().0.iter().any(Token::is_unique)
+            || self.keys.file_name.has_unique_folder()
     }
 
     /// Why these keys are not the ones that Airbyte's connector would write.
     pub fn moved_keys(&self) -> impl Iterator<Item = &'static str> {
-        self.keys.path.moved.iter().chain(&self.keys.file_name.moved).copied()
+        self.keys
+            .path
+            .moved
+            .iter()
+            .chain(&self.keys.file_name.moved)
+            .copied()
     }
 }
 
 impl KeySeries {
     /// `None` stands for a UUID, where there are too many objects to find the highest number.
     pub fn key(&self, number: Option<u64>) -> String {
-        let text = number.map_or_else(|| uuid::Uuid::new_v4().to_string(), |number| number.to_string());
+        let text = number.map_or_else(
+            || uuid::Uuid::new_v4().to_string(),
+            |number| number.to_string(),
+        );
         match (self.is_suffix, number) {
             (false, _) => self.pieces.join(&text),
             (true, Some(0)) => self.pieces.concat(),

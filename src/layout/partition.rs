@@ -10,8 +10,10 @@ use super::path::{PathTemplate, Token, VALUE_END};
 use super::time_pattern::TimeField;
 use crate::config::{Extractor, TimestampUnit};
 use crate::json::{Json, Kind};
-use crate::record::temporal::{Moment, civil};
-use crate::record::{Change, Finding, LIKELY_MILLIS, Losses, Misfit, Path, Record, epoch_nanos};
+use crate::value::temporal::{Moment, civil};
+use crate::value::{
+    Change, CoercionError, Finding, LIKELY_MILLIS, Path, Record, RowChanges, epoch_nanos,
+};
 
 pub struct Partitioner {
     variables: Vec<Variable>,
@@ -42,7 +44,10 @@ struct FieldPath {
 
 impl FieldPath {
     fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), steps: name.split('.').map(str::to_owned).collect() }
+        Self {
+            name: name.to_owned(),
+            steps: name.split('.').map(str::to_owned).collect(),
+        }
     }
 
     fn as_path(&self) -> Path<'_> {
@@ -50,7 +55,10 @@ impl FieldPath {
     }
 
     fn find<'a>(&self, data: Json<'a>) -> Option<Json<'a>> {
-        let nested = self.steps.iter().try_fold(data, |parent, step| parent.get(step));
+        let nested = self
+            .steps
+            .iter()
+            .try_fold(data, |parent, step| parent.get(step));
         nested.or_else(|| data.get(&self.name).filter(|_| self.steps.len() > 1))
     }
 }
@@ -67,18 +75,29 @@ impl Partitioner {
                     Some(Token::Text(text)) if !text.ends_with('.') => Position::Labelled,
                     _ => Position::Unlabelled,
                 };
-                Some(Variable::Field { path: FieldPath::new(name), position })
+                Some(Variable::Field {
+                    path: FieldPath::new(name),
+                    position,
+                })
             }
             _ => None,
         };
-        let variables: Vec<Variable> = path.tokens.iter().enumerate().filter_map(variable).collect();
+        let variables: Vec<Variable> = path
+            .tokens
+            .iter()
+            .enumerate()
+            .filter_map(variable)
+            .collect();
         let settings = inputs.settings;
         (!variables.is_empty()).then(|| Self {
             variables,
             time_source: match (settings.extractor, &settings.timestamp_field) {
                 (Extractor::RecordField, Some(name)) => TimeSource::Field(FieldPath::new(name)),
                 (Extractor::Cursor, _) if let Some(steps) = inputs.time_cursor => {
-                    TimeSource::Field(FieldPath { name: steps.join("."), steps: steps.to_vec() })
+                    TimeSource::Field(FieldPath {
+                        name: steps.join("."),
+                        steps: steps.to_vec(),
+                    })
                 }
                 (Extractor::Wallclock, _) => TimeSource::Wallclock,
                 _ => TimeSource::EmittedAt,
@@ -92,7 +111,9 @@ impl Partitioner {
     }
 
     pub fn uses_time(&self) -> bool {
-        self.variables.iter().any(|variable| matches!(variable, Variable::Time(_)))
+        self.variables
+            .iter()
+            .any(|variable| matches!(variable, Variable::Time(_)))
     }
 
     /// The names of the fields that the path reads.
@@ -117,21 +138,31 @@ impl Partitioner {
     }
 
     /// Appends the record's partition. A missing value is left empty, for the path to fill in.
-    pub fn push(&self, record: &Record, now: Timestamp, losses: &mut Losses, out: &mut String) {
+    pub fn push(
+        &self,
+        record: &Record,
+        now: Timestamp,
+        row_changes: &mut RowChanges,
+        out: &mut String,
+    ) {
         let mut time = None;
         for variable in &self.variables {
             match variable {
                 Variable::Field { path, position } => {
                     let start = out.len();
                     if let Some(value) = path.find(record.data) {
-                        self.push_field(path, value, *position, losses, out);
+                        self.push_field(path, value, *position, row_changes, out);
                     }
                     if out.len() == start {
-                        losses.findings.note(Finding::NoPartition, &path.as_path());
+                        row_changes
+                            .findings
+                            .note(Finding::NoPartition, &path.as_path());
                     }
                 }
                 Variable::Time(field) => {
-                    if let Some(time) = time.get_or_insert_with(|| self.time_of(record, now, losses)) {
+                    if let Some(time) =
+                        time.get_or_insert_with(|| self.time_of(record, now, row_changes))
+                    {
                         field.push(time, self.locale, out);
                     }
                 }
@@ -145,7 +176,9 @@ impl Partitioner {
         let mut partition = String::new();
         for variable in &self.variables {
             match (variable, self.on_local_clock(time)) {
-                (Variable::Time(field), Some(time)) => field.push(&time, self.locale, &mut partition),
+                (Variable::Time(field), Some(time)) => {
+                    field.push(&time, self.locale, &mut partition)
+                }
                 _ => partition.push_str("example"),
             }
             partition.push(VALUE_END);
@@ -153,8 +186,15 @@ impl Partitioner {
         partition
     }
 
-    fn push_field(&self, path: &FieldPath, value: Json, position: Position, losses: &mut Losses, out: &mut String) {
-        let nulled = |path: &Path| Change::nulled(path, Misfit::Unreadable);
+    fn push_field(
+        &self,
+        path: &FieldPath,
+        value: Json,
+        position: Position,
+        row_changes: &mut RowChanges,
+        out: &mut String,
+    ) {
+        let nulled = |path: &Path| Change::nulled(path, CoercionError::Unreadable);
         let change: Option<fn(&Path) -> Change> = match value.kind() {
             Kind::Null | Kind::NonFinite => None,
             Kind::Array | Kind::Object => Some(nulled),
@@ -164,43 +204,66 @@ impl Partitioner {
             },
         };
         if let Some(change) = change.filter(|_| self.is_dropped(path)) {
-            losses.changed(Finding::LostInKey, &path.as_path(), value, change);
+            row_changes.changed(Finding::LostInKey, &path.as_path(), value, change);
         }
     }
 
-    fn time_of(&self, record: &Record, now: Timestamp, losses: &mut Losses) -> Option<ZonedDateTime> {
+    fn time_of(
+        &self,
+        record: &Record,
+        now: Timestamp,
+        row_changes: &mut RowChanges,
+    ) -> Option<ZonedDateTime> {
         let (time, source) = match &self.time_source {
             TimeSource::Wallclock => (Some(now), Path::Root),
-            TimeSource::EmittedAt => {
-                (Timestamp::from_millisecond(record.emitted_at).ok(), Path::Field(&Path::Root, "emitted_at"))
-            }
-            TimeSource::Field(path) => {
-                (path.find(record.data).and_then(|value| self.read_time(path, value, losses)), path.as_path())
-            }
+            TimeSource::EmittedAt => (
+                Timestamp::from_millisecond(record.emitted_at).ok(),
+                Path::Field(&Path::Root, "emitted_at"),
+            ),
+            TimeSource::Field(path) => (
+                path.find(record.data)
+                    .and_then(|value| self.read_time(path, value, row_changes)),
+                path.as_path(),
+            ),
         };
         let time = time.and_then(|time| self.on_local_clock(time));
         if time.is_none() {
-            losses.findings.note(Finding::NoPartition, &source);
+            row_changes.findings.note(Finding::NoPartition, &source);
         }
         time
     }
 
     fn on_local_clock(&self, time: Timestamp) -> Option<ZonedDateTime> {
-        let Some(duration) = self.duration_ms else { return Some(time.to_zoned_datetime(self.zone.clone())) };
+        let Some(duration) = self.duration_ms else {
+            return Some(time.to_zoned_datetime(self.zone.clone()));
+        };
         // Rounding is on the local clock, so that a day starts at local midnight.
-        let local = time.as_microsecond().div_euclid(1000) + i64::from(self.zone.to_offset(time).seconds()) * 1000;
-        self.zone.to_zoned_datetime(civil((local - local.rem_euclid(duration)) * 1000)?).ok()
+        let local = time.as_microsecond().div_euclid(1000)
+            + i64::from(self.zone.to_offset(time).seconds()) * 1000;
+        self.zone
+            .to_zoned_datetime(civil((local - local.rem_euclid(duration)) * 1000)?)
+            .ok()
     }
 
-    fn read_time(&self, path: &FieldPath, value: Json, losses: &mut Losses) -> Option<Timestamp> {
+    fn read_time(
+        &self,
+        path: &FieldPath,
+        value: Json,
+        row_changes: &mut RowChanges,
+    ) -> Option<Timestamp> {
         match Moment::parse(&value.name()) {
             // A date alone names a day, and should land in that day's folder in any zone.
-            Ok(date @ Moment { clock: None, .. }) => self.zone.to_timestamp(civil(date.local_micros().ok()?)?).ok(),
+            Ok(date @ Moment { clock: None, .. }) => self
+                .zone
+                .to_timestamp(civil(date.local_micros().ok()?)?)
+                .ok(),
             Ok(moment) => Timestamp::from_microsecond(moment.utc_micros().ok()?).ok(),
             Err(_) => {
                 let millis = epoch_nanos(value, self.unit.nanos())?.div_euclid(1_000_000);
                 if !LIKELY_MILLIS.contains(&millis) {
-                    losses.findings.note(Finding::UnlikelyPartitionTime, &path.as_path());
+                    row_changes
+                        .findings
+                        .note(Finding::UnlikelyPartitionTime, &path.as_path());
                 }
                 Timestamp::from_millisecond(millis.try_into().ok()?).ok()
             }

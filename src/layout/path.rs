@@ -36,7 +36,14 @@ impl Token {
 
     /// Whether no other run has the same value.
     pub fn is_unique(&self) -> bool {
-        matches!(self, Token::Uuid | Token::RunTime { pattern: EPOCH_PATTERN, .. })
+        matches!(
+            self,
+            Token::Uuid
+                | Token::RunTime {
+                    pattern: EPOCH_PATTERN,
+                    ..
+                }
+        )
     }
 }
 
@@ -64,7 +71,12 @@ pub fn parse(source: &str) -> Result<Vec<Unresolved>, String> {
     let mut tokens = Vec::new();
     for segment in template::split(source)? {
         let (source, name, argument, has_dollar) = match segment {
-            Segment::Variable { source, name, argument, has_dollar } => (source, name, argument, has_dollar),
+            Segment::Variable {
+                source,
+                name,
+                argument,
+                has_dollar,
+            } => (source, name, argument, has_dollar),
             Segment::Text(text) => {
                 tokens.push(Unresolved::Ready(Token::Text(text.to_owned())));
                 continue;
@@ -84,25 +96,39 @@ pub fn parse(source: &str) -> Result<Vec<Unresolved>, String> {
             (true, "MILLISECOND", None) => Unresolved::StartTime("0%3f", r"\d{4}"),
             (true, "EPOCH", None) => Unresolved::Epoch,
             (true, "UUID", None) => Unresolved::Ready(Token::Uuid),
-            (true, "FIELD", Some(field)) if !field.is_empty() => Unresolved::Ready(Token::Field(field.to_owned())),
+            (true, "FIELD", Some(field)) if !field.is_empty() => {
+                Unresolved::Ready(Token::Field(field.to_owned()))
+            }
             (true, "TIME", Some(pattern)) => {
-                let pieces = time_pattern::parse(pattern).map_err(|problem| format!("has {source}, {problem}"))?;
+                let pieces = time_pattern::parse(pattern)
+                    .map_err(|problem| format!("has {source}, {problem}"))?;
                 tokens.extend(pieces.into_iter().map(|piece| match piece {
                     TimePiece::Text(text) => Unresolved::Ready(Token::Text(text)),
                     TimePiece::Field(field) => Unresolved::Ready(Token::Time(field)),
                 }));
                 continue;
             }
-            _ => return Err(format!("has the unknown variable {source}. A path takes {VARIABLES}")),
+            _ => {
+                return Err(format!(
+                    "has the unknown variable {source}. A path takes {VARIABLES}"
+                ));
+            }
         });
     }
     Ok(tokens)
 }
 
 /// The bucket path and the path format as one list.
-pub fn join(bucket_path: Vec<Unresolved>, format: Vec<Unresolved>, inputs: &KeyInputs) -> Vec<Unresolved> {
-    let joint = (!matches!(inputs.bucket_path, "" | "/")).then(|| Unresolved::Ready(Token::Text("/".to_owned())));
-    let bucket_path = bucket_path.into_iter().filter(|_| inputs.bucket_path != "/");
+pub fn join(
+    bucket_path: Vec<Unresolved>,
+    format: Vec<Unresolved>,
+    inputs: &KeyInputs,
+) -> Vec<Unresolved> {
+    let joint = (!matches!(inputs.bucket_path, "" | "/"))
+        .then(|| Unresolved::Ready(Token::Text("/".to_owned())));
+    let bucket_path = bucket_path
+        .into_iter()
+        .filter(|_| inputs.bucket_path != "/");
     bucket_path.chain(joint).chain(format).collect()
 }
 
@@ -112,25 +138,42 @@ impl Unresolved {
     }
 
     fn text(&self) -> Option<&str> {
-        if let Unresolved::Ready(Token::Text(text)) = self { Some(text) } else { None }
+        if let Unresolved::Ready(Token::Text(text)) = self {
+            Some(text)
+        } else {
+            None
+        }
     }
 }
 
 /// Leaves one time field in the place of each folder's value, so that engines read its marker as null.
 fn without_time(path: &[Unresolved], ends_a_folder: bool) -> Vec<Unresolved> {
     let by_character = |token: &Unresolved| match token.text() {
-        Some(text) => text.chars().map(|character| Unresolved::Ready(Token::Text(character.into()))).collect(),
+        Some(text) => text
+            .chars()
+            .map(|character| Unresolved::Ready(Token::Text(character.into())))
+            .collect(),
         None => vec![token.clone()],
     };
     let path: Vec<Unresolved> = path.iter().flat_map(by_character).collect();
     let mut kept = Vec::new();
     for segment in path.split_inclusive(|token| token.text() == Some("/")) {
-        let (name, slash) =
-            segment.split_at(segment.len() - usize::from(segment.last().and_then(Unresolved::text) == Some("/")));
+        let (name, slash) = segment.split_at(
+            segment.len() - usize::from(segment.last().and_then(Unresolved::text) == Some("/")),
+        );
         let first_time = name.iter().position(Unresolved::is_time).unwrap_or(0);
-        let label = name[..first_time].iter().rposition(|token| token.text() == Some("="));
-        let is_only_time = |label: &usize| name[*label..].iter().all(|token| token.is_time() || token.text().is_some());
-        match label.filter(is_only_time).filter(|_| ends_a_folder || !slash.is_empty()) {
+        let label = name[..first_time]
+            .iter()
+            .rposition(|token| token.text() == Some("="));
+        let is_only_time = |label: &usize| {
+            name[*label..]
+                .iter()
+                .all(|token| token.is_time() || token.text().is_some())
+        };
+        match label
+            .filter(is_only_time)
+            .filter(|_| ends_a_folder || !slash.is_empty())
+        {
             Some(label) => kept.extend(name[..=label].iter().chain([&name[first_time]]).cloned()),
             None => kept.extend(with_joined_times(name)),
         }
@@ -144,7 +187,9 @@ fn with_joined_times(name: &[Unresolved]) -> Vec<Unresolved> {
     let mut kept: Vec<Unresolved> = Vec::new();
     for token in name {
         match kept.iter().rposition(|earlier| earlier.text().is_none()) {
-            Some(earlier) if token.is_time() && kept[earlier].is_time() => kept.truncate(earlier + 1),
+            Some(earlier) if token.is_time() && kept[earlier].is_time() => {
+                kept.truncate(earlier + 1)
+            }
             _ => kept.push(token.clone()),
         }
     }
@@ -156,31 +201,43 @@ impl PathTemplate {
     pub fn new(path: &[Unresolved], inputs: &KeyInputs, spell: impl Fn(&str) -> String) -> Self {
         let is_followed_by_slash = inputs.settings.file_name_pattern.starts_with('/');
         let resolve = |path: &[Unresolved]| {
-            let mut template = Self { tokens: Vec::new(), timeless: None, moved: Vec::new() };
+            let mut template = Self {
+                tokens: Vec::new(),
+                timeless: None,
+                moved: Vec::new(),
+            };
             for token in path {
                 template.push(token, inputs, &spell);
             }
             template.normalise(is_followed_by_slash);
             template
         };
-        let timeless =
-            path.iter().any(Unresolved::is_time).then(|| resolve(&without_time(path, is_followed_by_slash)).tokens);
-        Self { timeless, ..resolve(path) }
+        let timeless = path
+            .iter()
+            .any(Unresolved::is_time)
+            .then(|| resolve(&without_time(path, is_followed_by_slash)).tokens);
+        Self {
+            timeless,
+            ..resolve(path)
+        }
     }
 
     fn push(&mut self, token: &Unresolved, inputs: &KeyInputs, spell: impl Fn(&str) -> String) {
-        let name = |name: &str| Token::Text(spell(name).replace('.', NAME_DOT.encode_utf8(&mut [0; 4])));
+        let name =
+            |name: &str| Token::Text(spell(name).replace('.', NAME_DOT.encode_utf8(&mut [0; 4])));
         let token = match *token {
             Unresolved::Ready(ref token) => token.clone(),
             Unresolved::Namespace => name(inputs.namespace.unwrap_or_default()),
             Unresolved::StreamName => name(inputs.name),
             Unresolved::SyncId => Token::Text(inputs.sync_id.to_string()),
-            Unresolved::StartTime(format, pattern) => {
-                Token::RunTime { value: inputs.started_at.strftime(format).to_string(), pattern }
-            }
-            Unresolved::Epoch => {
-                Token::RunTime { value: inputs.started_at.as_millisecond().to_string(), pattern: EPOCH_PATTERN }
-            }
+            Unresolved::StartTime(format, pattern) => Token::RunTime {
+                value: inputs.started_at.strftime(format).to_string(),
+                pattern,
+            },
+            Unresolved::Epoch => Token::RunTime {
+                value: inputs.started_at.as_millisecond().to_string(),
+                pattern: EPOCH_PATTERN,
+            },
         };
         match (self.tokens.last_mut(), token) {
             (Some(Token::Text(text)), Token::Text(more)) => text.push_str(&more),
@@ -214,7 +271,8 @@ impl PathTemplate {
             });
             *text = segments.collect::<Vec<_>>().join("/");
         }
-        self.tokens.retain(|token| !matches!(token, Token::Text(text) if text.is_empty()));
+        self.tokens
+            .retain(|token| !matches!(token, Token::Text(text) if text.is_empty()));
     }
 
     /// The path for one file. A `${UUID}` is new on each call.
@@ -224,11 +282,16 @@ impl PathTemplate {
             variables.zip(partition.split(VALUE_END).chain(std::iter::repeat("")))
         };
         if values().any(|(token, value)| matches!(token, Token::Time(_)) && value.is_empty()) {
-            let mut fields = values().filter(|(token, _)| matches!(token, Token::Field(_))).map(|(_, value)| value);
-            return render(
-                self.timeless(),
-                |token| if matches!(token, Token::Field(_)) { fields.next() } else { None },
-            );
+            let mut fields = values()
+                .filter(|(token, _)| matches!(token, Token::Field(_)))
+                .map(|(_, value)| value);
+            return render(self.timeless(), |token| {
+                if matches!(token, Token::Field(_)) {
+                    fields.next()
+                } else {
+                    None
+                }
+            });
         }
         let mut values = values();
         render(&self.tokens, |_| values.next().map(|(_, value)| value))
@@ -241,17 +304,28 @@ impl PathTemplate {
     /// Pairs of texts for a missing time: with a marker for each time field, as earlier releases wrote it, and as it is now.
     pub fn earlier_markers(&self) -> Vec<(String, String)> {
         let pieces = |tokens| {
-            let path = render(tokens, |token| matches!(token, Token::Field(_)).then_some("/"));
-            path.split('/').map(hive::with_plain_start).collect::<Vec<_>>()
+            let path = render(tokens, |token| {
+                matches!(token, Token::Field(_)).then_some("/")
+            });
+            path.split('/')
+                .map(hive::with_plain_start)
+                .collect::<Vec<_>>()
         };
-        let pairs = pieces(&self.tokens).into_iter().zip(pieces(self.timeless()));
-        pairs.filter(|(earlier, now)| earlier != now && earlier.contains(hive::DEFAULT_PARTITION)).collect()
+        let pairs = pieces(&self.tokens)
+            .into_iter()
+            .zip(pieces(self.timeless()));
+        pairs
+            .filter(|(earlier, now)| earlier != now && earlier.contains(hive::DEFAULT_PARTITION))
+            .collect()
     }
 
     /// The folder that holds all of this run's files.
     pub fn folder(&self) -> String {
-        let fixed =
-            self.tokens.iter().take_while(|token| matches!(token, Token::Text(_) | Token::RunTime { .. })).count();
+        let fixed = self
+            .tokens
+            .iter()
+            .take_while(|token| matches!(token, Token::Text(_) | Token::RunTime { .. }))
+            .count();
         let mut path = render(&self.tokens[..fixed], |_| None);
         path.truncate(path.rfind('/').map_or(0, |slash| slash + 1));
         path
@@ -278,7 +352,9 @@ impl PathTemplate {
 
     /// Whether what follows starts a segment of the key.
     pub fn ends_a_folder(&self) -> bool {
-        self.tokens.last().is_none_or(|token| matches!(token, Token::Text(text) if text.ends_with('/')))
+        self.tokens
+            .last()
+            .is_none_or(|token| matches!(token, Token::Text(text) if text.ends_with('/')))
     }
 
     pub fn has_uuid(&self) -> bool {
@@ -308,12 +384,18 @@ fn render<'a>(tokens: &[Token], mut value_of: impl FnMut(&Token) -> Option<&'a s
 
 /// A namespace or a stream's name as a key has it.
 pub fn spell_name(name: &str, spelling: Spelling) -> String {
-    let is_safe = |character: char| character.is_ascii_alphanumeric() || "/!_.*'()&$@=;:+,?-".contains(character);
-    let is_of_a_word = |character: char| character.is_alphanumeric() || is_combining_mark(character);
+    let is_safe = |character: char| {
+        character.is_ascii_alphanumeric() || "/!_.*'()&$@=;:+,?-".contains(character)
+    };
+    let is_of_a_word =
+        |character: char| character.is_alphanumeric() || is_combining_mark(character);
     match spelling {
-        Spelling::Cleaned => {
-            without_marks(name).map(|character| if is_safe(character) { character } else { '_' }).collect()
-        }
-        Spelling::Preserved => name.replace(|character| !is_safe(character) && !is_of_a_word(character), "_"),
+        Spelling::Cleaned => without_marks(name)
+            .map(|character| if is_safe(character) { character } else { '_' })
+            .collect(),
+        Spelling::Preserved => name.replace(
+            |character| !is_safe(character) && !is_of_a_word(character),
+            "_",
+        ),
     }
 }

@@ -26,12 +26,23 @@ struct Piece {
 /// The slips in the `${TIME:...}` or `{date:...}` variables of a template, which are read together.
 pub fn find(source: &str, has_hour_elsewhere: bool) -> Vec<Slip> {
     let pattern = |segment| match segment {
-        Segment::Variable { name: "TIME" | "date", argument, .. } => argument,
+        Segment::Variable {
+            name: "TIME" | "date",
+            argument,
+            ..
+        } => argument,
         _ => None,
     };
-    let patterns: Vec<&str> = template::split(source).into_iter().flatten().filter_map(pattern).collect();
-    let mut pieces: Vec<Piece> =
-        patterns.iter().enumerate().flat_map(|(index, pattern)| split(index, pattern)).collect();
+    let patterns: Vec<&str> = template::split(source)
+        .into_iter()
+        .flatten()
+        .filter_map(pattern)
+        .collect();
+    let mut pieces: Vec<Piece> = patterns
+        .iter()
+        .enumerate()
+        .flat_map(|(index, pattern)| split(index, pattern))
+        .collect();
     correct(&mut pieces, has_hour_elsewhere);
     let slip = |(index, &pattern): (usize, &&str)| {
         let own = || pieces.iter().filter(|piece| piece.pattern == index);
@@ -50,12 +61,25 @@ fn split(index: usize, pattern: &str) -> Vec<Piece> {
     let translated = from_strftime(pattern);
     let mut rest = translated.as_deref().unwrap_or(pattern);
     let mut pieces = Vec::new();
-    let mut push = |text: String, letter, reason| pieces.push(Piece { pattern: index, text, letter, reason });
+    let mut push = |text: String, letter, reason| {
+        pieces.push(Piece {
+            pattern: index,
+            text,
+            letter,
+            reason,
+        })
+    };
     if translated.is_some() {
-        push(String::new(), None, Some("% is plain text, since this is no strftime format"));
+        push(
+            String::new(),
+            None,
+            Some("% is plain text, since this is no strftime format"),
+        );
     }
     while let Some(first) = rest.chars().next() {
-        let word = rest.find(|character: char| !character.is_ascii_alphabetic()).unwrap_or(rest.len());
+        let word = rest
+            .find(|character: char| !character.is_ascii_alphabetic())
+            .unwrap_or(rest.len());
         let is_label = word > 0 && rest[word..].starts_with('=');
         let length = match first {
             '\'' => rest[1..].find('\'').map_or(rest.len(), |end| end + 2),
@@ -64,9 +88,17 @@ fn split(index: usize, pattern: &str) -> Vec<Piece> {
         };
         let text = &rest[..length];
         if is_label {
-            push(format!("'{text}'"), None, Some("a word without quotes is read as pattern letters"));
+            push(
+                format!("'{text}'"),
+                None,
+                Some("a word without quotes is read as pattern letters"),
+            );
         } else {
-            push(text.to_owned(), first.is_ascii_alphabetic().then_some(first), None);
+            push(
+                text.to_owned(),
+                first.is_ascii_alphabetic().then_some(first),
+                None,
+            );
         }
         rest = &rest[length..];
     }
@@ -74,13 +106,24 @@ fn split(index: usize, pattern: &str) -> Vec<Piece> {
 }
 
 fn correct(pieces: &mut [Piece], has_hour_elsewhere: bool) {
-    let mut fields: Vec<&mut Piece> = pieces.iter_mut().filter(|piece| piece.letter.is_some()).collect();
+    let mut fields: Vec<&mut Piece> = pieces
+        .iter_mut()
+        .filter(|piece| piece.letter.is_some())
+        .collect();
     let mut letters: String = fields.iter().filter_map(|field| field.letter).collect();
     // Minutes go first, since a month that they turn into bears on the other letters.
     for rules in [minute_slip, other_slip] {
         for (index, field) in fields.iter_mut().enumerate() {
-            let context = Context { before: &letters[..index], after: &letters[index + 1..], has_hour_elsewhere };
-            if let Some((meant, reason)) = rules(char::from(letters.as_bytes()[index]), field.text.len(), &context) {
+            let context = Context {
+                before: &letters[..index],
+                after: &letters[index + 1..],
+                has_hour_elsewhere,
+            };
+            if let Some((meant, reason)) = rules(
+                char::from(letters.as_bytes()[index]),
+                field.text.len(),
+                &context,
+            ) {
                 letters.replace_range(index..=index, &meant[..1]);
                 field.text = meant;
                 field.reason = Some(reason);
@@ -98,7 +141,10 @@ struct Context<'a> {
 
 impl Context<'_> {
     fn has(&self, letters: &str) -> bool {
-        self.before.chars().chain(self.after.chars()).any(|letter| letters.contains(letter))
+        self.before
+            .chars()
+            .chain(self.after.chars())
+            .any(|letter| letters.contains(letter))
     }
 
     fn follows(&self, letters: &str) -> bool {
@@ -110,7 +156,8 @@ type Correction = Option<(String, &'static str)>;
 
 fn minute_slip(letter: char, count: usize, context: &Context) -> Correction {
     let has_hour = context.has_hour_elsewhere || context.has(HOURS);
-    let is_in_a_date = !context.follows(HOURS) && (context.follows(YEARS) || context.after.starts_with(['y', 'Y']));
+    let is_in_a_date = !context.follows(HOURS)
+        && (context.follows(YEARS) || context.after.starts_with(['y', 'Y']));
     match letter {
         'm' if !has_hour || is_in_a_date => Some(("M".repeat(count), "m is the minute")),
         'M' if count <= 2 && context.follows(HOURS) => Some(("m".repeat(count), "M is the month")),
@@ -121,15 +168,23 @@ fn minute_slip(letter: char, count: usize, context: &Context) -> Correction {
 fn other_slip(letter: char, count: usize, context: &Context) -> Correction {
     match letter {
         // Three letters show that the day of the year is meant.
-        'D' if count <= 2 && context.has(MONTHS) => Some(("d".repeat(count), "D is the day of the year")),
-        'h' | 'K' if !context.has("a") => {
-            Some(("H".repeat(count), "without a, a 12-hour clock mixes morning and evening"))
+        'D' if count <= 2 && context.has(MONTHS) => {
+            Some(("d".repeat(count), "D is the day of the year"))
         }
-        'S' if count == 2 && context.follows("m") => Some(("ss".to_owned(), "S is the fraction of a second")),
-        'y' | 'Y' | 'u' if context.has("w") && !context.has("MLdDx") => {
-            Some(("x".repeat(count), "around New Year, a week's year is not the calendar year"))
+        'h' | 'K' if !context.has("a") => Some((
+            "H".repeat(count),
+            "without a, a 12-hour clock mixes morning and evening",
+        )),
+        'S' if count == 2 && context.follows("m") => {
+            Some(("ss".to_owned(), "S is the fraction of a second"))
         }
-        'x' if context.has(MONTHS) && !context.has("w") => Some(("y".repeat(count), "x is the year of the ISO week")),
+        'y' | 'Y' | 'u' if context.has("w") && !context.has("MLdDx") => Some((
+            "x".repeat(count),
+            "around New Year, a week's year is not the calendar year",
+        )),
+        'x' if context.has(MONTHS) && !context.has("w") => {
+            Some(("y".repeat(count), "x is the year of the ISO week"))
+        }
         _ => None,
     }
 }
@@ -139,7 +194,10 @@ mod tests {
     use super::*;
 
     fn likely(source: &str) -> Vec<String> {
-        find(source, false).into_iter().map(|slip| slip.likely).collect()
+        find(source, false)
+            .into_iter()
+            .map(|slip| slip.likely)
+            .collect()
     }
 
     #[test]

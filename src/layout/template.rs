@@ -21,17 +21,28 @@ pub fn split(mut rest: &str) -> Result<Vec<Segment<'_>>, String> {
         return Err("holds a line break or another control character. Remove it".to_owned());
     }
     let mut segments = Vec::new();
-    while let Some((start, opener)) =
-        ["${", "$<", "{"].iter().filter_map(|opener| Some((rest.find(opener)?, *opener))).min()
+    while let Some((start, opener)) = ["${", "$<", "{"]
+        .iter()
+        .filter_map(|opener| Some((rest.find(opener)?, *opener)))
+        .min()
     {
         let closer = if opener == "$<" { '>' } else { '}' };
-        let length = rest[start..].find(closer).ok_or_else(|| format!("has a {opener} that no {closer} closes"))?;
+        let length = rest[start..]
+            .find(closer)
+            .ok_or_else(|| format!("has a {opener} that no {closer} closes"))?;
         let source = &rest[start..=start + length];
         let inside = &source[opener.len()..length];
-        let (name, argument) = inside.split_once(':').map_or((inside, None), |(name, argument)| (name, Some(argument)));
+        let (name, argument) = inside
+            .split_once(':')
+            .map_or((inside, None), |(name, argument)| (name, Some(argument)));
         segments.extend([
             Segment::Text(&rest[..start]),
-            Segment::Variable { source, name, argument, has_dollar: opener != "{" },
+            Segment::Variable {
+                source,
+                name,
+                argument,
+                has_dollar: opener != "{",
+            },
         ]);
         rest = &rest[start + source.len()..];
     }
@@ -42,5 +53,7 @@ pub fn split(mut rest: &str) -> Result<Vec<Segment<'_>>, String> {
 /// Turns each run of slashes into one.
 pub fn collapse_slashes(text: &str) -> String {
     let mut previous = '\0';
-    text.chars().filter(|&character| std::mem::replace(&mut previous, character) != '/' || character != '/').collect()
+    text.chars()
+        .filter(|&character| std::mem::replace(&mut previous, character) != '/' || character != '/')
+        .collect()
 }

@@ -32,9 +32,14 @@ pub fn parse(pattern: &str) -> Result<Vec<TimePiece>, String> {
             pieces.push(TimePiece::Text(character.to_string()));
         } else if LETTERS.contains(character) {
             let count = 1 + std::iter::from_fn(|| characters.next_if_eq(&character)).count();
-            pieces.push(TimePiece::Field(TimeField { letter: character, count: count.min(MAX_COUNT) }));
+            pieces.push(TimePiece::Field(TimeField {
+                letter: character,
+                count: count.min(MAX_COUNT),
+            }));
         } else if let Some(likely) = from_strftime(pattern) {
-            return Err(format!("which is a strftime format, not a Joda pattern. You probably meant {likely}"));
+            return Err(format!(
+                "which is a strftime format, not a Joda pattern. You probably meant {likely}"
+            ));
         } else {
             return Err(format!(
                 "in which {character} is no pattern letter. Put plain words in single quotes, as in 'year'=yyyy"
@@ -75,8 +80,13 @@ pub fn from_strftime(format: &str) -> Option<String> {
     ];
     let (mut pattern, mut rest, mut has_field) = (String::new(), format, false);
     while let Some(first) = rest.chars().next() {
-        let word = rest.find(|character: char| !character.is_ascii_alphabetic()).unwrap_or(rest.len());
-        if let Some((specifier, letters)) = FIELDS.iter().find(|(specifier, _)| rest.starts_with(specifier)) {
+        let word = rest
+            .find(|character: char| !character.is_ascii_alphabetic())
+            .unwrap_or(rest.len());
+        if let Some((specifier, letters)) = FIELDS
+            .iter()
+            .find(|(specifier, _)| rest.starts_with(specifier))
+        {
             pattern.push_str(letters);
             rest = &rest[specifier.len()..];
             has_field = true;
@@ -99,7 +109,9 @@ impl fmt::Display for TimeField {
 
 /// A few locales have a slash in a name, which would start a folder.
 fn spell(name: &str) -> impl Iterator<Item = char> {
-    name.trim().chars().map(|character| if character == '/' { '_' } else { character })
+    name.trim()
+        .chars()
+        .map(|character| if character == '/' { '_' } else { character })
 }
 
 impl TimeField {
@@ -111,11 +123,20 @@ impl TimeField {
                 'G' => i8::from(time.year() > 0),
                 _ => time.month() - 1,
             };
-            return out.extend(names.get(index as usize).into_iter().flat_map(|name| spell(name)));
+            return out.extend(
+                names
+                    .get(index as usize)
+                    .into_iter()
+                    .flat_map(|name| spell(name)),
+            );
         }
         // Writing to a `String` cannot fail.
         let _ = match (self.letter, self.count) {
-            ('S', count) => write!(out, "{:0<count$.count$}", format!("{:03}", time.millisecond())),
+            ('S', count) => write!(
+                out,
+                "{:0<count$.count$}",
+                format!("{:03}", time.millisecond())
+            ),
             ('X', _) if time.offset().is_zero() => write!(out, "Z"),
             ('X', 1) => write!(out, "{:.3}", time.strftime("%z").to_string()),
             ('Z', 1) | ('X', 2) => write!(out, "{}", time.strftime("%z")),
@@ -127,7 +148,13 @@ impl TimeField {
     }
 
     fn number(self, time: &ZonedDateTime) -> i16 {
-        let year = |year: i16| if self.count == 2 { year.rem_euclid(100) } else { year };
+        let year = |year: i16| {
+            if self.count == 2 {
+                year.rem_euclid(100)
+            } else {
+                year
+            }
+        };
         match self.letter {
             'Y' | 'y' | 'u' => year(time.year()),
             'x' => year(time.date().iso_week_date().year()),
@@ -137,7 +164,16 @@ impl TimeField {
                 'Q' => (time.month() + 2) / 3,
                 'M' | 'L' => time.month(),
                 'w' => time.date().iso_week_date().week(),
-                'W' => (time.day() - 1 + time.date().first_of_month().weekday().to_sunday_zero_offset()) / 7 + 1,
+                'W' => {
+                    (time.day() - 1
+                        + time
+                            .date()
+                            .first_of_month()
+                            .weekday()
+                            .to_sunday_zero_offset())
+                        / 7
+                        + 1
+                }
                 'F' => (time.day() - 1) / 7 + 1,
                 'd' => time.day(),
                 'e' => time.weekday().to_monday_one_offset(),

@@ -9,7 +9,9 @@ use super::names::{self, Spelling};
 use super::{Field, Slot, Type, Unit};
 
 /// Readers would take a use of the primitive for the record of that name.
-const PRIMITIVES: [&str; 8] = ["null", "boolean", "int", "long", "float", "double", "bytes", "string"];
+const PRIMITIVES: [&str; 8] = [
+    "null", "boolean", "int", "long", "float", "double", "bytes", "string",
+];
 
 /// A record's name is the last step of its path, and its namespace is the other steps reversed.
 pub struct SchemaWriter<'a> {
@@ -21,8 +23,15 @@ pub struct SchemaWriter<'a> {
 
 impl<'a> SchemaWriter<'a> {
     pub fn new(namespace: Option<&'a str>, stream: &'a str, spelling: Spelling) -> Self {
-        let namespace = namespace.filter(|namespace| !namespace.is_empty()).unwrap_or("default");
-        Self { path: vec![namespace, stream], spelling, full_names: HashSet::default(), text: String::new() }
+        let namespace = namespace
+            .filter(|namespace| !namespace.is_empty())
+            .unwrap_or("default");
+        Self {
+            path: vec![namespace, stream],
+            spelling,
+            full_names: HashSet::default(),
+            text: String::new(),
+        }
     }
 
     /// The schema of the stream's record.
@@ -45,8 +54,12 @@ impl<'a> SchemaWriter<'a> {
             name.push('_');
         }
         let is_split = self.spelling == Spelling::Cleaned;
-        let parts = steps.flat_map(|step| step.split(move |character| is_split && character == '.'));
-        let namespace = parts.map(|part| self.spelling.avro_name(part)).collect::<Vec<_>>().join(".");
+        let parts =
+            steps.flat_map(|step| step.split(move |character| is_split && character == '.'));
+        let namespace = parts
+            .map(|part| self.spelling.avro_name(part))
+            .collect::<Vec<_>>()
+            .join(".");
         let full = |name: &str| format!("{namespace}.{name}");
         if self.full_names.contains(&full(&name)) {
             name = names::with_suffix(&name, |name| self.full_names.contains(&full(name)));
@@ -57,7 +70,13 @@ impl<'a> SchemaWriter<'a> {
 
     fn push_record(&mut self, fields: impl IntoIterator<Item = &'a Field>) {
         let (namespace, name) = self.claim_name();
-        self.text.extend([r#"{"type":"record","name":""#, &name, r#"","namespace":""#, &namespace, r#"","fields":"#]);
+        self.text.extend([
+            r#"{"type":"record","name":""#,
+            &name,
+            r#"","namespace":""#,
+            &namespace,
+            r#"","fields":"#,
+        ]);
         self.push_fields(fields);
         self.text.push('}');
     }
@@ -65,10 +84,16 @@ impl<'a> SchemaWriter<'a> {
     fn push_fields(&mut self, fields: impl IntoIterator<Item = &'a Field>) {
         self.text.push('[');
         for (index, field) in fields.into_iter().enumerate() {
-            self.text.extend([if index == 0 { "" } else { "," }, r#"{"name":""#, &field.column, r#"","type":"#]);
+            self.text.extend([
+                if index == 0 { "" } else { "," },
+                r#"{"name":""#,
+                &field.column,
+                r#"","type":"#,
+            ]);
             self.push_slot(&field.key, &field.slot);
             if field.column != field.key {
-                self.text.extend([r#","doc":"#, &Value::from(field.key.as_str()).to_string()]);
+                self.text
+                    .extend([r#","doc":"#, &Value::from(field.key.as_str()).to_string()]);
             }
             if field.slot.null_branch.is_some() {
                 self.text.push_str(r#","default":null"#);
@@ -105,12 +130,20 @@ impl<'a> SchemaWriter<'a> {
                 return self.text.push('}');
             }
             Type::Date => "date",
-            Type::Timestamp { unit: Unit::Millis, .. } => "timestamp-millis",
+            Type::Timestamp {
+                unit: Unit::Millis, ..
+            } => "timestamp-millis",
             Type::Timestamp { .. } => "timestamp-micros",
             Type::Time { .. } => "time-micros",
             Type::Uuid => "uuid",
             plain => return self.text.extend(["\"", plain.avro_base(), "\""]),
         };
-        self.text.extend([r#"{"type":""#, kind.avro_base(), r#"","logicalType":""#, logical, r#""}"#]);
+        self.text.extend([
+            r#"{"type":""#,
+            kind.avro_base(),
+            r#"","logicalType":""#,
+            logical,
+            r#""}"#,
+        ]);
     }
 }

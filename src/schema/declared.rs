@@ -52,14 +52,20 @@ impl Declared {
 pub(super) fn merged_properties(options: Vec<Declared>) -> (Properties, usize) {
     let (extras, own): (Vec<_>, Vec<_>) = options.into_iter().partition(Declared::is_extra);
     let properties = |options: Vec<Declared>| {
-        options.into_iter().flat_map(|option| match option.into_inner() {
-            Declared::Object(properties) => properties,
-            _ => Vec::new(),
-        })
+        options
+            .into_iter()
+            .flat_map(|option| match option.into_inner() {
+                Declared::Object(properties) => properties,
+                _ => Vec::new(),
+            })
     };
     let mut merged = IndexMap::<String, Vec<Declared>>::new();
     let add = |known: &mut Vec<Declared>, more: Vec<Declared>| {
-        if known.is_empty() { *known = more } else { known.extend(more) }
+        if known.is_empty() {
+            *known = more
+        } else {
+            known.extend(more)
+        }
     };
     for (key, options) in properties(own) {
         add(merged.entry(key).or_default(), options);
@@ -68,7 +74,9 @@ pub(super) fn merged_properties(options: Vec<Declared>) -> (Properties, usize) {
     for (key, options) in properties(extras) {
         let entry = merged.entry(key);
         if entry.index() < own_count {
-            entry.or_default().extend(options.into_iter().filter_map(Declared::into_extra));
+            entry
+                .or_default()
+                .extend(options.into_iter().filter_map(Declared::into_extra));
         } else {
             add(entry.or_default(), options);
         }
@@ -81,7 +89,9 @@ pub(super) fn drop_extras(options: &mut Vec<Declared>) {
     options.retain(|option| !option.is_extra());
     for option in options {
         match option {
-            Declared::Object(properties) => properties.iter_mut().for_each(|(_, options)| drop_extras(options)),
+            Declared::Object(properties) => properties
+                .iter_mut()
+                .for_each(|(_, options)| drop_extras(options)),
             Declared::Array(items) => drop_extras(items),
             _ => {}
         }

@@ -73,7 +73,11 @@ impl Expansion {
 
 impl Place {
     fn below(self, name: &str) -> Self {
-        Self { level: self.level + 1, path_bytes: self.path_bytes + name.len() + 1, ..self }
+        Self {
+            level: self.level + 1,
+            path_bytes: self.path_bytes + name.len() + 1,
+            ..self
+        }
     }
 }
 
@@ -91,10 +95,19 @@ impl<'a> Reader<'a> {
         if schema.kind() != Kind::Object || place.steps >= MAX_STEPS {
             return vec![UNKNOWN];
         }
-        let place = Place { steps: place.steps + 1, ..place };
+        let place = Place {
+            steps: place.steps + 1,
+            ..place
+        };
         let mut keywords = Keywords::of(schema);
         let mut options = self.deciding(&mut keywords, place);
-        let extras = self.remaining(keywords, Place { is_extra: true, ..place });
+        let extras = self.remaining(
+            keywords,
+            Place {
+                is_extra: true,
+                ..place
+            },
+        );
         options.extend(extras.into_iter().filter_map(Declared::into_extra));
         options.shrink_to_fit();
         options
@@ -112,14 +125,25 @@ impl<'a> Reader<'a> {
             if names.is_empty() {
                 return vec![UNKNOWN];
             }
-            return names.into_iter().flat_map(|name| self.named(name, keywords, place)).collect();
+            return names
+                .into_iter()
+                .flat_map(|name| self.named(name, keywords, place))
+                .collect();
         }
         if let Some(reference) = keywords.reference.take() {
             return self.referenced(reference, place);
         }
-        match keywords.unions.iter_mut().find_map(Option::take).map(one_or_many) {
+        match keywords
+            .unions
+            .iter_mut()
+            .find_map(Option::take)
+            .map(one_or_many)
+        {
             Some(members) if members.is_empty() => vec![UNKNOWN],
-            Some(members) => members.into_iter().flat_map(|member| self.read(member, place)).collect(),
+            Some(members) => members
+                .into_iter()
+                .flat_map(|member| self.read(member, place))
+                .collect(),
             None => vec![self.object(keywords.properties.take(), place)],
         }
     }
@@ -141,7 +165,12 @@ impl<'a> Reader<'a> {
         options
     }
 
-    fn named(&mut self, name: Json<'a>, keywords: &mut Keywords<'a>, place: Place) -> Vec<Declared> {
+    fn named(
+        &mut self,
+        name: Json<'a>,
+        keywords: &mut Keywords<'a>,
+        place: Place,
+    ) -> Vec<Declared> {
         if name.is_null() {
             return Vec::new();
         }
@@ -170,7 +199,9 @@ impl<'a> Reader<'a> {
     fn object(&mut self, properties: Option<Json<'a>>, place: Place) -> Declared {
         // A repeated key has its first place and its last value.
         let members = properties.into_iter().flat_map(Json::members);
-        let members: IndexMap<_, _> = members.map(|(key, schema)| (key.text().unwrap_or_default(), schema)).collect();
+        let members: IndexMap<_, _> = members
+            .map(|(key, schema)| (key.text().unwrap_or_default(), schema))
+            .collect();
         if members.is_empty() || place.level > MAX_LEVELS {
             return Declared::Scalar(Type::Json(JsonShape::Object));
         }
@@ -184,7 +215,10 @@ impl<'a> Reader<'a> {
     fn array(&mut self, items: Option<Json<'a>>, place: Place) -> Declared {
         match items.map(one_or_many) {
             Some(items) if !items.is_empty() && place.level <= MAX_LEVELS => Declared::Array(
-                items.into_iter().flat_map(|item| self.read(item, place.below("list.element"))).collect(),
+                items
+                    .into_iter()
+                    .flat_map(|item| self.read(item, place.below("list.element")))
+                    .collect(),
             ),
             _ => Declared::Scalar(Type::Json(JsonShape::Array)),
         }
@@ -195,8 +229,12 @@ impl<'a> Reader<'a> {
         if let Some(name) = reference.strip_prefix("WellKnownTypes.json#/definitions/") {
             return vec![well_known(name).map_or(UNKNOWN, Declared::Scalar)];
         }
-        let target = *self.targets.entry(reference.to_string()).or_insert_with(|| follow(self.root, &reference));
-        let Some(target) = target.filter(|target| !self.trail.contains(&target.range().start)) else {
+        let target = *self
+            .targets
+            .entry(reference.to_string())
+            .or_insert_with(|| follow(self.root, &reference));
+        let Some(target) = target.filter(|target| !self.trail.contains(&target.range().start))
+        else {
             return vec![UNKNOWN];
         };
         let expansion = if place.is_extra { &self.all } else { &self.own };
@@ -251,22 +289,36 @@ fn follow<'a>(root: Json<'a>, reference: &str) -> Option<Json<'a>> {
     if pointer.is_empty() {
         return Some(root);
     }
-    pointer.strip_prefix('/')?.split('/').try_fold(root, |parent, step| match parent.kind() {
-        Kind::Array => parent.children().nth(step.parse().ok()?),
-        _ => parent.get(&step.replace("~1", "/").replace("~0", "~")),
-    })
+    pointer
+        .strip_prefix('/')?
+        .split('/')
+        .try_fold(root, |parent, step| match parent.kind() {
+            Kind::Array => parent.children().nth(step.parse().ok()?),
+            _ => parent.get(&step.replace("~1", "/").replace("~0", "~")),
+        })
 }
 
 fn one_or_many(value: Json<'_>) -> Vec<Json<'_>> {
-    if value.kind() == Kind::Array { value.children().collect() } else { vec![value] }
+    if value.kind() == Kind::Array {
+        value.children().collect()
+    } else {
+        vec![value]
+    }
 }
 
 fn timestamp(zoned: bool) -> Type {
-    Type::Timestamp { zoned, unit: Unit::Micros, source: Source::Catalog }
+    Type::Timestamp {
+        zoned,
+        unit: Unit::Micros,
+        source: Source::Catalog,
+    }
 }
 
 fn time(zoned: bool) -> Type {
-    Type::Time { zoned, unit: Unit::Micros }
+    Type::Time {
+        zoned,
+        unit: Unit::Micros,
+    }
 }
 
 fn well_known(name: &str) -> Option<Type> {

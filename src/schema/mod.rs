@@ -139,9 +139,16 @@ impl Slot {
     pub fn new(mut options: Vec<Type>, null_branch: Option<usize>, tagged: bool) -> Self {
         // A catalog may have a hundred thousand slots.
         options.shrink_to_fit();
-        let columns = options.iter().map(Type::columns).sum::<usize>() + usize::from(options.len() > 1);
+        let columns =
+            options.iter().map(Type::columns).sum::<usize>() + usize::from(options.len() > 1);
         let longest_symbol = options.iter().map(Type::longest_symbol).max().unwrap_or(0);
-        Self { options, null_branch, tagged, columns, longest_symbol }
+        Self {
+            options,
+            null_branch,
+            tagged,
+            columns,
+            longest_symbol,
+        }
     }
 
     pub fn nullable(options: Vec<Type>) -> Self {
@@ -165,7 +172,13 @@ impl Slot {
             [Type::Double] => Plain::Double,
             [Type::Boolean] => Plain::Boolean,
             [Type::Date] => Plain::Date,
-            [Type::Timestamp { zoned: true, unit: Unit::Micros, .. }] => Plain::Instant,
+            [
+                Type::Timestamp {
+                    zoned: true,
+                    unit: Unit::Micros,
+                    ..
+                },
+            ] => Plain::Instant,
             _ => Plain::No,
         }
     }
@@ -213,7 +226,12 @@ impl Type {
     fn longest_symbol(&self) -> usize {
         match self {
             Type::Enum(symbols) => symbols.iter().map(String::len).max().unwrap_or(0),
-            Type::Record(record) => record.fields.iter().map(|field| field.slot.longest_symbol).max().unwrap_or(0),
+            Type::Record(record) => record
+                .fields
+                .iter()
+                .map(|field| field.slot.longest_symbol)
+                .max()
+                .unwrap_or(0),
             Type::Array(items) | Type::Map(items) => items.longest_symbol,
             _ => 0,
         }
@@ -223,7 +241,12 @@ impl Type {
 impl Field {
     /// A field whose key is also its name in the file.
     pub fn new(name: &str, slot: Slot) -> Self {
-        Self { key: name.to_owned(), column: name.to_owned(), slot, default: None }
+        Self {
+            key: name.to_owned(),
+            column: name.to_owned(),
+            slot,
+            default: None,
+        }
     }
 }
 
@@ -232,12 +255,18 @@ impl RecordType {
         fields.shrink_to_fit();
         Self {
             index: KeyIndex::new(fields.iter().map(|field| field.key.as_str())),
-            is_all_optional: fields
-                .iter()
-                .all(|field| field.slot.tagged && field.slot.null_branch == Some(0) && field.default.is_none()),
+            is_all_optional: fields.iter().all(|field| {
+                field.slot.tagged && field.slot.null_branch == Some(0) && field.default.is_none()
+            }),
             plain: fields
                 .iter()
-                .map(|field| if field.default.is_some() { Plain::No } else { field.slot.plain() })
+                .map(|field| {
+                    if field.default.is_some() {
+                        Plain::No
+                    } else {
+                        field.slot.plain()
+                    }
+                })
                 .collect(),
             columns: fields.iter().map(|field| field.slot.columns).sum(),
             fields,
@@ -265,7 +294,11 @@ impl KeyIndex {
     pub fn new<'a>(keys: impl Iterator<Item = &'a str>) -> Self {
         let keys: Vec<Box<[u8]>> = keys.map(|key| key.as_bytes().into()).collect();
         let quoted = keys.iter().map(|key| QuotedKey::new(key)).collect();
-        Self { quoted, places: keys.into_iter().zip(0..).collect(), is_supplied: false }
+        Self {
+            quoted,
+            places: keys.into_iter().zip(0..).collect(),
+            is_supplied: false,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -286,10 +319,12 @@ impl KeyIndex {
     /// The name that a record's key would have as a column, and its place in a supplied schema.
     pub fn find_respelled(&self, key: &[u8]) -> Option<(String, usize)> {
         let key = str::from_utf8(key).ok().filter(|_| self.is_supplied)?;
-        [Spelling::Preserved, Spelling::Cleaned].into_iter().find_map(|spelling| {
-            let name = spelling.avro_name(key);
-            let place = *self.places.get(name.as_bytes())?;
-            Some((name, place))
-        })
+        [Spelling::Preserved, Spelling::Cleaned]
+            .into_iter()
+            .find_map(|spelling| {
+                let name = spelling.avro_name(key);
+                let place = *self.places.get(name.as_bytes())?;
+                Some((name, place))
+            })
     }
 }

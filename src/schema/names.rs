@@ -31,7 +31,8 @@ impl Spelling {
 
 /// Splits letters from their accents and drops the accents.
 pub fn without_marks(name: &str) -> impl Iterator<Item = char> {
-    name.nfkd().filter(|&character| !is_combining_mark(character))
+    name.nfkd()
+        .filter(|&character| !is_combining_mark(character))
 }
 
 /// Upstream's spelling of a name in Avro and Parquet.
@@ -45,11 +46,19 @@ pub fn sanitise(name: &str) -> String {
     for character in without_marks(name) {
         let is_whitespace = character.is_ascii_whitespace() || character == '\u{b}';
         if !(is_whitespace && in_whitespace) {
-            clean.push(if character.is_ascii_alphanumeric() { character } else { '_' });
+            clean.push(if character.is_ascii_alphanumeric() {
+                character
+            } else {
+                '_'
+            });
         }
         in_whitespace = is_whitespace;
     }
-    if clean.chars().next().is_none_or(|first| first.is_ascii_digit()) {
+    if clean
+        .chars()
+        .next()
+        .is_none_or(|first| first.is_ascii_digit())
+    {
         clean.insert(0, '_');
     }
     clean
@@ -68,15 +77,23 @@ pub fn distinct(keys: &[&str], reserved: &[&str], spell: impl Fn(&str) -> String
     let mut numbers = HashMap::<String, RangeFrom<u64>>::default();
     for index in order {
         let name = &names[index];
-        let mut candidates = numbers.entry(name.clone()).or_insert(1..).map(|number| format!("{name}_{number}"));
-        names[index] = candidates.find(|candidate| taken.insert(candidate.clone())).unwrap_or_default();
+        let mut candidates = numbers
+            .entry(name.clone())
+            .or_insert(1..)
+            .map(|number| format!("{name}_{number}"));
+        names[index] = candidates
+            .find(|candidate| taken.insert(candidate.clone()))
+            .unwrap_or_default();
     }
     names
 }
 
 /// The first of `name_1`, `name_2`, ... that is free.
 pub fn with_suffix(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    (1u64..).map(|number| format!("{name}_{number}")).find(|name| !is_taken(name)).unwrap_or_default()
+    (1u64..)
+        .map(|number| format!("{name}_{number}"))
+        .find(|name| !is_taken(name))
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -85,23 +102,38 @@ mod tests {
 
     #[test]
     fn spellings_match_upstream() {
-        for (name, clean) in
-            [("café au \t lait", "cafe_au_lait"), ("2nd.try", "_2nd_try"), ("ø", "_"), ("", "_"), ("a__b", "a__b")]
-        {
+        for (name, clean) in [
+            ("café au \t lait", "cafe_au_lait"),
+            ("2nd.try", "_2nd_try"),
+            ("ø", "_"),
+            ("", "_"),
+            ("a__b", "a__b"),
+        ] {
             assert_eq!(sanitise(name), clean);
         }
     }
 
     #[test]
     fn a_valid_name_is_never_taken_from_its_owner() {
-        let names = distinct(&["a-b", "a_b", "a b", "a_b_1", "id", "x!"], &["id"], sanitise);
+        let names = distinct(
+            &["a-b", "a_b", "a b", "a_b_1", "id", "x!"],
+            &["id"],
+            sanitise,
+        );
         assert_eq!(names, ["a_b_2", "a_b", "a_b_3", "a_b_1", "id_1", "x_"]);
     }
 
     #[test]
     fn many_names_with_one_spelling_are_numbered_in_order() {
         let keys: Vec<String> = ('一'..).take(10_000).map(String::from).collect();
-        let names = distinct(&keys.iter().map(String::as_str).collect::<Vec<_>>(), &["__2"], sanitise);
-        assert_eq!([&names[0], &names[1], &names[2], &names[9_999]], ["_", "__1", "__3", "__10000"]);
+        let names = distinct(
+            &keys.iter().map(String::as_str).collect::<Vec<_>>(),
+            &["__2"],
+            sanitise,
+        );
+        assert_eq!(
+            [&names[0], &names[1], &names[2], &names[9_999]],
+            ["_", "__1", "__3", "__10000"]
+        );
     }
 }

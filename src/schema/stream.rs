@@ -31,7 +31,13 @@ impl StreamSchema {
         let (mut options, is_cut) = json_schema::read(schema);
         // A record is an object whatever its schema says, so here extras may stand in for a missing one.
         while !options.iter().any(Declared::is_object) && options.iter().any(Declared::is_extra) {
-            let promote = |option| if let Declared::Extra(inner) = option { Some(*inner) } else { None };
+            let promote = |option| {
+                if let Declared::Extra(inner) = option {
+                    Some(*inner)
+                } else {
+                    None
+                }
+            };
             options = options.into_iter().filter_map(promote).collect();
         }
         let (mut properties, own_count) = merged_properties(options);
@@ -51,7 +57,12 @@ impl StreamSchema {
     }
 
     /// The top-level fields in catalog order, without `left_out`; `None` if the schema declares none.
-    pub fn into_fields(mut self, style: Style, left_out: &[String], reserved: &[&str]) -> Option<Vec<Field>> {
+    pub fn into_fields(
+        mut self,
+        style: Style,
+        left_out: &[String],
+        reserved: &[&str],
+    ) -> Option<Vec<Field>> {
         if self.properties.is_empty() {
             return None;
         }
@@ -64,26 +75,47 @@ impl StreamSchema {
         let mut options: Vec<&Declared> = Vec::new();
         for step in path {
             let is_open = |option: &&Declared| {
-                matches!(option, Declared::Scalar(Type::Json(JsonShape::Object | JsonShape::Unknown)))
+                matches!(
+                    option,
+                    Declared::Scalar(Type::Json(JsonShape::Object | JsonShape::Unknown))
+                )
             };
             if self.properties.is_empty() || (objects.is_empty() && options.iter().any(is_open)) {
                 return Declaration::Unknown;
             }
             let properties = || objects.iter().copied().flatten();
             if properties().all(|(key, _)| key != step) {
-                return Declaration::Missing { similar: most_similar(step, properties().map(|(key, _)| key)) };
+                return Declaration::Missing {
+                    similar: most_similar(step, properties().map(|(key, _)| key)),
+                };
             }
-            options = properties().filter(|(key, _)| key == step).flat_map(|(_, options)| options).collect();
-            objects = options.iter().filter_map(|option| option.properties()).collect();
+            options = properties()
+                .filter(|(key, _)| key == step)
+                .flat_map(|(_, options)| options)
+                .collect();
+            objects = options
+                .iter()
+                .filter_map(|option| option.properties())
+                .collect();
         }
-        let is_time = |option: &&Declared| matches!(option, Declared::Scalar(Type::Date | Type::Timestamp { .. }));
-        if options.iter().any(is_time) { Declaration::Time } else { Declaration::Other }
+        let is_time = |option: &&Declared| {
+            matches!(
+                option,
+                Declared::Scalar(Type::Date | Type::Timestamp { .. })
+            )
+        };
+        if options.iter().any(is_time) {
+            Declaration::Time
+        } else {
+            Declaration::Other
+        }
     }
 }
 
 fn most_similar<'a>(name: &str, candidates: impl Iterator<Item = &'a String>) -> Option<String> {
-    let likeness =
-        |candidate: &String| strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &candidate.to_lowercase());
+    let likeness = |candidate: &String| {
+        strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &candidate.to_lowercase())
+    };
     let best = candidates.max_by(|first, second| likeness(first).total_cmp(&likeness(second)))?;
     (likeness(best) >= 0.7).then(|| best.clone())
 }

@@ -16,12 +16,18 @@ pub type EncodeDefault = fn(&Slot, &Value) -> Option<Vec<u8>>;
 
 /// Checks `schema` against the Avro specification.
 pub fn validate(schema: &Value) -> Result<(), String> {
-    Schema::parse(schema.clone()).map(drop).map_err(|error| format!("it is not a valid Avro schema: {error}"))
+    Schema::parse(schema.clone())
+        .map(drop)
+        .map_err(|error| format!("it is not a valid Avro schema: {error}"))
 }
 
 /// The fields of a record schema that [`validate`] has accepted.
 pub fn fields(schema: &Value, encode_default: EncodeDefault) -> Result<Vec<Field>, String> {
-    let mut reader = Reader { named: HashMap::default(), encode_default, types: 0 };
+    let mut reader = Reader {
+        named: HashMap::default(),
+        encode_default,
+        types: 0,
+    };
     match reader.kind(schema, "", 0)? {
         Some(Type::Record(record)) => Ok(record.fields),
         _ => Err("its top level must be of type \"record\"".to_owned()),
@@ -43,7 +49,9 @@ impl Reader {
             return Err(format!("it nests more than {MAX_LEVELS} levels deep"));
         }
         if self.types > MAX_TYPES {
-            return Err(format!("its named types unfold into more than {MAX_TYPES} types"));
+            return Err(format!(
+                "its named types unfold into more than {MAX_TYPES} types"
+            ));
         }
         Ok(())
     }
@@ -52,40 +60,77 @@ impl Reader {
     fn count_contents(&mut self, kind: &Type, level: usize) -> Result<(), String> {
         for slot in kind.slots() {
             self.count_type(level + 1)?;
-            slot.options.iter().try_for_each(|option| self.count_contents(option, level + 1))?;
+            slot.options
+                .iter()
+                .try_for_each(|option| self.count_contents(option, level + 1))?;
         }
         Ok(())
     }
 
     fn slot(&mut self, schema: &Value, namespace: &str, level: usize) -> Result<Slot, String> {
-        let branches = schema.as_array().map_or(std::slice::from_ref(schema), Vec::as_slice);
-        let kinds =
-            branches.iter().map(|branch| self.kind(branch, namespace, level + 1)).collect::<Result<Vec<_>, _>>()?;
+        let branches = schema
+            .as_array()
+            .map_or(std::slice::from_ref(schema), Vec::as_slice);
+        let kinds = branches
+            .iter()
+            .map(|branch| self.kind(branch, namespace, level + 1))
+            .collect::<Result<Vec<_>, _>>()?;
         let null_branch = kinds.iter().position(Option::is_none);
-        Ok(Slot::new(kinds.into_iter().flatten().collect(), null_branch, schema.is_array()))
+        Ok(Slot::new(
+            kinds.into_iter().flatten().collect(),
+            null_branch,
+            schema.is_array(),
+        ))
     }
 
     /// `None` is the null type.
-    fn kind(&mut self, schema: &Value, namespace: &str, level: usize) -> Result<Option<Type>, String> {
+    fn kind(
+        &mut self,
+        schema: &Value,
+        namespace: &str,
+        level: usize,
+    ) -> Result<Option<Type>, String> {
         self.count_type(level)?;
         // The validator lets this pass, and readers do not.
         let base = (schema.as_str().or(schema["type"].as_str()))
             .ok_or("a type or a union is wrapped in an extra {\"type\": ...}")?;
-        let full_name = qualified(text(schema, "name"), schema["namespace"].as_str().unwrap_or(namespace));
-        let timestamp = |zoned, unit| Type::Timestamp { zoned, unit, source: Source::Supplied };
+        let full_name = qualified(
+            text(schema, "name"),
+            schema["namespace"].as_str().unwrap_or(namespace),
+        );
+        let timestamp = |zoned, unit| Type::Timestamp {
+            zoned,
+            unit,
+            source: Source::Supplied,
+        };
         let kind = match (base, text(schema, "logicalType")) {
             ("null", _) => return Ok(None),
             ("int", "date") => Type::Date,
-            ("int", "time-millis") => Type::Time { zoned: true, unit: Unit::Millis },
-            ("long", "time-micros") => Type::Time { zoned: true, unit: Unit::Micros },
+            ("int", "time-millis") => Type::Time {
+                zoned: true,
+                unit: Unit::Millis,
+            },
+            ("long", "time-micros") => Type::Time {
+                zoned: true,
+                unit: Unit::Micros,
+            },
             ("long", "timestamp-millis") => timestamp(true, Unit::Millis),
             ("long", "timestamp-micros") => timestamp(true, Unit::Micros),
             ("long", "local-timestamp-millis") => timestamp(false, Unit::Millis),
             ("long", "local-timestamp-micros") => timestamp(false, Unit::Micros),
             ("string", "uuid") => Type::Uuid,
             ("bytes" | "fixed", "decimal") => decimal(schema)?,
-            (_, logical @ ("timestamp-nanos" | "local-timestamp-nanos" | "duration" | "big-decimal" | "uuid")) => {
-                return Err(format!("the logical type {logical} on {base} is not supported"));
+            (
+                _,
+                logical @ ("timestamp-nanos"
+                | "local-timestamp-nanos"
+                | "duration"
+                | "big-decimal"
+                | "uuid"),
+            ) => {
+                return Err(format!(
+                    "the logical type {logical} on {base} is not supported"
+                ));
             }
             ("boolean", _) => Type::Boolean,
             ("int", _) => Type::Int,
@@ -98,18 +143,31 @@ impl Reader {
                 return Err("a fixed type needs a size of 1 or more".to_owned());
             }
             ("fixed", _) => Type::Fixed(count(schema, "size") as usize),
-            ("enum", _) => {
-                Type::Enum(list(schema, "symbols").iter().filter_map(Value::as_str).map(str::to_owned).collect())
-            }
+            ("enum", _) => Type::Enum(
+                list(schema, "symbols")
+                    .iter()
+                    .filter_map(Value::as_str)
+                    .map(str::to_owned)
+                    .collect(),
+            ),
             ("array", _) => Type::Array(Box::new(self.slot(&schema["items"], namespace, level)?)),
             ("map", _) => Type::Map(Box::new(self.slot(&schema["values"], namespace, level)?)),
             ("record", _) => {
-                let namespace = full_name.rsplit_once('.').map_or("", |(namespace, _)| namespace);
-                let fields = list(schema, "fields").iter().map(|field| self.field(field, namespace, level));
-                Type::Record(Box::new(RecordType::supplied(fields.collect::<Result<_, _>>()?)))
+                let namespace = full_name
+                    .rsplit_once('.')
+                    .map_or("", |(namespace, _)| namespace);
+                let fields = list(schema, "fields")
+                    .iter()
+                    .map(|field| self.field(field, namespace, level));
+                Type::Record(Box::new(RecordType::supplied(
+                    fields.collect::<Result<_, _>>()?,
+                )))
             }
             (name, _) => {
-                let known = self.named.get(&qualified(name, namespace)).or(self.named.get(name));
+                let known = self
+                    .named
+                    .get(&qualified(name, namespace))
+                    .or(self.named.get(name));
                 let known = known.cloned().ok_or_else(|| {
                     format!("the type {name} is used before its definition ends. A type cannot hold itself")
                 })?;
@@ -117,16 +175,21 @@ impl Reader {
                 return Ok(Some(known));
             }
         };
-        if matches!(base, "record" | "enum" | "fixed") && self.named.insert(full_name.clone(), kind.clone()).is_some() {
-            return Err(format!("the type {full_name} is defined twice. Define it once, and then use its name"));
+        if matches!(base, "record" | "enum" | "fixed")
+            && self.named.insert(full_name.clone(), kind.clone()).is_some()
+        {
+            return Err(format!(
+                "the type {full_name} is defined twice. Define it once, and then use its name"
+            ));
         }
         Ok(Some(kind))
     }
 
     fn field(&mut self, schema: &Value, namespace: &str, level: usize) -> Result<Field, String> {
         let name = text(schema, "name");
-        let slot =
-            self.slot(&schema["type"], namespace, level).map_err(|problem| format!("field {name}: {problem}"))?;
+        let slot = self
+            .slot(&schema["type"], namespace, level)
+            .map_err(|problem| format!("field {name}: {problem}"))?;
         let default = match schema.get("default") {
             None => None,
             Some(Value::Null) if slot.null_branch.is_some() => None,
@@ -135,7 +198,10 @@ impl Reader {
                     .ok_or(format!("field {name}: its default does not fit its type"))?,
             ),
         };
-        Ok(Field { default, ..Field::new(name, slot) })
+        Ok(Field {
+            default,
+            ..Field::new(name, slot)
+        })
     }
 }
 
@@ -145,7 +211,11 @@ fn decimal(schema: &Value) -> Result<Type, String> {
     let (precision, scale) = (count(schema, "precision"), count(schema, "scale"));
     let needed = ((f64::from(precision) * std::f64::consts::LOG2_10 + 1.0) / 8.0).ceil() as usize;
     let fixed = schema["type"] == "fixed";
-    let size = if fixed { count(schema, "size") as usize } else { needed };
+    let size = if fixed {
+        count(schema, "size") as usize
+    } else {
+        needed
+    };
     if !(1..=MAX_PRECISION).contains(&precision) || scale > precision || size < needed {
         return Err(format!(
             "a decimal needs a precision from 1 to {MAX_PRECISION} that its size can hold, and a scale no larger"
@@ -154,11 +224,20 @@ fn decimal(schema: &Value) -> Result<Type, String> {
     if size > MAX_SIZE {
         return Err(format!("a decimal's size cannot be more than {MAX_SIZE}"));
     }
-    Ok(Type::Decimal { precision, scale, size, fixed })
+    Ok(Type::Decimal {
+        precision,
+        scale,
+        size,
+        fixed,
+    })
 }
 
 fn qualified(name: &str, namespace: &str) -> String {
-    let full_name = if name.contains('.') { name.to_owned() } else { format!("{namespace}.{name}") };
+    let full_name = if name.contains('.') {
+        name.to_owned()
+    } else {
+        format!("{namespace}.{name}")
+    };
     full_name.trim_start_matches('.').to_owned()
 }
 
@@ -167,7 +246,10 @@ fn text<'a>(schema: &'a Value, key: &str) -> &'a str {
 }
 
 fn count(schema: &Value, key: &str) -> u32 {
-    schema[key].as_u64().and_then(|count| count.try_into().ok()).unwrap_or(0)
+    schema[key]
+        .as_u64()
+        .and_then(|count| count.try_into().ok())
+        .unwrap_or(0)
 }
 
 fn list<'a>(schema: &'a Value, key: &str) -> &'a [Value] {

@@ -11,7 +11,16 @@ fn read(schema: &Value) -> StreamSchema {
 }
 
 fn declared_fields(schema: &Value, target: Target) -> Vec<Field> {
-    read(schema).into_fields(Style { target, spelling: Spelling::Cleaned }, &[], &[]).unwrap()
+    read(schema)
+        .into_fields(
+            Style {
+                target,
+                spelling: Spelling::Cleaned,
+            },
+            &[],
+            &[],
+        )
+        .unwrap()
 }
 
 /// Such as `{a:string,b:[{c:integer}]}`.
@@ -23,9 +32,16 @@ fn outline(fields: &[Field]) -> String {
             Type::Json(_) => "json".to_owned(),
             other => other.member_name().to_owned(),
         };
-        slot.options.iter().map(of_type).collect::<Vec<_>>().join("|")
+        slot.options
+            .iter()
+            .map(of_type)
+            .collect::<Vec<_>>()
+            .join("|")
     }
-    let fields: Vec<String> = fields.iter().map(|field| format!("{}:{}", field.column, of_slot(&field.slot))).collect();
+    let fields: Vec<String> = fields
+        .iter()
+        .map(|field| format!("{}:{}", field.column, of_slot(&field.slot)))
+        .collect();
     format!("{{{}}}", fields.join(","))
 }
 
@@ -46,22 +62,37 @@ fn read_supplied(types: impl IntoIterator<Item = Value>) -> Result<Vec<Field>, S
 
 /// Each type holds the one before it, `uses` times.
 fn chain(length: usize, uses: usize) -> impl Iterator<Item = Value> {
-    let link = move |number| record(&format!("t{number}"), vec![json!(format!("t{}", number - 1)); uses]);
-    [record("t0", [json!("int")])].into_iter().chain((1..length).map(link))
+    let link = move |number| {
+        record(
+            &format!("t{number}"),
+            vec![json!(format!("t{}", number - 1)); uses],
+        )
+    };
+    [record("t0", [json!("int")])]
+        .into_iter()
+        .chain((1..length).map(link))
 }
 
 #[test]
 fn references_that_fan_out_stop_whatever_their_leaves_are() {
     for leaf in [json!({"type": "integer"}), json!(true)] {
-        let wide: Map<_, _> = (0..500).map(|number| (format!("c{number}"), leaf.clone())).collect();
+        let wide: Map<_, _> = (0..500)
+            .map(|number| (format!("c{number}"), leaf.clone()))
+            .collect();
         let twice = |number| {
             let earlier = json!({"$ref": format!("#/definitions/{number}")});
             json!({"properties": {"a": earlier, "b": earlier}})
         };
-        let definitions: Value = [json!({"properties": wide})].into_iter().chain((0..10).map(twice)).collect();
+        let definitions: Value = [json!({"properties": wide})]
+            .into_iter()
+            .chain((0..10).map(twice))
+            .collect();
         let schema = json!({"$ref": "#/definitions/10", "definitions": definitions});
         let columns = columns(&declared_fields(&schema, Target::Avro));
-        assert!((40_000..60_000).contains(&columns) && read(&schema).is_cut, "{columns}");
+        assert!(
+            (40_000..60_000).contains(&columns) && read(&schema).is_cut,
+            "{columns}"
+        );
     }
 }
 
@@ -73,19 +104,41 @@ fn keywords_beside_the_deciding_one_add_fields_and_change_no_column() {
     let both = json!({"type": "object", "properties": a["properties"], "allOf": [b]});
     for (node, expected) in [
         (both.clone(), "{a:string,b:string}"),
-        (json!({"properties": a["properties"], "allOf": [b]}), "{b:string,a:string}"),
-        (json!({"$ref": "#/definitions/c", "oneOf": [a], "anyOf": [b]}), "{c:string,a:string,b:string}"),
-        (json!({"oneOf": [a, {"type": "object", "allOf": [b]}, {"type": "integer"}]}), "{a:string,b:string}|integer"),
-        (json!({"oneOf": [a], "allOf": [{"properties": {"a": {"minLength": 1}}}]}), "{a:string}"),
-        (json!({"oneOf": [{"properties": {"o": a}}], "properties": {"o": b}}), "{o:{a:string,b:string}}"),
-        (json!({"type": "array", "items": a, "allOf": [{"items": b}]}), "[{a:string,b:string}]"),
+        (
+            json!({"properties": a["properties"], "allOf": [b]}),
+            "{b:string,a:string}",
+        ),
+        (
+            json!({"$ref": "#/definitions/c", "oneOf": [a], "anyOf": [b]}),
+            "{c:string,a:string,b:string}",
+        ),
+        (
+            json!({"oneOf": [a, {"type": "object", "allOf": [b]}, {"type": "integer"}]}),
+            "{a:string,b:string}|integer",
+        ),
+        (
+            json!({"oneOf": [a], "allOf": [{"properties": {"a": {"minLength": 1}}}]}),
+            "{a:string}",
+        ),
+        (
+            json!({"oneOf": [{"properties": {"o": a}}], "properties": {"o": b}}),
+            "{o:{a:string,b:string}}",
+        ),
+        (
+            json!({"type": "array", "items": a, "allOf": [{"items": b}]}),
+            "[{a:string,b:string}]",
+        ),
         (json!({"anyOf": [list(&a), list(&both)]}), "[{a:string}]"),
         (json!({"type": "object", "oneOf": [a, b]}), "json"),
         (json!({"type": "string", "allOf": [a]}), "string"),
     ] {
         let schema = json!({"properties": {"v": node}, "definitions": {"c": c}});
         for target in [Target::Avro, Target::Parquet] {
-            assert_eq!(outline(&declared_fields(&schema, target)), format!("{{v:{expected}}}"), "{node}");
+            assert_eq!(
+                outline(&declared_fields(&schema, target)),
+                format!("{{v:{expected}}}"),
+                "{node}"
+            );
         }
     }
 }
@@ -113,16 +166,29 @@ fn a_path_is_missing_only_where_its_siblings_are_declared() {
         [find("o.at"), find("o.country"), find("free.x")],
         [Declaration::Time, Declaration::Other, Declaration::Unknown]
     );
-    assert_eq!(find("o.contry"), Declaration::Missing { similar: Some("country".to_owned()) });
+    assert_eq!(
+        find("o.contry"),
+        Declaration::Missing {
+            similar: Some("country".to_owned())
+        }
+    );
     assert_eq!(find("o.country.x"), Declaration::Missing { similar: None });
 }
 
 #[test]
 fn a_named_type_counts_towards_the_limits_wherever_it_is_used() {
     assert_eq!(columns(&read_supplied(chain(63, 1)).unwrap()), 63);
-    assert!(read_supplied(chain(64, 1)).unwrap_err().contains("more than 64 levels"));
+    assert!(
+        read_supplied(chain(64, 1))
+            .unwrap_err()
+            .contains("more than 64 levels")
+    );
     assert_eq!(columns(&read_supplied(chain(10, 2)).unwrap()), 1023);
-    assert!(read_supplied(chain(30, 2)).unwrap_err().contains("unfold into more than"));
+    assert!(
+        read_supplied(chain(30, 2))
+            .unwrap_err()
+            .contains("unfold into more than")
+    );
 }
 
 #[test]
@@ -130,12 +196,21 @@ fn a_supplied_schema_that_readers_would_refuse_is_refused() {
     let fixed = |name, size: u32| json!({"type": "fixed", "name": name, "size": size});
     let decimal = json!({"type": "fixed", "name": "d", "size": 1 << 30, "logicalType": "decimal", "precision": 5});
     for (types, problem) in [
-        (vec![fixed("a", 1), fixed("a", 2)], "the type a is defined twice"),
+        (
+            vec![fixed("a", 1), fixed("a", 2)],
+            "the type a is defined twice",
+        ),
         (vec![fixed("root", 1)], "the type root is defined twice"),
         (vec![fixed("a", 0)], "field f0: a fixed type needs a size"),
         (vec![decimal], "field f0: a decimal's size"),
-        (vec![json!({"type": {"type": "long"}})], "field f0: a type or a union is wrapped"),
-        (vec![json!({"type": "array", "items": {"type": ["null", "long"]}})], "field f0: a type or a union is wrapped"),
+        (
+            vec![json!({"type": {"type": "long"}})],
+            "field f0: a type or a union is wrapped",
+        ),
+        (
+            vec![json!({"type": "array", "items": {"type": ["null", "long"]}})],
+            "field f0: a type or a union is wrapped",
+        ),
         (vec![json!(["null", "root"])], "cannot hold itself"),
     ] {
         let message = read_supplied(types).unwrap_err();

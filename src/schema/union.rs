@@ -34,16 +34,27 @@ impl Style {
 }
 
 /// `depth` is that of the fields in a Parquet schema, from 1.
-pub(super) fn fields(properties: Properties, style: Style, reserved: &[&str], depth: usize) -> Vec<Field> {
+pub(super) fn fields(
+    properties: Properties,
+    style: Style,
+    reserved: &[&str],
+    depth: usize,
+) -> Vec<Field> {
     let keys: Vec<&str> = properties.iter().map(|(key, _)| key.as_str()).collect();
     let columns = names::distinct(&keys, reserved, |key| style.spell(key));
-    let field = |((key, options), column)| Field { key, column, slot: slot(options, style, depth), default: None };
+    let field = |((key, options), column)| Field {
+        key,
+        column,
+        slot: slot(options, style, depth),
+        default: None,
+    };
     properties.into_iter().zip(columns).map(field).collect()
 }
 
 fn slot(declared: Vec<Declared>, style: Style, depth: usize) -> Slot {
     let target = style.target;
-    let (extras, mut declared): (Vec<_>, Vec<_>) = declared.into_iter().partition(Declared::is_extra);
+    let (extras, mut declared): (Vec<_>, Vec<_>) =
+        declared.into_iter().partition(Declared::is_extra);
     let mut objects = add_extra_items(&mut declared, extras);
     let may_be_union = declared.len() > 1 && !declared.iter().all(Declared::is_object);
     let depth = depth + usize::from(may_be_union);
@@ -58,7 +69,9 @@ fn slot(declared: Vec<Declared>, style: Style, depth: usize) -> Slot {
             Declared::Array(_) if is_too_deep => Type::Json(JsonShape::Array),
             Declared::Array(items) => match slot(items, style, depth + 2) {
                 // Parquet has no group without columns.
-                items if target == Target::Parquet && items.columns == 0 => Type::Json(JsonShape::Array),
+                items if target == Target::Parquet && items.columns == 0 => {
+                    Type::Json(JsonShape::Array)
+                }
                 items => Type::Array(Box::new(items)),
             },
             _ if is_too_deep => Type::Json(JsonShape::Object),
@@ -74,17 +87,33 @@ fn slot(declared: Vec<Declared>, style: Style, depth: usize) -> Slot {
             options.push(kind);
         }
     }
-    let label = if target == Target::Avro { Type::avro_base } else { Type::member_name };
+    let label = if target == Target::Avro {
+        Type::avro_base
+    } else {
+        Type::member_name
+    };
     let labels: HashSet<&str> = options.iter().map(label).collect();
     let unknown = Type::Json(JsonShape::Unknown);
-    Slot::nullable(if labels.len() < options.len() || options.contains(&unknown) { vec![unknown] } else { options })
+    Slot::nullable(
+        if labels.len() < options.len() || options.contains(&unknown) {
+            vec![unknown]
+        } else {
+            options
+        },
+    )
 }
 
 /// Gives the items of the arrays among `extras` to the array in `declared`. Returns the other extras.
 fn add_extra_items(declared: &mut [Declared], extras: Vec<Declared>) -> Vec<Declared> {
     let mut arrays: Vec<&mut Vec<Declared>> = declared
         .iter_mut()
-        .filter_map(|option| if let Declared::Array(items) = option { Some(items) } else { None })
+        .filter_map(|option| {
+            if let Declared::Array(items) = option {
+                Some(items)
+            } else {
+                None
+            }
+        })
         .collect();
     // Several arrays make a list only if they are alike, which their extras must not undo.
     if arrays.len() > 1 {
@@ -93,7 +122,9 @@ fn add_extra_items(declared: &mut [Declared], extras: Vec<Declared>) -> Vec<Decl
     let mut others = Vec::new();
     for extra in extras {
         match (extra.into_inner(), &mut arrays[..]) {
-            (Declared::Array(more), [items]) => items.extend(more.into_iter().filter_map(Declared::into_extra)),
+            (Declared::Array(more), [items]) => {
+                items.extend(more.into_iter().filter_map(Declared::into_extra))
+            }
             (other, _) => others.extend(other.into_extra()),
         }
     }
@@ -104,7 +135,11 @@ fn record(objects: Vec<Declared>, style: Style, depth: usize) -> Type {
     let (properties, own_count) = merged_properties(objects);
     let fields = fields(properties, style, &[], depth);
     // Parquet has no group without columns, and extras do not turn JSON text into a record.
-    if style.target == Target::Parquet && fields[..own_count].iter().all(|field| field.slot.columns == 0) {
+    if style.target == Target::Parquet
+        && fields[..own_count]
+            .iter()
+            .all(|field| field.slot.columns == 0)
+    {
         return Type::Json(JsonShape::Object);
     }
     Type::record(fields)

@@ -45,11 +45,15 @@ impl Spool {
 
     /// Grows by adding segments, so nothing is copied twice and little room is left spare.
     pub fn extend_from_slice(&mut self, bytes: &[u8]) {
-        let (fitting, rest) = bytes.split_at(bytes.len().min(self.tail.capacity() - self.tail.len()));
+        let (fitting, rest) =
+            bytes.split_at(bytes.len().min(self.tail.capacity() - self.tail.len()));
         self.tail.extend_from_slice(fitting);
         if !rest.is_empty() {
             self.seal();
-            self.tail.reserve_exact(rest.len().max(self.sealed_len.clamp(MIN_SEGMENT, MAX_SPARE)));
+            self.tail.reserve_exact(
+                rest.len()
+                    .max(self.sealed_len.clamp(MIN_SEGMENT, MAX_SPARE)),
+            );
             self.tail.extend_from_slice(rest);
         }
     }
@@ -77,15 +81,25 @@ impl Spool {
 
     /// Moves all that is in memory to `file`. On an error the spool is as it was.
     pub fn spill(&mut self, file: &Arc<SpillFile>) -> io::Result<()> {
-        let segments = self.sealed.iter().map(|segment| &segment[..]).chain([&self.tail[..]]);
-        self.spilled.get_or_insert_with(|| Box::new(Spilled::new(file))).append(segments)?;
+        let segments = self
+            .sealed
+            .iter()
+            .map(|segment| &segment[..])
+            .chain([&self.tail[..]]);
+        self.spilled
+            .get_or_insert_with(|| Box::new(Spilled::new(file)))
+            .append(segments)?;
         (self.sealed, self.sealed_len, self.tail) = Default::default();
         Ok(())
     }
 
     /// Moves `other` to the end. What was on disk passes through memory only a little at a time.
     pub fn append(&mut self, mut other: Spool) -> io::Result<()> {
-        while let Some(file) = other.spilled.as_ref().filter(|spilled| spilled.len() > 0).map(|spilled| spilled.file())
+        while let Some(file) = other
+            .spilled
+            .as_ref()
+            .filter(|spilled| spilled.len() > 0)
+            .map(|spilled| spilled.file())
         {
             self.push(other.pop_front(other.spilled_len().min(FRAME))?.into());
             // If the spill is full, the bytes stay in memory.
@@ -99,7 +113,10 @@ impl Spool {
     pub fn split_pages(&mut self, length: usize) -> Spool {
         debug_assert!(length.is_multiple_of(PAGE_SIZE));
         let mut front = Spool {
-            spilled: self.spilled.as_mut().map(|spilled| Box::new(spilled.split_to(length))),
+            spilled: self
+                .spilled
+                .as_mut()
+                .map(|spilled| Box::new(spilled.split_to(length))),
             ..Spool::default()
         };
         self.take_from_memory(length - front.len(), |segment| front.push_sealed(segment));
@@ -114,7 +131,9 @@ impl Spool {
             spilled.read_at(0, &mut bytes)?;
             spilled.advance(bytes.len());
         }
-        self.take_from_memory(length - bytes.len(), |segment| bytes.extend_from_slice(&segment));
+        self.take_from_memory(length - bytes.len(), |segment| {
+            bytes.extend_from_slice(&segment)
+        });
         Ok(bytes)
     }
 
@@ -153,13 +172,21 @@ impl Spool {
             (end, segment)
         };
         let segments = self.sealed.into_iter().map(with_end).collect();
-        Frozen { spilled: self.spilled, segments, len: end }
+        Frozen {
+            spilled: self.spilled,
+            segments,
+            len: end,
+        }
     }
 }
 
 /// `Bytes` hides spare capacity from the memory budget, so there must be little of it.
 pub fn tight(bytes: Vec<u8>) -> Bytes {
-    if bytes.capacity() - bytes.len() > bytes.len() / 8 { Bytes::copy_from_slice(&bytes) } else { bytes.into() }
+    if bytes.capacity() - bytes.len() > bytes.len() / 8 {
+        Bytes::copy_from_slice(&bytes)
+    } else {
+        bytes.into()
+    }
 }
 
 /// A spool that no longer changes, and can be read any number of times.
@@ -177,12 +204,19 @@ impl Frozen {
 
     /// Some of the bytes from `offset` on; none only at the end.
     pub fn frame_at(&self, offset: usize) -> io::Result<Bytes> {
-        if let Some(spilled) = self.spilled.as_ref().filter(|spilled| offset < spilled.len()) {
+        if let Some(spilled) = self
+            .spilled
+            .as_ref()
+            .filter(|spilled| offset < spilled.len())
+        {
             let mut frame = vec![0; FRAME.min(spilled.len() - offset)];
             spilled.read_at(offset, &mut frame)?;
             return Ok(frame.into());
         }
-        let Some((end, segment)) = self.segments.get(self.segments.partition_point(|(end, _)| *end <= offset)) else {
+        let Some((end, segment)) = self
+            .segments
+            .get(self.segments.partition_point(|(end, _)| *end <= offset))
+        else {
             return Ok(Bytes::new());
         };
         let start = segment.len() - (end - offset);
@@ -225,15 +259,24 @@ mod tests {
                     0 => drop(spool.spill(&file)),
                     1 if index == 0 => {
                         let length = random.usize(..=model.len());
-                        assert!(spool.pop_front(length).unwrap() == model.drain(..length).as_slice());
+                        assert!(
+                            spool.pop_front(length).unwrap() == model.drain(..length).as_slice()
+                        );
                     }
                     1 => {
                         let length = random.usize(..=model.len() / PAGE_SIZE) * PAGE_SIZE;
-                        assert!(read(&spool.split_pages(length).freeze()) == model.drain(..length).as_slice());
+                        assert!(
+                            read(&spool.split_pages(length).freeze())
+                                == model.drain(..length).as_slice()
+                        );
                     }
                     kind => {
                         model.extend(&bytes);
-                        if kind == 2 { spool.push(bytes.into()) } else { spool.extend_from_slice(&bytes) }
+                        if kind == 2 {
+                            spool.push(bytes.into())
+                        } else {
+                            spool.extend_from_slice(&bytes)
+                        }
                     }
                 }
                 assert_eq!(spool.len(), model.len());

@@ -32,7 +32,12 @@ struct Pages {
 
 impl SpillFile {
     pub fn new(folder: PathBuf, limit: u64) -> Self {
-        Self { folder, limit, file: OnceLock::new(), pages: Mutex::default() }
+        Self {
+            folder,
+            limit,
+            file: OnceLock::new(),
+            pages: Mutex::default(),
+        }
     }
 
     #[cfg(test)]
@@ -55,7 +60,10 @@ impl SpillFile {
             return Ok(page);
         }
         if u64::from(pages.count + 1) * PAGE_SIZE as u64 > self.limit {
-            return Err(io::Error::other(format!("the spill has reached its limit of {} MB", self.limit >> 20)));
+            return Err(io::Error::other(format!(
+                "the spill has reached its limit of {} MB",
+                self.limit >> 20
+            )));
         }
         pages.count += 1;
         Ok(pages.count - 1)
@@ -78,7 +86,12 @@ pub(super) struct Spilled {
 
 impl Spilled {
     pub fn new(file: &Arc<SpillFile>) -> Self {
-        Self { file: file.clone(), pages: VecDeque::new(), skip: 0, len: 0 }
+        Self {
+            file: file.clone(),
+            pages: VecDeque::new(),
+            skip: 0,
+            len: 0,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -105,7 +118,11 @@ impl Spilled {
                 self.write(&joined)?;
                 joined.clear();
             }
-            if segment.len() > WRITE_SIZE { self.write(segment)? } else { joined.extend_from_slice(segment) }
+            if segment.len() > WRITE_SIZE {
+                self.write(segment)?
+            } else {
+                joined.extend_from_slice(segment)
+            }
         }
         self.write(&joined)
     }
@@ -114,7 +131,9 @@ impl Spilled {
         while self.pages.len() * PAGE_SIZE < self.skip + self.len + bytes.len() {
             self.pages.push_back(self.file.take_page()?);
         }
-        self.for_each_run(self.len, bytes.len(), |file, position, range| file.write_all_at(&bytes[range], position))?;
+        self.for_each_run(self.len, bytes.len(), |file, position, range| {
+            file.write_all_at(&bytes[range], position)
+        })?;
         self.len += bytes.len();
         Ok(())
     }
@@ -138,10 +157,19 @@ impl Spilled {
             let (index, within) = (at / PAGE_SIZE, at % PAGE_SIZE);
             let first = self.pages[index];
             let wanted = (within + length - done).div_ceil(PAGE_SIZE);
-            let neighbours =
-                self.pages.range(index..).zip(first..).take(wanted).take_while(|(page, next)| *page == next).count();
+            let neighbours = self
+                .pages
+                .range(index..)
+                .zip(first..)
+                .take(wanted)
+                .take_while(|(page, next)| *page == next)
+                .count();
             let end = length.min(done + neighbours * PAGE_SIZE - within);
-            transfer(self.file.file()?, u64::from(first) * PAGE_SIZE as u64 + within as u64, done..end)?;
+            transfer(
+                self.file.file()?,
+                u64::from(first) * PAGE_SIZE as u64 + within as u64,
+                done..end,
+            )?;
             done = end;
         }
         Ok(())
@@ -150,7 +178,8 @@ impl Spilled {
     pub fn advance(&mut self, length: usize) {
         self.len -= length;
         self.skip += length;
-        self.file.give_back(self.pages.drain(..self.skip / PAGE_SIZE));
+        self.file
+            .give_back(self.pages.drain(..self.skip / PAGE_SIZE));
         self.skip %= PAGE_SIZE;
     }
 

@@ -28,7 +28,9 @@ impl Activity {
 
     /// How long requests have been pending without any of them ending.
     pub fn stalled_for(&self) -> Duration {
-        lock(&self.0).since.map_or(Duration::ZERO, |since| since.elapsed())
+        lock(&self.0)
+            .since
+            .map_or(Duration::ZERO, |since| since.elapsed())
     }
 }
 

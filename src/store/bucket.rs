@@ -13,9 +13,12 @@ use tracing::warn;
 
 use super::activity::Activity;
 use super::retry::RetryPolicy;
-use super::{Attempt, Body, Cursor, Label, Listed, NewObject, Problem, SentPart, Store, StoreError, Upload};
+use super::{
+    Attempt, Body, Cursor, Listed, NewObject, ObjectMetadata, SentPart, Store, StoreError,
+    StoreErrorKind, Upload,
+};
 use crate::config::Retries;
-use crate::failure::{Failure, Result};
+use crate::error::{Error, Result};
 
 pub const MAX_PARTS: u64 = 10_000;
 /// Bounds sockets, descriptors and blocking threads alike.
@@ -33,7 +36,7 @@ pub enum WriteMode {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Commit {
+pub enum WriteOutcome {
     Stored,
     /// The key is another writer's.
     Taken,
@@ -56,10 +59,10 @@ pub struct Bucket {
     conditional_complete: AtomicBool,
     /// How many bulk deletes in a row the store has refused.
     bulk_delete_refusals: AtomicU32,
-    failed_abort: OnceLock<Failure>,
+    failed_abort: OnceLock<Error>,
 }
 
-impl From<StoreError> for Failure {
+impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         error.failure
     }
@@ -92,7 +95,9 @@ impl Bucket {
     pub fn log_troubles(&self) {
         self.retries.log_totals();
         if let Some(failure) = self.failed_abort.get() {
-            warn!("An unfinished upload stays in the bucket until a lifecycle rule removes it. {failure}");
+            warn!(
+                "An unfinished upload stays in the bucket until a lifecycle rule removes it. {failure}"
+            );
         }
     }
 
@@ -103,7 +108,10 @@ impl Bucket {
         outcome
     }
 
-    async fn retrying<T, F: Future<Output = Attempt<T>>>(&self, attempt: impl Fn() -> F) -> Attempt<T> {
+    async fn retrying<T, F: Future<Output = Attempt<T>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> Attempt<T> {
         let (_pending, mut backoff) = (self.activity.begin(), self.retries.backoff());
         loop {
             match self.once(attempt()).await {
@@ -113,22 +121,24 @@ impl Bucket {
         }
     }
 
-    pub async fn head(&self, key: &str) -> Result<Option<Label>> {
+    pub async fn head(&self, key: &str) -> Result<Option<ObjectMetadata>> {
         Ok(self.retrying(|| self.store.head(key)).await?)
     }
 
     /// One HEAD, for callers that can go on without an answer.
-    pub async fn glance(&self, key: &str) -> Option<Label> {
+    pub async fn try_head(&self, key: &str) -> Option<ObjectMetadata> {
         self.once(self.store.head(key)).await.ok().flatten()
     }
 
     /// The objects under `prefix`, a page at a time.
     pub fn list<'a>(&'a self, prefix: &'a str) -> impl Stream<Item = Result<Vec<Listed>>> + 'a {
         stream::try_unfold(Some(Cursor::Start), move |cursor| async move {
-            let Some(cursor) = cursor else { return Ok(None) };
+            let Some(cursor) = cursor else {
+                return Ok(None);
+            };
             let listing = self.retrying(|| self.store.list(prefix, &cursor)).await?;
             if listing.next.as_ref() == Some(&cursor) {
-                return Err(Failure::system(format!(
+                return Err(Error::system(format!(
                     "The store's listing of {prefix:?} repeats a page. It must support ListObjectsV2."
                 )));
             }
@@ -136,7 +146,13 @@ impl Bucket {
         })
     }
 
-    pub async fn put(&self, key: &str, body: Body, object: &NewObject, mode: WriteMode) -> Result<Commit> {
+    pub async fn put(
+        &self,
+        key: &str,
+        body: Body,
+        object: &NewObject,
+        mode: WriteMode,
+    ) -> Result<WriteOutcome> {
         self.commit(key, object, mode, &self.conditional_put, |if_absent| {
             self.store.put(key, body.clone(), object, if_absent)
         })
@@ -152,16 +168,28 @@ impl Bucket {
         object: &NewObject,
         mode: WriteMode,
         cancel: &CancellationToken,
-    ) -> Result<Commit> {
+    ) -> Result<WriteOutcome> {
         // A creation under way is not cancelled, since only its reply tells what to abort.
         let create = || async {
-            if cancel.is_cancelled() { Ok(None) } else { self.store.create_upload(key, object).await.map(Some) }
+            if cancel.is_cancelled() {
+                Ok(None)
+            } else {
+                self.store.create_upload(key, object).await.map(Some)
+            }
         };
-        let Some(id) = self.retrying(create).await? else { return Ok(Commit::Abandoned) };
-        let upload = Upload { key: key.to_owned(), id, object: object.clone() };
-        let outcome =
-            cancel.run_until_cancelled(self.send_parts(&upload, parts, mode)).await.unwrap_or(Ok(Commit::Abandoned));
-        if !matches!(outcome, Ok(Commit::Stored))
+        let Some(id) = self.retrying(create).await? else {
+            return Ok(WriteOutcome::Abandoned);
+        };
+        let upload = Upload {
+            key: key.to_owned(),
+            id,
+            object: object.clone(),
+        };
+        let outcome = cancel
+            .run_until_cancelled(self.send_parts(&upload, parts, mode))
+            .await
+            .unwrap_or(Ok(WriteOutcome::Abandoned));
+        if !matches!(outcome, Ok(WriteOutcome::Stored))
             && let Err(error) = self.retrying(|| self.store.abort_upload(&upload)).await
         {
             self.failed_abort.get_or_init(|| error.failure);
@@ -171,28 +199,65 @@ impl Bucket {
 
     /// Starts an upload and aborts it. If the abort fails, its failure is returned, and the upload
     /// is completed with `body`, so that a delete can remove it.
-    pub async fn rehearse_abort(&self, key: &str, body: Body, object: &NewObject) -> Result<Option<Failure>> {
-        let id = self.retrying(|| self.store.create_upload(key, object)).await?;
-        let upload = Upload { key: key.to_owned(), id, object: object.clone() };
-        let Err(refusal) = self.retrying(|| self.store.abort_upload(&upload)).await else { return Ok(None) };
-        self.send_parts(&upload, stream::iter([Part { body, is_last: true }]), WriteMode::New).await?;
+    pub async fn rehearse_abort(
+        &self,
+        key: &str,
+        body: Body,
+        object: &NewObject,
+    ) -> Result<Option<Error>> {
+        let id = self
+            .retrying(|| self.store.create_upload(key, object))
+            .await?;
+        let upload = Upload {
+            key: key.to_owned(),
+            id,
+            object: object.clone(),
+        };
+        let Err(refusal) = self.retrying(|| self.store.abort_upload(&upload)).await else {
+            return Ok(None);
+        };
+        self.send_parts(
+            &upload,
+            stream::iter([Part {
+                body,
+                is_last: true,
+            }]),
+            WriteMode::New,
+        )
+        .await?;
         Ok(Some(refusal.failure))
     }
 
-    async fn send_parts(&self, upload: &Upload, parts: impl Stream<Item = Part>, mode: WriteMode) -> Result<Commit> {
+    async fn send_parts(
+        &self,
+        upload: &Upload,
+        parts: impl Stream<Item = Part>,
+        mode: WriteMode,
+    ) -> Result<WriteOutcome> {
         let (mut count, mut size, mut is_whole) = (0, 0, false);
         let send = |Part { body, is_last }| {
             let (number, offset) = (count + 1, size);
             (count, size, is_whole) = (number, offset + body.size(), is_last);
             self.retrying(move || self.store.put_part(upload, number, offset, body.clone()))
         };
-        let mut sent: Vec<SentPart> = parts.map(send).buffer_unordered(PARTS_AT_ONCE).try_collect().await?;
+        let mut sent: Vec<SentPart> = parts
+            .map(send)
+            .buffer_unordered(PARTS_AT_ONCE)
+            .try_collect()
+            .await?;
         if !is_whole {
-            return Ok(Commit::Abandoned);
+            return Ok(WriteOutcome::Abandoned);
         }
         sent.sort_unstable_by_key(|part| part.number);
         let complete = |if_absent| self.store.complete_upload(upload, &sent, if_absent);
-        self.commit(&upload.key, &upload.object, mode, &self.conditional_complete, complete).await
+        self.commit(
+            &upload.key,
+            &upload.object,
+            mode,
+            &self.conditional_complete,
+            complete,
+        )
+        .await
     }
 
     /// Sends the request that makes an object appear. Whenever it is unclear whether an attempt
@@ -204,17 +269,26 @@ impl Bucket {
         mode: WriteMode,
         supports_condition: &AtomicBool,
         send: impl Fn(bool) -> F,
-    ) -> Result<Commit> {
-        let is_ours = |label: &Label| label.file_id == object.label.file_id;
-        let verdict = |label: Label| if is_ours(&label) { Commit::Stored } else { Commit::Taken };
+    ) -> Result<WriteOutcome> {
+        let is_ours = |label: &ObjectMetadata| label.file_id == object.label.file_id;
+        let verdict = |label: ObjectMetadata| {
+            if is_ours(&label) {
+                WriteOutcome::Stored
+            } else {
+                WriteOutcome::Taken
+            }
+        };
         let mut if_absent = mode == WriteMode::New && supports_condition.load(Relaxed);
         let (_pending, mut backoff) = (self.activity.begin(), self.retries.backoff());
         let mut refusals: Vec<StoreError> = Vec::new();
         loop {
             let must_look = mode == WriteMode::New && !if_absent;
             // The refusal may have had another cause than the condition, which the HEAD's error would hide.
-            let after_refusal = |failure: Failure| match refusals.last() {
-                Some(refusal) => failure.at(format!("{} A HEAD in place of If-None-Match failed too", refusal.failure)),
+            let after_refusal = |failure: Error| match refusals.last() {
+                Some(refusal) => failure.at(format!(
+                    "{} A HEAD in place of If-None-Match failed too",
+                    refusal.failure
+                )),
                 None => failure,
             };
             if must_look && let Some(label) = self.head(key).await.map_err(after_refusal)? {
@@ -222,37 +296,46 @@ impl Bucket {
             }
             let Err(mut error) = self.once(send(if_absent)).await else {
                 if must_look && let Some(refusal) = refusals.last() {
-                    self.review_condition(refusal, supports_condition, send(true)).await;
+                    self.review_condition(refusal, supports_condition, send(true))
+                        .await;
                 }
-                return Ok(Commit::Stored);
+                return Ok(WriteOutcome::Stored);
             };
             let found = match error.problem {
-                Problem::Unsupported | Problem::Rejected if if_absent => {
+                StoreErrorKind::Unsupported | StoreErrorKind::Rejected if if_absent => {
                     if_absent = refusals.len() + 1 < REFUSALS_AS_EVIDENCE as usize;
-                    let next_step =
-                        if if_absent { "Retrying." } else { "Retrying with a HEAD in place of If-None-Match." };
+                    let next_step = if if_absent {
+                        "Retrying."
+                    } else {
+                        "Retrying with a HEAD in place of If-None-Match."
+                    };
                     self.retries.log(&error, next_step);
                     refusals.push(error);
                     continue;
                 }
-                Problem::Taken => match self.head(key).await? {
+                StoreErrorKind::Taken => match self.head(key).await? {
                     Some(label) => return Ok(verdict(label)),
                     None => {
-                        error.problem = Problem::Passing;
+                        error.problem = StoreErrorKind::Retryable;
                         None
                     }
                 },
-                Problem::UploadGone => self.head(key).await?.filter(is_ours),
+                StoreErrorKind::UploadGone => self.head(key).await?.filter(is_ours),
                 // Stores refuse a repeat of a finished write in many ways, and may hang up on a taken key.
-                problem if problem == Problem::Passing || backoff.has_retried() => self.glance(key).await,
+                problem if problem == StoreErrorKind::Retryable || backoff.has_retried() => {
+                    self.try_head(key).await
+                }
                 _ => None,
             };
             match found {
                 Some(label) if is_ours(&label) => {
-                    self.retries.log(&error, "The object was stored all the same.");
-                    return Ok(Commit::Stored);
+                    self.retries
+                        .log(&error, "The object was stored all the same.");
+                    return Ok(WriteOutcome::Stored);
                 }
-                Some(label) if mode == WriteMode::New && label.file_id.is_some() => return Ok(Commit::Taken),
+                Some(label) if mode == WriteMode::New && label.file_id.is_some() => {
+                    return Ok(WriteOutcome::Taken);
+                }
                 _ => backoff.wait(error).await?,
             }
         }
@@ -267,11 +350,13 @@ impl Bucket {
         supports_condition: &AtomicBool,
         repeat: impl Future<Output = Attempt<()>>,
     ) {
-        let is_lacking = refusal.problem == Problem::Unsupported
-            || self
-                .once(repeat)
-                .await
-                .is_err_and(|error| matches!(error.problem, Problem::Unsupported | Problem::Rejected));
+        let is_lacking = refusal.problem == StoreErrorKind::Unsupported
+            || self.once(repeat).await.is_err_and(|error| {
+                matches!(
+                    error.problem,
+                    StoreErrorKind::Unsupported | StoreErrorKind::Rejected
+                )
+            });
         if !is_lacking {
             return;
         }
@@ -290,10 +375,19 @@ impl Bucket {
         for batch in keys.chunks(KEYS_PER_DELETE) {
             let left = self.delete_in_bulk(batch).await;
             let is_left: HashSet<&String> = left.iter().collect();
-            batch.iter().filter(|key| !is_left.contains(key)).for_each(|key| on_deleted(key));
+            batch
+                .iter()
+                .filter(|key| !is_left.contains(key))
+                .for_each(|key| on_deleted(key));
             // What a bulk delete leaves is tried singly, which retries it and gives a clear error.
-            let delete = |key: String| async move { self.retrying(|| self.store.delete(&key)).await.map(|()| key) };
-            let mut deletes = stream::iter(left).map(delete).buffer_unordered(MAX_REQUESTS);
+            let delete = |key: String| async move {
+                self.retrying(|| self.store.delete(&key))
+                    .await
+                    .map(|()| key)
+            };
+            let mut deletes = stream::iter(left)
+                .map(delete)
+                .buffer_unordered(MAX_REQUESTS);
             while let Some(key) = deletes.try_next().await? {
                 on_deleted(&key);
             }
@@ -314,15 +408,19 @@ impl Bucket {
             Err(error) => error,
         };
         let evidence = match error.problem {
-            Problem::Unsupported => REFUSALS_AS_EVIDENCE,
-            Problem::Rejected => 1,
+            StoreErrorKind::Unsupported => REFUSALS_AS_EVIDENCE,
+            StoreErrorKind::Rejected => 1,
             _ => 0,
         };
         let before = self.bulk_delete_refusals.fetch_add(evidence, Relaxed);
         if before < REFUSALS_AS_EVIDENCE && before + evidence >= REFUSALS_AS_EVIDENCE {
-            warn!("{} The store lacks bulk deletes, so objects are deleted one by one from now on.", error.summary);
+            warn!(
+                "{} The store lacks bulk deletes, so objects are deleted one by one from now on.",
+                error.summary
+            );
         } else {
-            self.retries.log(&error, "Deleting these objects one by one.");
+            self.retries
+                .log(&error, "Deleting these objects one by one.");
         }
         keys.to_vec()
     }

@@ -2,8 +2,8 @@
 
 mod activity;
 mod bucket;
-mod label;
 mod local;
+mod metadata;
 mod payload;
 mod retry;
 mod s3;
@@ -12,18 +12,18 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub use bucket::{Bucket, Commit, MAX_PARTS, MAX_REQUESTS, Part, WriteMode};
-pub use label::Label;
+pub use bucket::{Bucket, MAX_PARTS, MAX_REQUESTS, Part, WriteMode, WriteOutcome};
+pub use metadata::ObjectMetadata;
 pub use payload::{Body, FileRange, Payload};
 
 use crate::config::{Config, Endpoint, Environment};
-use crate::failure::{Failure, Result};
+use crate::error::{Error, Result};
 
 /// What can be done about a failed request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Problem {
+pub enum StoreErrorKind {
     /// Worth another try. The request may have taken effect.
-    Passing,
+    Retryable,
     /// A conditional write found the key taken.
     Taken,
     /// The multipart upload can no longer be completed, unless it has been already.
@@ -34,14 +34,14 @@ pub enum Problem {
     Rejected,
     /// A refusal that gives no reason. A wrong clock causes one, and the next attempt corrects that.
     Unexplained,
-    Lasting,
+    Permanent,
 }
 
 #[derive(Debug, Clone)]
 pub struct StoreError {
-    pub problem: Problem,
+    pub problem: StoreErrorKind,
     /// What to tell the user if nothing else helps.
-    pub failure: Failure,
+    pub failure: Error,
     /// What happened, without the remedy, for the warning about a retry.
     pub summary: String,
     /// The operation and the kind of failure, such as `PutObject: 503 SlowDown`. Retries are counted by it.
@@ -51,8 +51,14 @@ pub struct StoreError {
 }
 
 impl StoreError {
-    pub fn new(problem: Problem, failure: Failure) -> Self {
-        Self { problem, summary: failure.message.clone(), cause: format!("{problem:?}"), is_from_store: true, failure }
+    pub fn new(problem: StoreErrorKind, failure: Error) -> Self {
+        Self {
+            problem,
+            summary: failure.message.clone(),
+            cause: format!("{problem:?}"),
+            is_from_store: true,
+            failure,
+        }
     }
 }
 
@@ -60,7 +66,7 @@ pub type Attempt<T> = std::result::Result<T, StoreError>;
 
 #[derive(Debug, Clone)]
 pub struct NewObject {
-    pub label: Label,
+    pub label: ObjectMetadata,
     pub content_type: &'static str,
 }
 
@@ -98,7 +104,7 @@ pub struct Listing {
     pub next: Option<Cursor>,
 }
 
-/// Each call is one attempt. With `if_absent`, a write fails as [`Problem::Taken`] if the key exists.
+/// Each call is one attempt. With `if_absent`, a write fails as [`StoreErrorKind::Taken`] if the key exists.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Where a user finds `key`, such as `s3://bucket/key`.
@@ -106,10 +112,21 @@ pub trait Store: Send + Sync {
     async fn put(&self, key: &str, body: Body, object: &NewObject, if_absent: bool) -> Attempt<()>;
     /// Returns the upload's id.
     async fn create_upload(&self, key: &str, object: &NewObject) -> Attempt<String>;
-    async fn put_part(&self, upload: &Upload, number: u32, offset: u64, body: Body) -> Attempt<SentPart>;
-    async fn complete_upload(&self, upload: &Upload, parts: &[SentPart], if_absent: bool) -> Attempt<()>;
+    async fn put_part(
+        &self,
+        upload: &Upload,
+        number: u32,
+        offset: u64,
+        body: Body,
+    ) -> Attempt<SentPart>;
+    async fn complete_upload(
+        &self,
+        upload: &Upload,
+        parts: &[SentPart],
+        if_absent: bool,
+    ) -> Attempt<()>;
     async fn abort_upload(&self, upload: &Upload) -> Attempt<()>;
-    async fn head(&self, key: &str) -> Attempt<Option<Label>>;
+    async fn head(&self, key: &str) -> Attempt<Option<ObjectMetadata>>;
     async fn list(&self, prefix: &str, cursor: &Cursor) -> Attempt<Listing>;
     /// Returns the keys that were not deleted.
     async fn delete_many(&self, keys: &[String]) -> Attempt<Vec<String>>;

@@ -8,9 +8,9 @@ use indexmap::IndexMap;
 use tokio::time::Instant;
 use tracing::{debug, warn};
 
-use super::{Attempt, Problem, StoreError};
+use super::{Attempt, StoreError, StoreErrorKind};
 use crate::config::Retries;
-use crate::failure::Failure;
+use crate::error::Error;
 use crate::sync::lock;
 use crate::telemetry::{counted, listed};
 
@@ -48,16 +48,29 @@ pub struct Backoff<'a> {
 
 impl RetryPolicy {
     pub fn new(settings: Retries) -> Self {
-        Self { settings, has_answered: AtomicBool::new(false), by_cause: Mutex::default() }
+        Self {
+            settings,
+            has_answered: AtomicBool::new(false),
+            by_cause: Mutex::default(),
+        }
     }
 
     pub fn backoff(&self) -> Backoff<'_> {
-        Backoff { policy: self, retries: 0, first_failure: None, has_retried_refusal: false }
+        Backoff {
+            policy: self,
+            retries: 0,
+            first_failure: None,
+            has_retried_refusal: false,
+        }
     }
 
     /// Call it with the outcome of every attempt.
     pub fn observe<T>(&self, outcome: &Attempt<T>) {
-        if outcome.as_ref().err().is_none_or(|error| error.is_from_store) {
+        if outcome
+            .as_ref()
+            .err()
+            .is_none_or(|error| error.is_from_store)
+        {
             self.has_answered.store(true, Relaxed);
         }
     }
@@ -66,13 +79,19 @@ impl RetryPolicy {
     pub fn log(&self, error: &StoreError, next_step: &str) {
         let (now, summary) = (Instant::now(), &error.summary);
         let mut by_cause = lock(&self.by_cause);
-        let count = by_cause.entry(error.cause.clone()).or_insert(RetryCount { total: 0, last_warning: now });
+        let count = by_cause.entry(error.cause.clone()).or_insert(RetryCount {
+            total: 0,
+            last_warning: now,
+        });
         count.total += 1;
         if count.total == 1 {
             warn!("{summary} {next_step}");
         } else if now - count.last_warning >= WARNING_INTERVAL {
             count.last_warning = now;
-            warn!("{summary} {next_step} This has happened {} times so far.", count.total);
+            warn!(
+                "{summary} {next_step} This has happened {} times so far.",
+                count.total
+            );
         } else {
             debug!("{summary} {next_step}");
         }
@@ -83,8 +102,14 @@ impl RetryPolicy {
         let by_cause = lock(&self.by_cause);
         if by_cause.values().any(|count| count.total > 1) {
             let total = by_cause.values().map(|count| count.total).sum();
-            let causes = by_cause.iter().map(|(cause, count)| format!("{cause} ({})", counted(count.total, "time")));
-            warn!("{} failed and had to be followed up: {}.", counted(total, "request"), listed(causes));
+            let causes = by_cause
+                .iter()
+                .map(|(cause, count)| format!("{cause} ({})", counted(count.total, "time")));
+            warn!(
+                "{} failed and had to be followed up: {}.",
+                counted(total, "request"),
+                listed(causes)
+            );
         }
     }
 }
@@ -96,17 +121,27 @@ impl Backoff<'_> {
 
     /// Sleeps before the next attempt, or gives up with the error to report.
     pub async fn wait(&mut self, error: StoreError) -> Result<(), StoreError> {
-        let failing_for = self.first_failure.get_or_insert_with(Instant::now).elapsed();
+        let failing_for = self
+            .first_failure
+            .get_or_insert_with(Instant::now)
+            .elapsed();
         let is_exhausted = self.is_exhausted(failing_for);
         match error.problem {
-            Problem::Passing if is_exhausted => return Err(self.give_up(error, failing_for)),
-            Problem::Passing => {}
-            Problem::Unexplained if !is_exhausted && !self.has_retried_refusal => self.has_retried_refusal = true,
+            StoreErrorKind::Retryable if is_exhausted => {
+                return Err(self.give_up(error, failing_for));
+            }
+            StoreErrorKind::Retryable => {}
+            StoreErrorKind::Unexplained if !is_exhausted && !self.has_retried_refusal => {
+                self.has_retried_refusal = true
+            }
             _ => return Err(error),
         }
         let delay = self.next_delay();
         self.retries += 1;
-        self.policy.log(&error, &format!("Retrying in {:.1} s.", delay.as_secs_f64()));
+        self.policy.log(
+            &error,
+            &format!("Retrying in {:.1} s.", delay.as_secs_f64()),
+        );
         tokio::time::sleep(delay).await;
         Ok(())
     }
@@ -114,14 +149,18 @@ impl Backoff<'_> {
     fn is_exhausted(&self, failing_for: Duration) -> bool {
         match self.policy.settings.max {
             Some(max) => self.retries >= max,
-            None if self.policy.has_answered.load(Relaxed) => self.retries >= LEAST_RETRIES && failing_for >= OUTAGE,
+            None if self.policy.has_answered.load(Relaxed) => {
+                self.retries >= LEAST_RETRIES && failing_for >= OUTAGE
+            }
             None => self.retries >= FIRST_CONTACT_RETRIES || failing_for >= FIRST_CONTACT,
         }
     }
 
     fn next_delay(&self) -> Duration {
         let Retries { max, backoff, .. } = self.policy.settings;
-        let mut ceiling = backoff.saturating_mul(1 << self.retries.min(20)).min(MAX_WAIT.max(backoff));
+        let mut ceiling = backoff
+            .saturating_mul(1 << self.retries.min(20))
+            .min(MAX_WAIT.max(backoff));
         if max.is_none() && self.retries >= LEAST_RETRIES {
             ceiling = ceiling.max(LEAST_LATE_WAIT);
         }
@@ -129,9 +168,18 @@ impl Backoff<'_> {
     }
 
     fn give_up(&self, error: StoreError, failing_for: Duration) -> StoreError {
-        let (attempts, seconds) = (counted(u64::from(self.retries) + 1, "attempt"), failing_for.as_secs());
-        let message = format!("{} Gave up after {attempts} in {seconds} s (see max_retries).", error.failure);
-        StoreError { failure: Failure::transient(message), ..error }
+        let (attempts, seconds) = (
+            counted(u64::from(self.retries) + 1, "attempt"),
+            failing_for.as_secs(),
+        );
+        let message = format!(
+            "{} Gave up after {attempts} in {seconds} s (see max_retries).",
+            error.failure
+        );
+        StoreError {
+            failure: Error::transient(message),
+            ..error
+        }
     }
 }
 
@@ -140,10 +188,22 @@ mod tests {
     use super::*;
 
     /// How many attempts a request that always fails gets, and over what time.
-    async fn persist(problem: Problem, is_from_store: bool, max: Option<u32>, backoff_ms: u64) -> (u32, Duration) {
-        let settings = Retries { max, backoff: Duration::from_millis(backoff_ms), timeout: Duration::MAX };
+    async fn persist(
+        problem: StoreErrorKind,
+        is_from_store: bool,
+        max: Option<u32>,
+        backoff_ms: u64,
+    ) -> (u32, Duration) {
+        let settings = Retries {
+            max,
+            backoff: Duration::from_millis(backoff_ms),
+            timeout: Duration::MAX,
+        };
         let (policy, started) = (RetryPolicy::new(settings), Instant::now());
-        let error = StoreError { is_from_store, ..StoreError::new(problem, Failure::transient("down")) };
+        let error = StoreError {
+            is_from_store,
+            ..StoreError::new(problem, Error::transient("down"))
+        };
         policy.observe::<()>(&Err(error.clone()));
         let mut backoff = policy.backoff();
         while backoff.wait(error.clone()).await.is_ok() {}
@@ -153,18 +213,50 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn by_default_a_store_that_has_answered_gets_minutes_and_a_silent_endpoint_seconds() {
         for backoff_ms in [0, 10, 200] {
-            let (attempts, time) = persist(Problem::Passing, true, None, backoff_ms).await;
-            assert!((150..=170).contains(&time.as_secs()) && attempts < 320, "{attempts} in {time:?}");
-            assert!(persist(Problem::Passing, false, None, backoff_ms).await.1.as_secs() < 13);
+            let (attempts, time) = persist(StoreErrorKind::Retryable, true, None, backoff_ms).await;
+            assert!(
+                (150..=170).contains(&time.as_secs()) && attempts < 320,
+                "{attempts} in {time:?}"
+            );
+            assert!(
+                persist(StoreErrorKind::Retryable, false, None, backoff_ms)
+                    .await
+                    .1
+                    .as_secs()
+                    < 13
+            );
         }
     }
 
     #[tokio::test(start_paused = true)]
     async fn max_retries_is_exact_and_an_unexplained_refusal_gets_one_retry() {
-        assert_eq!(persist(Problem::Passing, true, Some(3), 200).await.0, 4);
-        assert_eq!(persist(Problem::Passing, false, Some(30), 200).await.0, 31);
-        assert_eq!(persist(Problem::Unexplained, true, None, 200).await.0, 2);
-        assert_eq!(persist(Problem::Unexplained, true, Some(0), 200).await.0, 1);
-        assert_eq!(persist(Problem::Lasting, true, None, 200).await.0, 1);
+        assert_eq!(
+            persist(StoreErrorKind::Retryable, true, Some(3), 200)
+                .await
+                .0,
+            4
+        );
+        assert_eq!(
+            persist(StoreErrorKind::Retryable, false, Some(30), 200)
+                .await
+                .0,
+            31
+        );
+        assert_eq!(
+            persist(StoreErrorKind::Unexplained, true, None, 200)
+                .await
+                .0,
+            2
+        );
+        assert_eq!(
+            persist(StoreErrorKind::Unexplained, true, Some(0), 200)
+                .await
+                .0,
+            1
+        );
+        assert_eq!(
+            persist(StoreErrorKind::Permanent, true, None, 200).await.0,
+            1
+        );
     }
 }

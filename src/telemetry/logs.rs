@@ -16,16 +16,26 @@ pub fn start_logging(sink: impl Fn(Level, &str) + Send + Sync + 'static) {
     let name = std::env::var("LOG_LEVEL").unwrap_or_default();
     let level = parse_level(&name);
     // A program that embeds the connector may have a subscriber already, which then gets the events.
-    let _ = tracing::subscriber::set_global_default(subscriber(level.unwrap_or(LevelFilter::INFO), sink));
+    let _ = tracing::subscriber::set_global_default(subscriber(
+        level.unwrap_or(LevelFilter::INFO),
+        sink,
+    ));
     if level.is_none() {
-        tracing::warn!("LOG_LEVEL is {name:?}, which is none of ERROR, WARN, INFO and DEBUG, so INFO is used.");
+        tracing::warn!(
+            "LOG_LEVEL is {name:?}, which is none of ERROR, WARN, INFO and DEBUG, so INFO is used."
+        );
     }
 }
 
 /// Leaves out the events of libraries: the AWS SDK's hold credentials and signed headers.
-pub fn subscriber(level: LevelFilter, sink: impl Fn(Level, &str) + Send + Sync + 'static) -> impl Subscriber {
+pub fn subscriber(
+    level: LevelFilter,
+    sink: impl Fn(Level, &str) + Send + Sync + 'static,
+) -> impl Subscriber {
     let own_events = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    tracing_subscriber::registry().with(own_events).with(Lines(sink))
+    tracing_subscriber::registry()
+        .with(own_events)
+        .with(Lines(sink))
 }
 
 /// Takes the names of Airbyte's levels, and of Python's.

@@ -23,7 +23,11 @@ pub fn hide_secret(secret: &str) {
 }
 
 pub fn redact(message: &str) -> String {
-    lock(&SECRETS).iter().fold(message.to_owned(), |text, secret| text.replace(secret.expose_secret(), "***"))
+    lock(&SECRETS)
+        .iter()
+        .fold(message.to_owned(), |text, secret| {
+            text.replace(secret.expose_secret(), "***")
+        })
 }
 
 #[cfg(test)]
@@ -35,6 +39,9 @@ mod tests {
         for secret in ["inner-secret", "the-inner-secret-and-more", "short"] {
             hide_secret(secret);
         }
-        assert_eq!(redact("short: the-inner-secret-and-more, inner-secret"), "short: ***, ***");
+        assert_eq!(
+            redact("short: the-inner-secret-and-more, inner-secret"),
+            "short: ***, ***"
+        );
     }
 }

@@ -25,11 +25,17 @@ pub struct Examples {
 impl Examples {
     pub fn push(&mut self, item: String) {
         const NAMED: usize = 10;
-        if self.first.len() < NAMED { self.first.push(item) } else { self.more += 1 }
+        if self.first.len() < NAMED {
+            self.first.push(item)
+        } else {
+            self.more += 1
+        }
     }
 
     pub fn extend(&mut self, items: impl IntoIterator<Item = impl AsRef<str>>) {
-        items.into_iter().for_each(|item| self.push(item.as_ref().to_owned()));
+        items
+            .into_iter()
+            .for_each(|item| self.push(item.as_ref().to_owned()));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -40,7 +46,11 @@ impl Examples {
 impl fmt::Display for Examples {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(&self.first.join(", "))?;
-        if self.more > 0 { write!(out, ", and {} more", self.more) } else { Ok(()) }
+        if self.more > 0 {
+            write!(out, ", and {} more", self.more)
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -24,12 +24,15 @@ impl Bounds {
             LeafKind::Int64 => numbers(plain, i64::from_le_bytes, i64::to_le_bytes),
             LeafKind::Float => numbers(plain, f32::from_le_bytes, f32::to_le_bytes),
             LeafKind::Double => numbers(plain, f64::from_le_bytes, f64::to_le_bytes),
-            LeafKind::Text | LeafKind::Binary => {
-                strings(Values::new(plain, kind).map(|value| &value[4..]), compare_bytes)
-            }
+            LeafKind::Text | LeafKind::Binary => strings(
+                Values::new(plain, kind).map(|value| &value[4..]),
+                compare_bytes,
+            ),
             // A value of a fixed size cannot be cut.
             LeafKind::Fixed(size) | LeafKind::Decimal(size) if size > MAX_LENGTH => None,
-            LeafKind::Fixed(_) | LeafKind::Decimal(_) => strings(Values::new(plain, kind), |a, b| compare(a, b, kind)),
+            LeafKind::Fixed(_) | LeafKind::Decimal(_) => {
+                strings(Values::new(plain, kind), |a, b| compare(a, b, kind))
+            }
         }
     }
 
@@ -50,14 +53,24 @@ impl Bounds {
 
     /// Bounds of at most [`MAX_LENGTH`] bytes or so that still enclose every value, and are valid text.
     pub fn shortened(&self, kind: LeafKind) -> Option<Self> {
-        let min = if self.min.len() > MAX_LENGTH { prefix(&self.min, kind).to_vec() } else { self.min.clone() };
+        let min = if self.min.len() > MAX_LENGTH {
+            prefix(&self.min, kind).to_vec()
+        } else {
+            self.min.clone()
+        };
         if self.max.len() <= MAX_LENGTH {
-            return Some(Self { min, max: self.max.clone() });
+            return Some(Self {
+                min,
+                max: self.max.clone(),
+            });
         }
         let start = prefix(&self.max, kind);
         let max = if kind == LeafKind::Text {
             let text = str::from_utf8(start).ok()?;
-            let (at, next) = text.char_indices().rev().find_map(|(at, last)| Some((at, (last..=char::MAX).nth(1)?)))?;
+            let (at, next) = text
+                .char_indices()
+                .rev()
+                .find_map(|(at, last)| Some((at, (last..=char::MAX).nth(1)?)))?;
             format!("{}{next}", &text[..at]).into_bytes()
         } else {
             let at = start.iter().rposition(|&byte| byte < u8::MAX)?;
@@ -74,7 +87,10 @@ impl Bounds {
 fn prefix(value: &[u8], kind: LeafKind) -> &[u8] {
     let start = &value[..MAX_LENGTH];
     if kind == LeafKind::Text {
-        start.utf8_chunks().next().map_or(&[], |chunk| chunk.valid().as_bytes())
+        start
+            .utf8_chunks()
+            .next()
+            .map_or(&[], |chunk| chunk.valid().as_bytes())
     } else {
         start
     }
@@ -88,9 +104,15 @@ fn numbers<T: Copy + PartialOrd, const N: usize>(
     let mut values = plain.as_chunks().0.iter().map(|&bytes| read(bytes));
     let first = values.next()?;
     let (min, max) = values.fold((first, first), |(min, max), value| {
-        (if value < min { value } else { min }, if value > max { value } else { max })
+        (
+            if value < min { value } else { min },
+            if value > max { value } else { max },
+        )
     });
-    Some(Bounds { min: write(min).into(), max: write(max).into() })
+    Some(Bounds {
+        min: write(min).into(),
+        max: write(max).into(),
+    })
 }
 
 fn strings<'a>(
@@ -107,7 +129,10 @@ fn strings<'a>(
         }
     }
     let kept = |value: &[u8]| value[..value.len().min(MAX_LENGTH + 1)].to_vec();
-    Some(Bounds { min: kept(min), max: kept(max) })
+    Some(Bounds {
+        min: kept(min),
+        max: kept(max),
+    })
 }
 
 /// The first eight bytes nearly always decide, without a call.
@@ -125,7 +150,9 @@ fn compare(a: &[u8], b: &[u8], kind: LeafKind) -> Ordering {
         LeafKind::Int64 => i64::from_le_bytes(array(a)).cmp(&i64::from_le_bytes(array(b))),
         LeafKind::Float => f32::from_le_bytes(array(a)).total_cmp(&f32::from_le_bytes(array(b))),
         LeafKind::Double => f64::from_le_bytes(array(a)).total_cmp(&f64::from_le_bytes(array(b))),
-        LeafKind::Decimal(_) => (i8::from_be_bytes(array(a)), a).cmp(&(i8::from_be_bytes(array(b)), b)),
+        LeafKind::Decimal(_) => {
+            (i8::from_be_bytes(array(a)), a).cmp(&(i8::from_be_bytes(array(b)), b))
+        }
         _ => a.cmp(b),
     }
 }
@@ -140,10 +167,16 @@ mod tests {
 
     #[test]
     fn a_cut_bound_is_valid_text_and_still_encloses_the_value() {
-        for value in ["é".repeat(50), format!("a{}", "日".repeat(30)), format!("z{}", char::MAX.to_string().repeat(20))]
-        {
+        for value in [
+            "é".repeat(50),
+            format!("a{}", "日".repeat(30)),
+            format!("z{}", char::MAX.to_string().repeat(20)),
+        ] {
             let plain = [&(value.len() as u32).to_le_bytes(), value.as_bytes()].concat();
-            let bounds = Bounds::of(&plain, LeafKind::Text).unwrap().shortened(LeafKind::Text).unwrap();
+            let bounds = Bounds::of(&plain, LeafKind::Text)
+                .unwrap()
+                .shortened(LeafKind::Text)
+                .unwrap();
             assert!(str::from_utf8(&bounds.min).unwrap() < value.as_str());
             assert!(str::from_utf8(&bounds.max).unwrap() > value.as_str());
         }
@@ -151,8 +184,14 @@ mod tests {
 
     #[test]
     fn decimals_are_ordered_by_sign() {
-        let plain: Vec<u8> = [300i16, -2, 5].iter().flat_map(|value| value.to_be_bytes()).collect();
+        let plain: Vec<u8> = [300i16, -2, 5]
+            .iter()
+            .flat_map(|value| value.to_be_bytes())
+            .collect();
         let bounds = Bounds::of(&plain, LeafKind::Decimal(2)).unwrap();
-        assert_eq!((bounds.min, bounds.max), ((-2i16).to_be_bytes().into(), 300i16.to_be_bytes().into()));
+        assert_eq!(
+            (bounds.min, bounds.max),
+            ((-2i16).to_be_bytes().into(), 300i16.to_be_bytes().into())
+        );
     }
 }

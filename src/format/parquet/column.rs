@@ -31,14 +31,21 @@ impl Column {
             leading_nulls: 0,
             values: &self.values[first_byte..end_byte],
             definitions: &self.definitions[first_level..end_level],
-            repetitions: self.repetitions.get(first_level..end_level).unwrap_or_default(),
+            repetitions: self
+                .repetitions
+                .get(first_level..end_level)
+                .unwrap_or_default(),
         };
         let (mut pages, mut start) = (Vec::new(), (0, 0));
         if self.values.len() > size {
             let mut values = Values::new(&self.values, leaf.kind);
             let (mut row, mut end) = (start, 0);
             for (level, &definition) in self.definitions.iter().enumerate() {
-                if self.repetitions.get(level).is_none_or(|&repetition| repetition == 0) {
+                if self
+                    .repetitions
+                    .get(level)
+                    .is_none_or(|&repetition| repetition == 0)
+                {
                     row = (level, end);
                 }
                 if definition == leaf.max_definition {
@@ -63,7 +70,11 @@ impl Column {
 
     /// Empties the buffers, and gives back room that this block came nowhere near using.
     pub fn recycle(&mut self, kept_bytes: usize) {
-        for buffer in [&mut self.values, &mut self.definitions, &mut self.repetitions] {
+        for buffer in [
+            &mut self.values,
+            &mut self.definitions,
+            &mut self.repetitions,
+        ] {
             if buffer.capacity() > (4 * buffer.len()).clamp(kept_bytes, 4 << 20) {
                 *buffer = Vec::new();
             }
@@ -81,7 +92,10 @@ pub struct Values<'a> {
 impl<'a> Values<'a> {
     #[inline]
     pub fn new(plain: &'a [u8], kind: LeafKind) -> Self {
-        Self { rest: plain, width: kind.width() }
+        Self {
+            rest: plain,
+            width: kind.width(),
+        }
     }
 }
 

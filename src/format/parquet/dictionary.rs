@@ -21,7 +21,7 @@ const TINY_CHECKPOINTS: [(usize, u32); 1] = [(66, 64)];
 
 /// What is known of the chunk that a page belongs to.
 #[derive(Debug, Clone, Copy)]
-pub struct Outlook {
+pub struct ChunkHints {
     /// The most that the dictionary page may hold.
     pub limit: usize,
     /// The column's share of a full row group, in bytes.
@@ -59,8 +59,18 @@ struct Entry {
 impl Dictionary {
     /// Fills `indices` for a page. If the page would pass `limit`, or the dictionary does not pay,
     /// it stays as it was and takes no more.
-    pub fn index(&mut self, plain: &[u8], kind: LeafKind, outlook: Outlook, indices: &mut Vec<u32>) -> bool {
-        let Outlook { limit, chunk_size, is_only_page } = outlook;
+    pub fn index(
+        &mut self,
+        plain: &[u8],
+        kind: LeafKind,
+        hints: ChunkHints,
+        indices: &mut Vec<u32>,
+    ) -> bool {
+        let ChunkHints {
+            limit,
+            chunk_size,
+            is_only_page,
+        } = hints;
         const PAGE_HEADER: usize = 32;
         if self.is_closed {
             return false;
@@ -68,22 +78,43 @@ impl Dictionary {
         let before = (self.values.len(), self.count);
         indices.clear();
         let hasher = self.hasher.clone();
-        self.table
-            .reserve(if self.count == 0 { (plain.len() / 8).min(100) } else { 0 }, |entry| hasher.hash_one(entry.word));
-        let checkpoints = match if is_only_page { plain.len() as u64 } else { chunk_size } {
+        self.table.reserve(
+            if self.count == 0 {
+                (plain.len() / 8).min(100)
+            } else {
+                0
+            },
+            |entry| hasher.hash_one(entry.word),
+        );
+        let checkpoints = match if is_only_page {
+            plain.len() as u64
+        } else {
+            chunk_size
+        } {
             ..16_384 => &TINY_CHECKPOINTS[..],
             16_384..262_144 => &NARROW_CHECKPOINTS,
             _ => &CHECKPOINTS,
         };
-        let limits = Limits { size: limit, checkpoints };
+        let limits = Limits {
+            size: limit,
+            checkpoints,
+        };
         let fits = match kind.width() {
             Some(8) => self.add_all::<true>(
-                plain.as_chunks().0.iter().map(|value| (u64::from_le_bytes(*value), &value[..])),
+                plain
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|value| (u64::from_le_bytes(*value), &value[..])),
                 limits,
                 indices,
             ),
             Some(4) => self.add_all::<true>(
-                plain.as_chunks().0.iter().map(|value| (u32::from_le_bytes(*value).into(), &value[..])),
+                plain
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|value| (u32::from_le_bytes(*value).into(), &value[..])),
                 limits,
                 indices,
             ),
@@ -93,7 +124,8 @@ impl Dictionary {
                 indices,
             ),
         };
-        let size = self.values.len() + indices.len() * usize::from(self.index_width()) / 8 + PAGE_HEADER;
+        let size =
+            self.values.len() + indices.len() * usize::from(self.index_width()) / 8 + PAGE_HEADER;
         if fits && (!is_only_page || size < plain.len()) {
             self.is_used = true;
             return true;
@@ -112,26 +144,45 @@ impl Dictionary {
         limits: Limits,
         indices: &mut Vec<u32>,
     ) -> bool {
-        let Self { values, count, seen, table, hasher, .. } = self;
+        let Self {
+            values,
+            count,
+            seen,
+            table,
+            hasher,
+            ..
+        } = self;
         for (word, value) in plain {
             let hash = hasher.hash_one(word);
-            let is_stored_at =
-                |start: usize| values.get(start..start + value.len()).is_some_and(|stored| same(stored, value));
-            if let Some(entry) =
-                table.find(hash, |entry| entry.word == word && (EXACT || is_stored_at(entry.start as usize)))
-            {
+            let is_stored_at = |start: usize| {
+                values
+                    .get(start..start + value.len())
+                    .is_some_and(|stored| same(stored, value))
+            };
+            if let Some(entry) = table.find(hash, |entry| {
+                entry.word == word && (EXACT || is_stored_at(entry.start as usize))
+            }) {
                 indices.push(entry.index);
                 continue;
             }
             let place = *seen + indices.len();
             if values.len() + value.len() > limits.size
-                || limits.checkpoints.iter().any(|&(within, most)| *count == most && place < within)
+                || limits
+                    .checkpoints
+                    .iter()
+                    .any(|&(within, most)| *count == most && place < within)
             {
                 return false;
             }
-            table.insert_unique(hash, Entry { word, start: values.len() as u32, index: *count }, |entry| {
-                hasher.hash_one(entry.word)
-            });
+            table.insert_unique(
+                hash,
+                Entry {
+                    word,
+                    start: values.len() as u32,
+                    index: *count,
+                },
+                |entry| hasher.hash_one(entry.word),
+            );
             values.extend_from_slice(value);
             indices.push(*count);
             *count += 1;

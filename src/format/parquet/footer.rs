@@ -10,10 +10,15 @@ use super::plan::{Leaf, LeafKind, ParquetPlan};
 use super::schema::Schema;
 use super::thrift::{self, Fields, Kind};
 use crate::config::ParquetCodec;
-use crate::record::wire::push_long;
 use crate::spool::Spool;
+use crate::value::wire::push_long;
 
-const CREATED_BY: &str = concat!(env!("CARGO_PKG_NAME"), " version ", env!("CARGO_PKG_VERSION"), " (build release)");
+const CREATED_BY: &str = concat!(
+    env!("CARGO_PKG_NAME"),
+    " version ",
+    env!("CARGO_PKG_VERSION"),
+    " (build release)"
+);
 pub const MAGIC: &[u8] = b"PAR1";
 
 #[derive(Default)]
@@ -36,8 +41,12 @@ pub fn group_bound(schema: &Schema, leaves: &[Leaf]) -> u64 {
     const NUMBERS: usize = 80;
     let column = |(path, leaf): (&[u8], &Leaf)| {
         // Numbers have their bounds twice, once in the fields that old readers know.
-        let bounds =
-            leaf.kind.width().map_or(2 * (bounds::MAX_LENGTH + 4), |width| 4 * (width.min(bounds::MAX_LENGTH) + 2));
+        let bounds = leaf
+            .kind
+            .width()
+            .map_or(2 * (bounds::MAX_LENGTH + 4), |width| {
+                4 * (width.min(bounds::MAX_LENGTH) + 2)
+            });
         NUMBERS + path.len() + bounds
     };
     (NUMBERS + schema.paths().zip(leaves).map(column).sum::<usize>()) as u64
@@ -51,7 +60,13 @@ impl Footer {
         let (mut bytes, mut offset) = (Vec::new(), start);
         Fields::after(0, &mut bytes).list(1, Kind::Struct, chunks.len());
         for ((chunk, leaf), path) in chunks.iter().zip(&plan.leaves).zip(plan.schema.paths()) {
-            let column = ColumnChunk { chunk, kind: leaf.kind, path, offset, codec: plan.options.codec };
+            let column = ColumnChunk {
+                chunk,
+                kind: leaf.kind,
+                path,
+                offset,
+                codec: plan.options.codec,
+            };
             thrift::push_struct(&mut bytes, |fields| {
                 // `file_offset` is required, and no longer used.
                 fields.i64(2, 0);
@@ -89,7 +104,8 @@ impl Footer {
             thrift::push_struct(&mut end, |order| order.structure(1, |_| {}));
         }
         end.push(0);
-        let length = u32::try_from(start.len() + self.groups.len() + end.len()).map_err(io::Error::other)?;
+        let length =
+            u32::try_from(start.len() + self.groups.len() + end.len()).map_err(io::Error::other)?;
         end.extend([&length.to_le_bytes(), MAGIC].concat());
 
         out.push(start.into());
@@ -110,7 +126,10 @@ struct ColumnChunk<'a> {
 impl ColumnChunk<'_> {
     fn write(&self, metadata: &mut Fields) {
         let chunk = self.chunk;
-        let dictionary_size = chunk.dictionary_page.as_ref().map_or(0, |page| page.len() as u64);
+        let dictionary_size = chunk
+            .dictionary_page
+            .as_ref()
+            .map_or(0, |page| page.len() as u64);
         let encodings = [
             (Encoding::PLAIN, chunk.has_plain_page),
             (Encoding::PLAIN_DICTIONARY, dictionary_size > 0),
@@ -135,11 +154,14 @@ impl ColumnChunk<'_> {
 
     fn write_statistics(&self, statistics: &mut Fields) {
         let whole = self.chunk.bounds.as_ref();
-        let bounds =
-            whole.and_then(|bounds| bounds.shortened(self.kind)).map(|bounds| with_signed_zero(bounds, self.kind));
+        let bounds = whole
+            .and_then(|bounds| bounds.shortened(self.kind))
+            .map(|bounds| with_signed_zero(bounds, self.kind));
         // Old readers compare the old fields as signed bytes, which is right for numbers only.
-        let is_number =
-            !matches!(self.kind, LeafKind::Text | LeafKind::Binary | LeafKind::Fixed(_) | LeafKind::Decimal(_));
+        let is_number = !matches!(
+            self.kind,
+            LeafKind::Text | LeafKind::Binary | LeafKind::Fixed(_) | LeafKind::Decimal(_)
+        );
         if let Some(bounds) = bounds.as_ref().filter(|_| is_number) {
             statistics.binary(1, &bounds.max);
             statistics.binary(2, &bounds.min);
@@ -158,8 +180,16 @@ impl ColumnChunk<'_> {
 /// The format wants a least value of zero written as -0.0, which `-(0.0 - x)` does.
 fn with_signed_zero(mut bounds: Bounds, kind: LeafKind) -> Bounds {
     match kind {
-        LeafKind::Float => bounds.min = (-(0.0 - f32::from_le_bytes(array(&bounds.min)))).to_le_bytes().into(),
-        LeafKind::Double => bounds.min = (-(0.0 - f64::from_le_bytes(array(&bounds.min)))).to_le_bytes().into(),
+        LeafKind::Float => {
+            bounds.min = (-(0.0 - f32::from_le_bytes(array(&bounds.min))))
+                .to_le_bytes()
+                .into()
+        }
+        LeafKind::Double => {
+            bounds.min = (-(0.0 - f64::from_le_bytes(array(&bounds.min))))
+                .to_le_bytes()
+                .into()
+        }
         _ => {}
     }
     bounds

@@ -1,6 +1,6 @@
 //! Parquet's mix of runs and bit-packing, for levels and dictionary indices.
 
-use crate::record::wire::push_varint;
+use crate::value::wire::push_varint;
 
 pub fn bit_width(max: u32) -> u8 {
     (u32::BITS - max.leading_zeros()) as u8
@@ -11,7 +11,12 @@ pub fn encode<T: Copy + Into<u32> + PartialEq>(values: &[T], width: u8, out: &mu
     const MIN_RUN: usize = 16;
     let (mut packed_from, mut at) = (0, 0);
     while let Some(&first) = values.get(at) {
-        let mut run = 8 * values[at..].as_chunks::<8>().0.iter().take_while(|group| **group == [first; 8]).count();
+        let mut run = 8 * values[at..]
+            .as_chunks::<8>()
+            .0
+            .iter()
+            .take_while(|group| **group == [first; 8])
+            .count();
         let tail = &values[at + run..];
         if tail.len() < 8 && tail.iter().all(|&value| value == first) {
             run += tail.len();
@@ -48,9 +53,9 @@ pub fn pack_bits<T: Copy + Into<u32>>(values: &[T], width: u8, out: &mut Vec<u8>
     // Most levels are one bit wide, and eight of them make a byte with nothing left over.
     if width == 1 {
         let (groups, rest) = values.as_chunks::<8>();
-        out.extend(
-            groups.iter().map(|group| (0..8).fold(0, |byte, place| byte | (group[place].into() as u8) << place)),
-        );
+        out.extend(groups.iter().map(|group| {
+            (0..8).fold(0, |byte, place| byte | (group[place].into() as u8) << place)
+        }));
         values = rest;
     }
     for &value in values {

@@ -14,31 +14,110 @@ mod schema;
 mod shred;
 mod thrift;
 
+use std::cell::RefCell;
 use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-pub use plan::ParquetPlan;
-
-use super::{Block, Ends, PackScratch, Packer, Piece, PieceKind, Withheld};
+use super::codec::Compressors;
+use super::encoder::{Block, Buffered, Ends, Sizes};
+use super::parts::Container;
+use crate::config::ParquetOptions;
+use crate::error::Result;
+use crate::schema::Field;
 use crate::spool::{SpillFile, Spool};
 use column::Column;
 use dictionary::SharedDictionary;
 use footer::{Footer, MAGIC};
 use pages::{Chunk, PageEncoder};
+use plan::ParquetPlan;
 
 /// What a worker keeps, for all columns together, of buffers that its last block hardly used.
 const KEPT_COLUMN_BYTES: usize = 1 << 20;
 
+thread_local! {
+    /// A worker keeps its buffers from block to block.
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
+
+pub struct ParquetContainer(ParquetPlan);
+
+pub struct Task {
+    block: Block,
+    dictionaries: Arc<[SharedDictionary]>,
+    turn: u32,
+}
+
+impl ParquetContainer {
+    pub fn new(message_name: &str, fields: &[&Field], options: ParquetOptions) -> Result<Self> {
+        ParquetPlan::new(message_name, fields, options).map(Self)
+    }
+}
+
+impl Container for ParquetContainer {
+    type File = ParquetFile;
+    type Task = Task;
+    type Encoded = EncodedBlock;
+
+    fn sizes(&self) -> Sizes {
+        self.0.sizes()
+    }
+
+    fn prepare(&self, file: &mut ParquetFile, block: Block) -> Task {
+        file.prepare(&self.0, block)
+    }
+
+    fn encode(
+        &self,
+        task: Task,
+        rows: Bytes,
+        compressors: &mut Compressors,
+    ) -> io::Result<EncodedBlock> {
+        let Task {
+            block,
+            dictionaries,
+            turn,
+        } = task;
+        let chunks = SCRATCH.with_borrow_mut(|scratch| {
+            pack(
+                &self.0,
+                rows,
+                block,
+                &dictionaries,
+                turn,
+                scratch,
+                compressors,
+            )
+        })?;
+        Ok(EncodedBlock { block, chunks })
+    }
+
+    fn append(
+        &self,
+        file: &mut ParquetFile,
+        encoded: EncodedBlock,
+        out: &mut Spool,
+    ) -> io::Result<()> {
+        file.append(&self.0, encoded, out)
+    }
+
+    fn buffered(file: &ParquetFile) -> Buffered {
+        file.buffered()
+    }
+
+    fn spill(file: &mut ParquetFile, spill: &Arc<SpillFile>) -> io::Result<()> {
+        file.spill(spill)
+    }
+}
+
 #[derive(Default)]
-pub struct Scratch {
+struct Scratch {
     columns: Vec<Column>,
     pages: pages::Buffers,
 }
 
-pub struct ParquetPiece {
-    plan: Arc<ParquetPlan>,
+pub struct EncodedBlock {
     block: Block,
     chunks: Vec<Chunk>,
 }
@@ -50,7 +129,7 @@ pub struct ParquetFile {
     /// The row group whose pieces are arriving.
     chunks: Vec<Chunk>,
     group_rows: u64,
-    withheld: Withheld,
+    buffered: Buffered,
     footer: Footer,
     written: u64,
     /// Of the pieces so far, to tell from a weight how large a row group will be.
@@ -65,32 +144,49 @@ struct Filling {
 }
 
 impl ParquetFile {
-    pub fn packer(&mut self, plan: &Arc<ParquetPlan>, mut block: Block) -> Packer {
-        let plan = plan.clone();
+    fn prepare(&mut self, plan: &ParquetPlan, mut block: Block) -> Task {
         let mut group = self.filling.take().unwrap_or_else(|| Filling {
-            dictionaries: plan.leaves.iter().map(|_| SharedDictionary::default()).collect(),
+            dictionaries: plan
+                .leaves
+                .iter()
+                .map(|_| SharedDictionary::default())
+                .collect(),
             blocks: 0,
             weight: 0,
         });
         let (dictionaries, turn) = (group.dictionaries.clone(), group.blocks);
         group.blocks += 1;
-        group.weight += block.weight;
-        let size_per_weight =
-            if self.packed_weight == 0 { 0.75 } else { self.packed_size as f64 / self.packed_weight as f64 };
-        if (group.weight + block.weight / 2) as f64 * size_per_weight >= plan.options.row_group_size as f64 {
+        group.weight += block.size_bound;
+        let size_per_weight = if self.packed_weight == 0 {
+            0.75
+        } else {
+            self.packed_size as f64 / self.packed_weight as f64
+        };
+        if (group.weight + block.size_bound / 2) as f64 * size_per_weight
+            >= plan.options.row_group_size as f64
+        {
             block.ends = block.ends.max(Ends::Group);
         }
         self.filling = (block.ends == Ends::Nothing).then_some(group);
-        Box::new(move |rows, scratch| {
-            let chunks = pack(&plan, rows, block, &dictionaries, turn, scratch)?;
-            Ok(Piece(PieceKind::Parquet(ParquetPiece { plan, block, chunks })))
-        })
+        Task {
+            block,
+            dictionaries,
+            turn,
+        }
     }
 
-    pub fn accept(&mut self, ParquetPiece { plan, block, chunks }: ParquetPiece, out: &mut Spool) -> io::Result<()> {
+    fn append(
+        &mut self,
+        plan: &ParquetPlan,
+        EncodedBlock { block, chunks }: EncodedBlock,
+        out: &mut Spool,
+    ) -> io::Result<()> {
         self.group_rows += block.rows;
-        self.packed_weight += block.weight;
-        self.packed_size += chunks.iter().map(Chunk::size_before_compression).sum::<u64>();
+        self.packed_weight += block.size_bound;
+        self.packed_size += chunks
+            .iter()
+            .map(Chunk::size_before_compression)
+            .sum::<u64>();
         if self.chunks.is_empty() {
             self.chunks = chunks;
         } else {
@@ -99,10 +195,14 @@ impl ParquetFile {
             }
         }
         if block.ends >= Ends::Group {
-            self.write_group(&plan, out);
+            self.write_group(plan, out);
         }
-        let open_footer = if self.chunks.is_empty() { 0 } else { plan.group_footer_bound };
-        self.withheld = Withheld {
+        let open_footer = if self.chunks.is_empty() {
+            0
+        } else {
+            plan.group_footer_bound
+        };
+        self.buffered = Buffered {
             bytes: self.chunks.iter().map(Chunk::size_bound).sum::<u64>()
                 + self.footer.groups.len() as u64
                 + open_footer,
@@ -111,8 +211,8 @@ impl ParquetFile {
             file_memory: 0,
         };
         if block.ends == Ends::File {
-            std::mem::take(&mut self.footer).write(&plan, out)?;
-            self.withheld = Withheld::default();
+            std::mem::take(&mut self.footer).write(plan, out)?;
+            self.buffered = Buffered::default();
         }
         Ok(())
     }
@@ -128,14 +228,20 @@ impl ParquetFile {
             return;
         }
         self.footer.add_group(rows, self.written, &chunks, plan);
-        for page in chunks.into_iter().flat_map(|chunk| chunk.dictionary_page.into_iter().chain(chunk.pages)) {
+        for page in chunks
+            .into_iter()
+            .flat_map(|chunk| chunk.dictionary_page.into_iter().chain(chunk.pages))
+        {
             self.written += page.len() as u64;
             out.push(page);
         }
     }
 
-    pub fn withheld(&self) -> Withheld {
-        Withheld { file_memory: self.footer.groups.memory(), ..self.withheld }
+    pub fn buffered(&self) -> Buffered {
+        Buffered {
+            file_memory: self.footer.groups.memory(),
+            ..self.buffered
+        }
     }
 
     pub fn spill(&mut self, spill: &Arc<SpillFile>) -> io::Result<()> {
@@ -149,9 +255,10 @@ fn pack(
     block: Block,
     dictionaries: &[SharedDictionary],
     turn: u32,
-    scratch: &mut PackScratch,
+    scratch: &mut Scratch,
+    compressors: &mut Compressors,
 ) -> io::Result<Vec<Chunk>> {
-    let Scratch { columns, pages } = &mut scratch.parquet;
+    let Scratch { columns, pages } = scratch;
     columns.resize_with(plan.leaves.len(), Column::default);
     for (column, leaf) in columns.iter_mut().zip(&plan.leaves) {
         column.is_in_list = leaf.max_repetition > 0;
@@ -164,7 +271,7 @@ fn pack(
     let mut encoder = PageEncoder {
         options: plan.options,
         columns: columns.len(),
-        compressors: &mut scratch.compressors,
+        compressors,
         buffers: pages,
     };
     let encode = |((column, leaf), dictionary): ((&mut Column, _), _)| {
@@ -172,5 +279,10 @@ fn pack(
         column.recycle(kept_bytes);
         chunk
     };
-    columns.iter_mut().zip(&plan.leaves).zip(dictionaries).map(encode).collect()
+    columns
+        .iter_mut()
+        .zip(&plan.leaves)
+        .zip(dictionaries)
+        .map(encode)
+        .collect()
 }

@@ -9,7 +9,7 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 
 use super::bounds::Bounds;
 use super::column::{Column, Page};
-use super::dictionary::{Dictionary, Outlook, SharedDictionary};
+use super::dictionary::{ChunkHints, Dictionary, SharedDictionary};
 use super::hybrid;
 use super::plan::{Leaf, LeafKind, MAX_EXPANSION, PAGE_OVERHEAD};
 use crate::config::{ParquetCodec, ParquetOptions};
@@ -54,7 +54,8 @@ impl Chunk {
         Bounds::merge(&mut self.bounds, next.bounds, leaf.kind);
         self.compressed_size += next.compressed_size;
         self.uncompressed_size += next.uncompressed_size;
-        (self.dictionary_size, self.dictionary_memory) = (next.dictionary_size, next.dictionary_memory);
+        (self.dictionary_size, self.dictionary_memory) =
+            (next.dictionary_size, next.dictionary_memory);
     }
 
     fn note_dictionary(&mut self, dictionary: &Dictionary) {
@@ -65,7 +66,11 @@ impl Chunk {
     /// What a block's pages add to their row group. The dictionary counts as it grows.
     pub fn size_before_compression(&self) -> u64 {
         self.uncompressed_size + self.dictionary_growth
-            - if self.dictionary_page.is_some() { self.dictionary_size } else { 0 }
+            - if self.dictionary_page.is_some() {
+                self.dictionary_size
+            } else {
+                0
+            }
     }
 
     /// The most that the chunk takes in the file if the row group ends now.
@@ -117,7 +122,9 @@ impl PageEncoder<'_> {
         let may_wait = !ends_group && column.is_absent(leaf);
         let mut pages = column.pages(leaf, self.options.page_size);
         let (mut indexed, mut finished) = (Vec::new(), None);
-        let filler = FILLER.get(..leaf.kind.width().unwrap_or(4)).filter(|_| leaf.kind != LeafKind::Boolean);
+        let filler = FILLER
+            .get(..leaf.kind.width().unwrap_or(4))
+            .filter(|_| leaf.kind != LeafKind::Boolean);
         // Only the look-ups wait for their turn; compressing does not.
         shared.in_turn(turn, |state| {
             if may_wait && state.pending_nulls < MAX_PENDING_NULLS {
@@ -128,20 +135,33 @@ impl PageEncoder<'_> {
             let leading_nulls = std::mem::take(&mut state.pending_nulls);
             match pages.first_mut() {
                 Some(first) => first.leading_nulls = leading_nulls,
-                None if leading_nulls > 0 => pages.push(Page { leading_nulls, ..Page::default() }),
+                None if leading_nulls > 0 => pages.push(Page {
+                    leading_nulls,
+                    ..Page::default()
+                }),
                 None => {}
             }
             if let Some(limit) = self.options.dictionary_size.filter(|_| filler.is_some()) {
                 let chunk_size = self.options.row_group_size / self.columns as u64;
-                let outlook =
-                    Outlook { limit, chunk_size, is_only_page: !state.has_page && ends_group && pages.len() == 1 };
-                indexed = self.index_pages(&pages, leaf.kind, &mut state.dictionary, outlook, &mut chunk);
-                finished = (ends_group && state.dictionary.is_used).then(|| std::mem::take(&mut state.dictionary));
+                let hints = ChunkHints {
+                    limit,
+                    chunk_size,
+                    is_only_page: !state.has_page && ends_group && pages.len() == 1,
+                };
+                indexed =
+                    self.index_pages(&pages, leaf.kind, &mut state.dictionary, hints, &mut chunk);
+                finished = (ends_group && state.dictionary.is_used)
+                    .then(|| std::mem::take(&mut state.dictionary));
             }
             state.has_page |= !pages.is_empty();
         });
         for (number, page) in pages.iter().enumerate() {
-            self.push_data_page(page, leaf, indexed.get(number).map(Vec::as_slice), &mut chunk)?;
+            self.push_data_page(
+                page,
+                leaf,
+                indexed.get(number).map(Vec::as_slice),
+                &mut chunk,
+            )?;
         }
         if let Some(Dictionary { values, count, .. }) = finished {
             // A column of nulls gets one unused value, since DuckDB refuses an empty LZ4 block.
@@ -152,7 +172,13 @@ impl PageEncoder<'_> {
                 encoding: Encoding::PLAIN_DICTIONARY,
                 is_sorted: false,
             };
-            chunk.dictionary_page = Some(seal(self.options.codec, self.compressors, values, header, &mut chunk)?);
+            chunk.dictionary_page = Some(seal(
+                self.options.codec,
+                self.compressors,
+                values,
+                header,
+                &mut chunk,
+            )?);
         }
         Ok(chunk)
     }
@@ -163,16 +189,18 @@ impl PageEncoder<'_> {
         pages: &[Page],
         kind: LeafKind,
         dictionary: &mut Dictionary,
-        outlook: Outlook,
+        hints: ChunkHints,
         chunk: &mut Chunk,
     ) -> Vec<Vec<u8>> {
         let (known, indices) = (dictionary.values.len(), &mut self.buffers.indices);
         let index = |page: &Page| {
-            dictionary.index(page.values, kind, outlook, indices).then(|| {
-                let mut encoded = vec![dictionary.index_width()];
-                hybrid::encode(indices, dictionary.index_width(), &mut encoded);
-                encoded
-            })
+            dictionary
+                .index(page.values, kind, hints, indices)
+                .then(|| {
+                    let mut encoded = vec![dictionary.index_width()];
+                    hybrid::encode(indices, dictionary.index_width(), &mut encoded);
+                    encoded
+                })
         };
         let indexed = pages.iter().map_while(index).collect();
         // Values that the dictionary already had are within an earlier block's bounds.
@@ -190,8 +218,18 @@ impl PageEncoder<'_> {
         chunk: &mut Chunk,
     ) -> io::Result<()> {
         let body = cleared(&mut self.buffers.page);
-        push_levels(page.leading_nulls, page.repetitions, leaf.max_repetition, body);
-        push_levels(page.leading_nulls, page.definitions, leaf.max_definition, body);
+        push_levels(
+            page.leading_nulls,
+            page.repetitions,
+            leaf.max_repetition,
+            body,
+        );
+        push_levels(
+            page.leading_nulls,
+            page.definitions,
+            leaf.max_definition,
+            body,
+        );
         match indices {
             Some(indices) => body.extend_from_slice(indices),
             None if leaf.kind == LeafKind::Boolean => hybrid::pack_bits(page.values, 1, body),
@@ -199,15 +237,24 @@ impl PageEncoder<'_> {
         }
         if indices.is_none() {
             chunk.has_plain_page = true;
-            Bounds::merge(&mut chunk.bounds, Bounds::of(page.values, leaf.kind), leaf.kind);
+            Bounds::merge(
+                &mut chunk.bounds,
+                Bounds::of(page.values, leaf.kind),
+                leaf.kind,
+            );
         }
         let entries = page.leading_nulls + page.definitions.len() as u32;
         chunk.entries += u64::from(entries);
-        chunk.nulls += u64::from(entries) - memchr::memchr_iter(leaf.max_definition, page.definitions).count() as u64;
+        chunk.nulls += u64::from(entries)
+            - memchr::memchr_iter(leaf.max_definition, page.definitions).count() as u64;
         let header = |buf| Header::DataPage {
             buf,
             num_values: entries,
-            encoding: if indices.is_some() { Encoding::PLAIN_DICTIONARY } else { Encoding::PLAIN },
+            encoding: if indices.is_some() {
+                Encoding::PLAIN_DICTIONARY
+            } else {
+                Encoding::PLAIN
+            },
             def_level_encoding: Encoding::RLE,
             rep_level_encoding: Encoding::RLE,
             statistics: None,
@@ -251,8 +298,8 @@ fn seal(
         ParquetCodec::Zstd => compressors.zstd(ZSTD_LEVEL, false, body, &mut packed)?,
     }
     let mut sink = TrackedWrite::new(Vec::with_capacity(packed.len() + HEADER_ROOM));
-    let written =
-        SerializedPageWriter::new(&mut sink).write_page(CompressedPage::new(header(packed.into()), body.len()))?;
+    let written = SerializedPageWriter::new(&mut sink)
+        .write_page(CompressedPage::new(header(packed.into()), body.len()))?;
     chunk.compressed_size += written.compressed_size as u64;
     chunk.uncompressed_size += written.uncompressed_size as u64;
     Ok(sink.into_inner()?.into())

@@ -7,9 +7,9 @@ use parquet::basic::{Repetition, Type as Physical};
 use super::footer;
 use super::schema::{Logical, Schema};
 use crate::config::{ParquetCodec, ParquetOptions};
-use crate::failure::{Failure, Result};
+use crate::error::{Error, Result};
 use crate::format::codec::LIGHT_MEMORY;
-use crate::format::{Overhead, Sizes};
+use crate::format::encoder::{Overhead, Sizes};
 use crate::schema::{Field, Slot, Source, Type, Unit, names};
 
 /// A page's header, its levels' length and its codec's frame.
@@ -83,11 +83,21 @@ struct Levels {
 
 impl ParquetPlan {
     pub fn new(message_name: &str, fields: &[&Field], options: ParquetOptions) -> Result<Self> {
-        let slots: Vec<_> = fields.iter().map(|field| (field.column.as_str(), &field.slot)).collect();
-        let mut builder =
-            Builder { schema: Schema::new(message_name, stored_count(&slots)), leaves: Vec::new(), node_count: 0 };
+        let slots: Vec<_> = fields
+            .iter()
+            .map(|field| (field.column.as_str(), &field.slot))
+            .collect();
+        let mut builder = Builder {
+            schema: Schema::new(message_name, stored_count(&slots)),
+            leaves: Vec::new(),
+            node_count: 0,
+        };
         let fields = builder.slots(&slots, Levels::default())?;
-        let Builder { schema, leaves, node_count } = builder;
+        let Builder {
+            schema,
+            leaves,
+            node_count,
+        } = builder;
         Ok(Self {
             group_footer_bound: footer::group_bound(&schema, &leaves),
             schema,
@@ -104,20 +114,27 @@ impl ParquetPlan {
         /// A column's buffers in a worker.
         const PER_WORKER_COLUMN: usize = 256;
         let columns = self.leaves.len();
-        let expansion = if self.options.codec == ParquetCodec::Uncompressed { 1.0 } else { MAX_EXPANSION };
-        let memory =
-            self.schema.memory() + self.leaves.capacity() * size_of::<Leaf>() + self.node_count * size_of::<Node>();
+        let expansion = if self.options.codec == ParquetCodec::Uncompressed {
+            1.0
+        } else {
+            MAX_EXPANSION
+        };
+        let memory = self.schema.memory()
+            + self.leaves.capacity() * size_of::<Leaf>()
+            + self.node_count * size_of::<Node>();
         Sizes {
             overhead: Overhead {
                 per_file: footer::frame_bound(&self.schema, columns),
                 // Any block may start a row group, with a data page and a dictionary page in each column.
                 per_block: self.group_footer_bound + columns as u64 * 2 * PAGE_OVERHEAD,
-                per_weight: expansion + 2.0 * PAGE_OVERHEAD as f64 / self.options.page_size as f64,
+                per_byte: expansion + 2.0 * PAGE_OVERHEAD as f64 / self.options.page_size as f64,
             },
             // A block gives a page to each column that has a value in it, so wide streams need larger blocks.
-            block_weight: (columns * (16 << 10)).max(2 << 20).min(self.options.row_group_size as usize / 8),
-            block_memory: memory + columns * PER_BLOCK_COLUMN,
-            packer_memory: LIGHT_MEMORY + columns * PER_WORKER_COLUMN,
+            block_size: (columns * (16 << 10))
+                .max(2 << 20)
+                .min(self.options.row_group_size as usize / 8),
+            block_memory: columns * PER_BLOCK_COLUMN,
+            worker_memory: LIGHT_MEMORY + columns * PER_WORKER_COLUMN,
             encoder_memory: memory,
         }
     }
@@ -131,7 +148,10 @@ struct Builder {
 
 /// How many of the slots are in the schema. The null type is not.
 fn stored_count(slots: &[(&str, &Slot)]) -> usize {
-    slots.iter().filter(|(_, slot)| !slot.options.is_empty()).count()
+    slots
+        .iter()
+        .filter(|(_, slot)| !slot.options.is_empty())
+        .count()
 }
 
 impl Builder {
@@ -139,14 +159,28 @@ impl Builder {
         let mut nodes = Vec::with_capacity(slots.len());
         for (name, slot) in slots {
             let node = self.node(name, &slot.options, slot.null_branch.is_some(), levels)?;
-            nodes.push(Node { tagged: slot.tagged, null_branch: slot.null_branch, ..node });
+            nodes.push(Node {
+                tagged: slot.tagged,
+                null_branch: slot.null_branch,
+                ..node
+            });
         }
         Ok(nodes)
     }
 
-    fn node(&mut self, name: &str, options: &[Type], optional: bool, mut levels: Levels) -> Result<Node> {
+    fn node(
+        &mut self,
+        name: &str,
+        options: &[Type],
+        optional: bool,
+        mut levels: Levels,
+    ) -> Result<Node> {
         levels.definition += u8::from(optional);
-        let repetition = if optional { Repetition::OPTIONAL } else { Repetition::REQUIRED };
+        let repetition = if optional {
+            Repetition::OPTIONAL
+        } else {
+            Repetition::REQUIRED
+        };
         let first = self.leaves.len();
         let shape = match options {
             [] => Shape::Absent,
@@ -163,12 +197,22 @@ impl Builder {
         })
     }
 
-    fn union(&mut self, name: &str, options: &[Type], repetition: Repetition, levels: Levels) -> Result<Shape> {
-        self.schema.start_group(name, repetition, None, 1 + options.len());
+    fn union(
+        &mut self,
+        name: &str,
+        options: &[Type],
+        repetition: Repetition,
+        levels: Levels,
+    ) -> Result<Shape> {
+        self.schema
+            .start_group(name, repetition, None, 1 + options.len());
         self.leaf("type", &Type::Text, Repetition::REQUIRED, levels);
         let labels: Vec<&str> = options.iter().map(Type::member_name).collect();
         let mut members = Vec::new();
-        for (label, option) in names::distinct(&labels, &[], str::to_owned).into_iter().zip(options) {
+        for (label, option) in names::distinct(&labels, &[], str::to_owned)
+            .into_iter()
+            .zip(options)
+        {
             let node = self.node(&label, std::slice::from_ref(option), true, levels)?;
             members.push((label, node));
         }
@@ -176,24 +220,48 @@ impl Builder {
         Ok(Shape::Union(members))
     }
 
-    fn single(&mut self, name: &str, kind: &Type, repetition: Repetition, levels: Levels) -> Result<Shape> {
+    fn single(
+        &mut self,
+        name: &str,
+        kind: &Type,
+        repetition: Repetition,
+        levels: Levels,
+    ) -> Result<Shape> {
         let key = Slot::required(Type::Text);
         let (logical, entry_name, entry) = match kind {
             Type::Record(record) if record.columns == 0 => return Err(no_columns(name)),
-            Type::Array(items) | Type::Map(items) if items.columns == 0 => return Err(no_columns(name)),
+            Type::Array(items) | Type::Map(items) if items.columns == 0 => {
+                return Err(no_columns(name));
+            }
             Type::Record(record) => {
-                let slots: Vec<_> = record.fields.iter().map(|field| (field.column.as_str(), &field.slot)).collect();
-                return self.group(name, repetition, &slots, levels).map(Shape::Group);
+                let slots: Vec<_> = record
+                    .fields
+                    .iter()
+                    .map(|field| (field.column.as_str(), &field.slot))
+                    .collect();
+                return self
+                    .group(name, repetition, &slots, levels)
+                    .map(Shape::Group);
             }
             Type::Array(items) => (Logical::List, "list", vec![("element", &**items)]),
-            Type::Map(values) => (Logical::Map, "key_value", vec![("key", &key), ("value", &**values)]),
+            Type::Map(values) => (
+                Logical::Map,
+                "key_value",
+                vec![("key", &key), ("value", &**values)],
+            ),
             scalar => return Ok(self.leaf(name, scalar, repetition, levels)),
         };
-        let inside = Levels { definition: levels.definition + 1, repetition: levels.repetition + 1 };
+        let inside = Levels {
+            definition: levels.definition + 1,
+            repetition: levels.repetition + 1,
+        };
         self.schema.start_group(name, repetition, Some(logical), 1);
         let entry = self.group(entry_name, Repetition::REPEATED, &entry, inside)?;
         self.schema.end_group();
-        Ok(Shape::Repeated { repetition: inside.repetition, entry })
+        Ok(Shape::Repeated {
+            repetition: inside.repetition,
+            entry,
+        })
     }
 
     fn group(
@@ -203,7 +271,8 @@ impl Builder {
         slots: &[(&str, &Slot)],
         levels: Levels,
     ) -> Result<Vec<Node>> {
-        self.schema.start_group(name, repetition, None, stored_count(slots));
+        self.schema
+            .start_group(name, repetition, None, stored_count(slots));
         let nodes = self.slots(slots, levels)?;
         self.schema.end_group();
         Ok(nodes)
@@ -211,9 +280,16 @@ impl Builder {
 
     fn leaf(&mut self, name: &str, scalar: &Type, repetition: Repetition, levels: Levels) -> Shape {
         let (kind, logical) = stored_as(scalar);
-        let length = kind.width().filter(|_| kind.physical() == Physical::FIXED_LEN_BYTE_ARRAY);
-        self.schema.add_column(name, repetition, kind.physical(), length, logical);
-        self.leaves.push(Leaf { kind, max_definition: levels.definition, max_repetition: levels.repetition });
+        let length = kind
+            .width()
+            .filter(|_| kind.physical() == Physical::FIXED_LEN_BYTE_ARRAY);
+        self.schema
+            .add_column(name, repetition, kind.physical(), length, logical);
+        self.leaves.push(Leaf {
+            kind,
+            max_definition: levels.definition,
+            max_repetition: levels.repetition,
+        });
         match scalar {
             Type::Enum(symbols) => Shape::Enum(symbols.clone()),
             Type::Decimal { fixed: false, .. } => Shape::SizedDecimal,
@@ -233,21 +309,38 @@ fn stored_as(scalar: &Type) -> (LeafKind, Option<Logical>) {
         Type::Fixed(size) => (LeafKind::Fixed(size), None),
         Type::Date => (LeafKind::Int32, Some(Logical::Date)),
         // Airbyte's connector marks even a timestamp without a zone as UTC, and tables depend on that.
-        Type::Timestamp { zoned, unit, source } => {
-            (LeafKind::Int64, Some(Logical::Timestamp { is_utc: zoned || source == Source::Catalog, unit }))
-        }
-        Type::Time { unit: unit @ Unit::Millis, .. } => (LeafKind::Int32, Some(Logical::Time(unit))),
+        Type::Timestamp {
+            zoned,
+            unit,
+            source,
+        } => (
+            LeafKind::Int64,
+            Some(Logical::Timestamp {
+                is_utc: zoned || source == Source::Catalog,
+                unit,
+            }),
+        ),
+        Type::Time {
+            unit: unit @ Unit::Millis,
+            ..
+        } => (LeafKind::Int32, Some(Logical::Time(unit))),
         Type::Time { unit, .. } => (LeafKind::Int64, Some(Logical::Time(unit))),
-        Type::Decimal { precision, scale, size, .. } => {
-            (LeafKind::Decimal(size), Some(Logical::Decimal { precision, scale }))
-        }
+        Type::Decimal {
+            precision,
+            scale,
+            size,
+            ..
+        } => (
+            LeafKind::Decimal(size),
+            Some(Logical::Decimal { precision, scale }),
+        ),
         _ => (LeafKind::Text, Some(Logical::String)),
     }
 }
 
 /// Only a supplied schema can have such a field.
-fn no_columns(name: &str) -> Failure {
-    Failure::config(format!(
+fn no_columns(name: &str) -> Error {
+    Error::config(format!(
         "The schema cannot be written as Parquet: the field {name} holds nothing but nulls. Change avro_schema."
     ))
 }

@@ -40,7 +40,13 @@ impl Schema {
         schema
     }
 
-    pub fn start_group(&mut self, name: &str, repetition: Repetition, logical: Option<Logical>, children: usize) {
+    pub fn start_group(
+        &mut self,
+        name: &str,
+        repetition: Repetition,
+        logical: Option<Logical>,
+        children: usize,
+    ) {
         self.push_element(|element| {
             element.i32(3, repetition as i32);
             element.binary(4, name.as_bytes());
@@ -54,7 +60,8 @@ impl Schema {
     }
 
     pub fn end_group(&mut self) {
-        self.open_path.truncate(self.open_starts.pop().unwrap_or_default());
+        self.open_path
+            .truncate(self.open_starts.pop().unwrap_or_default());
     }
 
     /// `length` is that of a `FIXED_LEN_BYTE_ARRAY`.
@@ -91,11 +98,15 @@ impl Schema {
     /// Each column's path, as an encoded list.
     pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
         let starts = [0].into_iter().chain(self.path_ends.iter().copied());
-        starts.zip(&self.path_ends).map(|(start, &end)| &self.paths[start..end])
+        starts
+            .zip(&self.path_ends)
+            .map(|(start, &end)| &self.paths[start..end])
     }
 
     pub fn memory(&self) -> usize {
-        self.elements.capacity() + self.paths.capacity() + self.path_ends.capacity() * size_of::<usize>()
+        self.elements.capacity()
+            + self.paths.capacity()
+            + self.path_ends.capacity() * size_of::<usize>()
     }
 }
 
@@ -110,15 +121,21 @@ impl Logical {
             Logical::Date => (ConvertedType::DATE, 6),
             Logical::Time(Unit::Millis) => (ConvertedType::TIME_MILLIS, 7),
             Logical::Time(Unit::Micros) => (ConvertedType::TIME_MICROS, 7),
-            Logical::Timestamp { unit: Unit::Millis, .. } => (ConvertedType::TIMESTAMP_MILLIS, 8),
-            Logical::Timestamp { unit: Unit::Micros, .. } => (ConvertedType::TIMESTAMP_MICROS, 8),
+            Logical::Timestamp {
+                unit: Unit::Millis, ..
+            } => (ConvertedType::TIMESTAMP_MILLIS, 8),
+            Logical::Timestamp {
+                unit: Unit::Micros, ..
+            } => (ConvertedType::TIMESTAMP_MICROS, 8),
         };
         element.i32(6, converted as i32);
         if let Logical::Decimal { precision, scale } = self {
             element.i32(7, scale as i32);
             element.i32(8, precision as i32);
         }
-        element.structure(10, |union| union.structure(id, |details| self.write_details(details)));
+        element.structure(10, |union| {
+            union.structure(id, |details| self.write_details(details))
+        });
     }
 
     fn write_details(self, details: &mut Fields) {
@@ -132,6 +149,8 @@ impl Logical {
             _ => return,
         };
         details.boolean(1, is_utc);
-        details.structure(2, |union| union.structure(if unit == Unit::Millis { 1 } else { 2 }, |_| {}));
+        details.structure(2, |union| {
+            union.structure(if unit == Unit::Millis { 1 } else { 2 }, |_| {})
+        });
     }
 }

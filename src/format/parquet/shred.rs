@@ -3,11 +3,14 @@
 use super::column::Column;
 use super::plan::{LeafKind, Node, Shape};
 use crate::compare::leading_zeros;
-use crate::record::wire::{self, Reader};
+use crate::value::wire::{self, Reader};
 
 /// `None` if the rows do not fit the plan.
 pub fn shred(fields: &[Node], rows: &[u8], count: u64, columns: &mut [Column]) -> Option<()> {
-    let mut shredder = Shredder { rows: Reader(rows), columns };
+    let mut shredder = Shredder {
+        rows: Reader(rows),
+        columns,
+    };
     // Most fields of a wide stream are null in most rows, so runs of nulls are passed over, and a
     // field's columns catch up when it next has a value.
     let optional_run = optional_runs(fields);
@@ -16,7 +19,9 @@ pub fn shred(fields: &[Node], rows: &[u8], count: u64, columns: &mut [Column]) -
         let mut index = 0;
         while let Some(node) = fields.get(index) {
             if optional_run[index] > 0 && shredder.rows.0.first() == Some(&0) {
-                let nulls = leading_zeros(&shredder.rows.0[..optional_run[index].min(shredder.rows.0.len())]);
+                let nulls = leading_zeros(
+                    &shredder.rows.0[..optional_run[index].min(shredder.rows.0.len())],
+                );
                 shredder.rows.fixed(nulls)?;
                 index += nulls;
                 continue;
@@ -37,7 +42,11 @@ pub fn shred(fields: &[Node], rows: &[u8], count: u64, columns: &mut [Column]) -
 fn optional_runs(fields: &[Node]) -> Vec<usize> {
     let mut runs = vec![0; fields.len() + 1];
     for (index, node) in fields.iter().enumerate().rev() {
-        runs[index] = if node.tagged && node.null_branch == Some(0) { runs[index + 1] + 1 } else { 0 };
+        runs[index] = if node.tagged && node.null_branch == Some(0) {
+            runs[index + 1] + 1
+        } else {
+            0
+        };
     }
     runs
 }
@@ -84,8 +93,17 @@ impl Shredder<'_> {
     fn catch_up(&mut self, node: &Node, rows: usize) {
         if rows > 0 {
             for column in &mut self.columns[node.columns.clone()] {
-                column.definitions.resize(column.definitions.len() + rows, 0);
-                column.repetitions.resize(if column.is_in_list { column.definitions.len() } else { 0 }, 0);
+                column
+                    .definitions
+                    .resize(column.definitions.len() + rows, 0);
+                column.repetitions.resize(
+                    if column.is_in_list {
+                        column.definitions.len()
+                    } else {
+                        0
+                    },
+                    0,
+                );
             }
         }
     }
@@ -103,10 +121,17 @@ impl Shredder<'_> {
                 self.entry(node, repetition).extend_from_slice(bytes);
             }
             Shape::Group(nodes) => self.fields(nodes, repetition)?,
-            Shape::Repeated { repetition: own, entry } => self.repeated(node, entry, *own, repetition)?,
+            Shape::Repeated {
+                repetition: own,
+                entry,
+            } => self.repeated(node, entry, *own, repetition)?,
             Shape::Union(members) => {
-                let chosen = branch - usize::from(node.null_branch.is_some_and(|null| null < branch));
-                push_sized(members.get(chosen)?.0.as_bytes(), self.entry(node, repetition));
+                let chosen =
+                    branch - usize::from(node.null_branch.is_some_and(|null| null < branch));
+                push_sized(
+                    members.get(chosen)?.0.as_bytes(),
+                    self.entry(node, repetition),
+                );
                 for (index, (_, member)) in members.iter().enumerate() {
                     if index == chosen {
                         self.value(member, 0, repetition)?
@@ -148,11 +173,13 @@ impl Shredder<'_> {
             }
             LeafKind::Int64 => {
                 let value = self.rows.long()?;
-                self.entry(node, repetition).extend_from_slice(&value.to_le_bytes());
+                self.entry(node, repetition)
+                    .extend_from_slice(&value.to_le_bytes());
             }
             LeafKind::Int32 => {
                 let value = self.rows.long()? as i32;
-                self.entry(node, repetition).extend_from_slice(&value.to_le_bytes());
+                self.entry(node, repetition)
+                    .extend_from_slice(&value.to_le_bytes());
             }
             LeafKind::Double => {
                 let bytes = self.rows.fixed(8)?;

@@ -3,7 +3,7 @@
 //! The `parquet` crate writes a footer only from a tree of all row groups, at some 600 bytes for each column of each.
 //! Written in pieces, a footer can wait in the spill.
 
-use crate::record::wire::{push_long, push_varint};
+use crate::value::wire::{push_long, push_varint};
 
 #[derive(Clone, Copy)]
 pub enum Kind {

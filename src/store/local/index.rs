@@ -37,9 +37,16 @@ struct Folder {
 
 impl FolderIndex {
     /// Calls `visit` with each name in `folder` that starts with `prefix`, in no order. A subfolder's ends with a slash.
-    pub fn names(&self, folder: &Path, prefix: &str, mut visit: impl FnMut(&str)) -> io::Result<()> {
+    pub fn names(
+        &self,
+        folder: &Path,
+        prefix: &str,
+        mut visit: impl FnMut(&str),
+    ) -> io::Result<()> {
         let mut folders = lock(&self.0);
-        let Some(modified) = modified(folder)? else { return Ok(()) };
+        let Some(modified) = modified(folder)? else {
+            return Ok(());
+        };
         folders.retain(|known| known.path != folder || known.modified == modified);
         if let Some(known) = folders.iter().find(|known| known.path == folder) {
             known.names(prefix).for_each(visit);
@@ -48,7 +55,9 @@ impl FolderIndex {
         let (mut text, mut starts, mut fits) = (String::new(), Vec::new(), true);
         for entry in unless_missing(fs::read_dir(folder))?.into_iter().flatten() {
             let entry = entry?;
-            let Ok(mut name) = entry.file_name().into_string() else { continue };
+            let Ok(mut name) = entry.file_name().into_string() else {
+                continue;
+            };
             if unless_missing(entry.file_type())?.is_some_and(|kind| kind.is_dir()) {
                 name.push('/');
             }
@@ -69,9 +78,16 @@ impl FolderIndex {
     }
 
     /// Runs `change`, which adds `name` to `folder`, and keeps the folder's index current.
-    pub fn add(&self, folder: &Path, name: String, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    pub fn add(
+        &self,
+        folder: &Path,
+        name: String,
+        change: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<()> {
         let mut folders = lock(&self.0);
-        let Some(place) = folders.iter().position(|known| known.path == folder) else { return change() };
+        let Some(place) = folders.iter().position(|known| known.path == folder) else {
+            return change();
+        };
         let was_current = modified(folder)? == Some(folders[place].modified);
         change()?;
         match modified(folder)? {
@@ -94,14 +110,24 @@ fn evict(folders: &mut VecDeque<Folder>) {
 }
 
 fn name_at(text: &str, start: u32) -> &str {
-    text[start as usize..].split('\0').next().unwrap_or_default()
+    text[start as usize..]
+        .split('\0')
+        .next()
+        .unwrap_or_default()
 }
 
 impl Folder {
     fn new(path: &Path, modified: SystemTime, text: String, mut starts: Vec<u32>) -> Self {
         starts.sort_unstable_by_key(|&start| name_at(&text, start));
         let memory = text.len() + size_of_val(&starts[..]);
-        Self { path: path.to_owned(), modified, text, starts, added: BTreeSet::new(), memory }
+        Self {
+            path: path.to_owned(),
+            modified,
+            text,
+            starts,
+            added: BTreeSet::new(),
+            memory,
+        }
     }
 
     fn add(&mut self, name: String, modified: SystemTime) {
@@ -112,11 +138,19 @@ impl Folder {
 
     /// A name may come twice.
     fn names<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
-        let first = self.starts.partition_point(|&start| name_at(&self.text, start) < prefix);
-        let read = self.starts[first..].iter().map(|&start| name_at(&self.text, start));
-        let added = self.added.range::<str, _>((Bound::Included(prefix), Bound::Unbounded)).map(String::as_str);
+        let first = self
+            .starts
+            .partition_point(|&start| name_at(&self.text, start) < prefix);
+        let read = self.starts[first..]
+            .iter()
+            .map(|&start| name_at(&self.text, start));
+        let added = self
+            .added
+            .range::<str, _>((Bound::Included(prefix), Bound::Unbounded))
+            .map(String::as_str);
         let has_prefix = move |name: &&str| name.starts_with(prefix);
-        read.take_while(has_prefix).chain(added.take_while(has_prefix))
+        read.take_while(has_prefix)
+            .chain(added.take_while(has_prefix))
     }
 }
 
@@ -130,17 +164,26 @@ mod tests {
         let create = |name: &str| fs::write(folder.path().join(name), "");
         let names = || {
             let mut names = BTreeSet::new();
-            index.names(folder.path(), "7_", |name| _ = names.insert(name.to_owned())).unwrap();
+            index
+                .names(folder.path(), "7_", |name| {
+                    _ = names.insert(name.to_owned())
+                })
+                .unwrap();
             Vec::from_iter(names)
         };
         (0..MIN_NAMES).for_each(|number| create(&format!("{number}_0")).unwrap());
         assert_eq!(names(), ["7_0"]);
-        index.add(folder.path(), "7_1".to_owned(), || create("7_1")).unwrap();
+        index
+            .add(folder.path(), "7_1".to_owned(), || create("7_1"))
+            .unwrap();
         assert_eq!(lock(&index.0)[0].added.len(), 1);
         assert_eq!(names(), ["7_0", "7_1"]);
         fs::create_dir(folder.path().join("7_x")).unwrap();
         // The disk's clock may be too coarse to show a change this soon.
-        fs::File::open(folder.path()).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        fs::File::open(folder.path())
+            .unwrap()
+            .set_modified(SystemTime::UNIX_EPOCH)
+            .unwrap();
         assert_eq!(names(), ["7_0", "7_1", "7_x/"]);
     }
 }

@@ -20,9 +20,12 @@ use tracing::debug;
 
 pub use mount::require_mounted_local;
 
-use super::{Attempt, Body, Cursor, Label, Listing, NewObject, Problem, SentPart, Store, StoreError, Upload};
+use super::{
+    Attempt, Body, Cursor, Listing, NewObject, ObjectMetadata, SentPart, Store, StoreError,
+    StoreErrorKind, Upload,
+};
 use crate::digest::sha256_hex;
-use crate::failure::{Failure, Result};
+use crate::error::{Error, Result};
 use crate::sync;
 use index::FolderIndex;
 
@@ -57,16 +60,29 @@ impl LocalStore {
             turn: Mutex::default(),
             index: FolderIndex::default(),
         };
-        for folder in [&mut folders.objects, &mut folders.labels, &mut folders.uploads] {
-            *folder = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()).map_err(|error| {
-                let mut failure = explain("create the folder", folder, &error).failure;
-                if error.kind() == ErrorKind::NotADirectory {
-                    failure.message = format!("{} lies under a file. Set s3_endpoint to a folder.", folder.display());
-                }
-                failure
-            })?;
+        for folder in [
+            &mut folders.objects,
+            &mut folders.labels,
+            &mut folders.uploads,
+        ] {
+            *folder = fs::create_dir_all(&folder)
+                .and_then(|()| folder.canonicalize())
+                .map_err(|error| {
+                    let mut failure = explain("create the folder", folder, &error).failure;
+                    if error.kind() == ErrorKind::NotADirectory {
+                        failure.message = format!(
+                            "{} lies under a file. Set s3_endpoint to a folder.",
+                            folder.display()
+                        );
+                    }
+                    failure
+                })?;
         }
-        for entry in fs::read_dir(&folders.uploads).into_iter().flatten().flatten() {
+        for entry in fs::read_dir(&folders.uploads)
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             if entry
                 .metadata()
                 .and_then(|file| file.modified())
@@ -92,7 +108,9 @@ impl LocalStore {
         debug!(
             "Request to {action} {}: {} in {} ms.",
             self.url(key),
-            outcome.as_ref().map_or_else(ToString::to_string, |_| "done".to_owned()),
+            outcome
+                .as_ref()
+                .map_or_else(ToString::to_string, |_| "done".to_owned()),
             started.elapsed().as_millis()
         );
         outcome.map_err(|error| explain(action, &self.0.objects.join(key), &error))
@@ -103,19 +121,27 @@ fn explain(action: &str, path: &Path, error: &io::Error) -> StoreError {
     let what = format!("Could not {action} {}: {error}.", path.display());
     let failure = match error.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            Failure::system(format!("{what} Free some space on that disk."))
+            Error::system(format!("{what} Free some space on that disk."))
         }
-        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
-            Failure::config(format!("{what} Set s3_endpoint to a folder that this user may write to."))
-        }
-        ErrorKind::InvalidInput | ErrorKind::InvalidFilename | ErrorKind::NotADirectory | ErrorKind::IsADirectory => {
-            Failure::config(format!(
-                "{what} Make it a valid file name through s3_bucket_path, s3_path_format or file_name_pattern."
-            ))
-        }
-        _ => Failure::system(what),
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => Error::config(format!(
+            "{what} Set s3_endpoint to a folder that this user may write to."
+        )),
+        ErrorKind::InvalidInput
+        | ErrorKind::InvalidFilename
+        | ErrorKind::NotADirectory
+        | ErrorKind::IsADirectory => Error::config(format!(
+            "{what} Make it a valid file name through s3_bucket_path, s3_path_format or file_name_pattern."
+        )),
+        _ => Error::system(what),
     };
-    StoreError::new(if error.kind() == ErrorKind::AlreadyExists { Problem::Taken } else { Problem::Lasting }, failure)
+    StoreError::new(
+        if error.kind() == ErrorKind::AlreadyExists {
+            StoreErrorKind::Taken
+        } else {
+            StoreErrorKind::Permanent
+        },
+        failure,
+    )
 }
 
 impl Folders {
@@ -135,13 +161,17 @@ impl Folders {
             let real = self.objects.join(folder).canonicalize().ok()?.join(name);
             Some(real.strip_prefix(&self.objects).ok()?.to_str()?.to_owned())
         });
-        self.labels.join(sha256_hex(respelled.as_deref().unwrap_or(key), 64))
+        self.labels
+            .join(sha256_hex(respelled.as_deref().unwrap_or(key), 64))
     }
 
     /// Keeps other threads and processes from changing objects until it is dropped.
     fn lock(&self) -> io::Result<(File, MutexGuard<'_, ()>)> {
         let turn = sync::lock(&self.turn);
-        let file = OpenOptions::new().create(true).append(true).open(&self.lock)?;
+        let file = OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(&self.lock)?;
         file.lock()?;
         Ok((file, turn))
     }
@@ -164,9 +194,18 @@ impl Folders {
     }
 
     /// Moves a finished file to its key. The label goes first, so no object is ever without one.
-    fn publish(&self, id: &str, key: &str, label: &Label, if_absent: bool) -> io::Result<()> {
-        let (finished, new_label, object) =
-            (self.uploads.join(id), self.uploads.join(format!("{id}.label")), self.object(key)?);
+    fn publish(
+        &self,
+        id: &str,
+        key: &str,
+        label: &ObjectMetadata,
+        if_absent: bool,
+    ) -> io::Result<()> {
+        let (finished, new_label, object) = (
+            self.uploads.join(id),
+            self.uploads.join(format!("{id}.label")),
+            self.object(key)?,
+        );
         let mut metadata = label.to_metadata();
         metadata.insert(SIZE.to_owned(), fs::metadata(&finished)?.len().to_string());
         let mut file = File::create(&new_label)?;
@@ -174,14 +213,28 @@ impl Folders {
         file.sync_data()?;
         let folder = object.parent().unwrap_or(&self.objects);
         let lock = self.lock()?;
-        let missing_folders = folder.ancestors().take_while(|folder| !folder.is_dir()).count();
+        let missing_folders = folder
+            .ancestors()
+            .take_while(|folder| !folder.is_dir())
+            .count();
         // The deepest folder that exists gains one name: the file's, or that of the first missing folder.
-        let grown = folder.ancestors().nth(missing_folders).unwrap_or(&self.objects);
+        let grown = folder
+            .ancestors()
+            .nth(missing_folders)
+            .unwrap_or(&self.objects);
         let name = key.rsplit('/').nth(missing_folders).unwrap_or_default();
-        let name = if missing_folders == 0 { name.to_owned() } else { format!("{name}/") };
+        let name = if missing_folders == 0 {
+            name.to_owned()
+        } else {
+            format!("{name}/")
+        };
         self.index.add(grown, name, || {
             fs::create_dir_all(folder).map_err(|error| {
-                if error.kind() == ErrorKind::AlreadyExists { ErrorKind::NotADirectory.into() } else { error }
+                if error.kind() == ErrorKind::AlreadyExists {
+                    ErrorKind::NotADirectory.into()
+                } else {
+                    error
+                }
             })?;
             match unless_missing(fs::symlink_metadata(&object))? {
                 Some(existing) if existing.is_dir() => return Err(ErrorKind::IsADirectory.into()),
@@ -199,8 +252,10 @@ impl Folders {
             .try_for_each(|folder| File::open(folder)?.sync_all())
     }
 
-    fn head(&self, key: &str) -> io::Result<Option<Label>> {
-        let Some(file) = unless_missing(fs::metadata(self.object(key)?))?.filter(fs::Metadata::is_file) else {
+    fn head(&self, key: &str) -> io::Result<Option<ObjectMetadata>> {
+        let Some(file) =
+            unless_missing(fs::metadata(self.object(key)?))?.filter(fs::Metadata::is_file)
+        else {
             return Ok(None);
         };
         let metadata: HashMap<String, String> = match unless_missing(fs::read(self.label(key)))? {
@@ -208,7 +263,11 @@ impl Folders {
             None => HashMap::new(),
         };
         let is_of_this_file = metadata.get(SIZE) == Some(&file.len().to_string());
-        Ok(Some(if is_of_this_file { Label::from_metadata(&metadata) } else { Label::default() }))
+        Ok(Some(if is_of_this_file {
+            ObjectMetadata::from_metadata(&metadata)
+        } else {
+            ObjectMetadata::default()
+        }))
     }
 
     fn delete(&self, key: &str) -> io::Result<()> {
@@ -217,14 +276,20 @@ impl Folders {
         unless_missing(fs::remove_file(&object))?;
         unless_missing(fs::remove_file(self.label(key)))?;
         // A bucket has no empty folders. The first that is not empty ends the climb.
-        let _ = object.ancestors().skip(1).take_while(|folder| *folder != self.objects).try_for_each(fs::remove_dir);
+        let _ = object
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| *folder != self.objects)
+            .try_for_each(fs::remove_dir);
         Ok(())
     }
 }
 
 fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }
@@ -239,7 +304,9 @@ impl Store for LocalStore {
         let label = object.label.clone();
         self.run("write", key, move |folders, key| {
             let id = folders.create()?;
-            let outcome = folders.write_at(&id, 0, &body).and_then(|()| folders.publish(&id, key, &label, if_absent));
+            let outcome = folders
+                .write_at(&id, 0, &body)
+                .and_then(|()| folders.publish(&id, key, &label, if_absent));
             // The first error is the one to report.
             outcome.inspect_err(|_| drop(folders.discard(&id)))
         })
@@ -247,31 +314,61 @@ impl Store for LocalStore {
     }
 
     async fn create_upload(&self, key: &str, _: &NewObject) -> Attempt<String> {
-        self.run("write", key, |folders, key| folders.object(key).and_then(|_| folders.create())).await
+        self.run("write", key, |folders, key| {
+            folders.object(key).and_then(|_| folders.create())
+        })
+        .await
     }
 
-    async fn put_part(&self, upload: &Upload, number: u32, offset: u64, body: Body) -> Attempt<SentPart> {
+    async fn put_part(
+        &self,
+        upload: &Upload,
+        number: u32,
+        offset: u64,
+        body: Body,
+    ) -> Attempt<SentPart> {
         let id = upload.id.clone();
-        self.run("write", &upload.key, move |folders, _| folders.write_at(&id, offset, &body)).await?;
-        Ok(SentPart { number, ..SentPart::default() })
+        self.run("write", &upload.key, move |folders, _| {
+            folders.write_at(&id, offset, &body)
+        })
+        .await?;
+        Ok(SentPart {
+            number,
+            ..SentPart::default()
+        })
     }
 
-    async fn complete_upload(&self, upload: &Upload, _: &[SentPart], if_absent: bool) -> Attempt<()> {
+    async fn complete_upload(
+        &self,
+        upload: &Upload,
+        _: &[SentPart],
+        if_absent: bool,
+    ) -> Attempt<()> {
         let (id, label) = (upload.id.clone(), upload.object.label.clone());
-        self.run("write", &upload.key, move |folders, key| folders.publish(&id, key, &label, if_absent)).await
+        self.run("write", &upload.key, move |folders, key| {
+            folders.publish(&id, key, &label, if_absent)
+        })
+        .await
     }
 
     async fn abort_upload(&self, upload: &Upload) -> Attempt<()> {
         let id = upload.id.clone();
-        self.run("discard the unfinished", &upload.key, move |folders, _| folders.discard(&id)).await
+        self.run("discard the unfinished", &upload.key, move |folders, _| {
+            folders.discard(&id)
+        })
+        .await
     }
 
-    async fn head(&self, key: &str) -> Attempt<Option<Label>> {
+    async fn head(&self, key: &str) -> Attempt<Option<ObjectMetadata>> {
         self.run("read the metadata of", key, Folders::head).await
     }
 
     async fn list(&self, prefix: &str, cursor: &Cursor) -> Attempt<Listing> {
-        let after = if let Cursor::After(key) = cursor { key.clone() } else { String::new() };
+        let after = if let Cursor::After(key) = cursor {
+            key.clone()
+        } else {
+            String::new()
+        };
         self.run("list", prefix, move |folders, prefix| {
             listing::page(&folders.objects, &folders.index, prefix, &after, PAGE_SIZE)
         })
@@ -281,7 +378,10 @@ impl Store for LocalStore {
     async fn delete_many(&self, keys: &[String]) -> Attempt<Vec<String>> {
         let keys = keys.to_vec();
         self.run("delete in", "", |folders, _| {
-            Ok(keys.into_iter().filter(|key| folders.delete(key).is_err()).collect())
+            Ok(keys
+                .into_iter()
+                .filter(|key| folders.delete(key).is_err())
+                .collect())
         })
         .await
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::failure::{Failure, Result};
+use crate::error::{Error, Result};
 
 const LOCAL: &str = "/local";
 
@@ -11,7 +11,7 @@ pub fn require_mounted_local(folder: &Path) -> Result<()> {
     if resolve(folder).is_some_and(|folder| is_under_mounted_local(&folder, &mounts)) {
         return Ok(());
     }
-    Err(Failure::config(format!(
+    Err(Error::config(format!(
         "The setting s3_endpoint names the folder {}, which would vanish with the container. \
          Mount a volume at {LOCAL} and use a folder under it, such as file://{LOCAL}/out.",
         folder.display()
@@ -47,12 +47,18 @@ mod tests {
     #[test]
     fn only_a_mount_at_or_under_local_counts() {
         let mounted = |folder: &str, point: &str| {
-            let mounts = format!("1 0 8:1 / / rw - ext4 /dev/a rw\n2 1 8:1 /data {point} rw - ext4 /dev/a rw\n");
+            let mounts = format!(
+                "1 0 8:1 / / rw - ext4 /dev/a rw\n2 1 8:1 /data {point} rw - ext4 /dev/a rw\n"
+            );
             is_under_mounted_local(&resolve(Path::new(folder)).unwrap(), &mounts)
         };
-        assert!(mounted("/local/out", "/local") && mounted("/local/my lake/a", "/local/my\\040lake"));
         assert!(
-            !mounted("/local/out", "/tmp") && !mounted("/local/../tmp", "/local") && !mounted("/localhost", "/local")
+            mounted("/local/out", "/local") && mounted("/local/my lake/a", "/local/my\\040lake")
+        );
+        assert!(
+            !mounted("/local/out", "/tmp")
+                && !mounted("/local/../tmp", "/local")
+                && !mounted("/localhost", "/local")
         );
     }
 }

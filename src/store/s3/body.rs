@@ -54,10 +54,18 @@ impl Intercept for Md5InsteadOfCrc {
         _: &mut ConfigBag,
     ) -> Result<(), BoxError> {
         let request = context.request_mut();
-        let digest = Md5::digest(request.body().bytes().ok_or("the body of a bulk delete is not in memory")?);
+        let digest = Md5::digest(
+            request
+                .body()
+                .bytes()
+                .ok_or("the body of a bulk delete is not in memory")?,
+        );
         let headers = request.headers_mut();
-        let added: Vec<String> =
-            headers.iter().map(|(name, _)| name.to_owned()).filter(|name| name.contains("checksum")).collect();
+        let added: Vec<String> = headers
+            .iter()
+            .map(|(name, _)| name.to_owned())
+            .filter(|name| name.contains("checksum"))
+            .collect();
         for name in added {
             headers.remove(name);
         }

@@ -1,6 +1,6 @@
 //! Builds the SDK's client: HTTP, region and credentials.
 
-use std::error::Error;
+use std::error::Error as StdError;
 use std::time::Duration;
 
 use aws_config::environment::EnvironmentVariableRegionProvider;
@@ -13,8 +13,8 @@ use aws_credential_types::Credentials;
 use aws_sdk_s3::config::endpoint::{DefaultResolver, Params, ResolveEndpoint};
 use aws_sdk_s3::config::interceptors::BeforeTransmitInterceptorContextMut;
 use aws_sdk_s3::config::{
-    ConfigBag, Intercept, RequestChecksumCalculation, ResponseChecksumValidation, RuntimeComponents, SharedHttpClient,
-    StalledStreamProtectionConfig,
+    ConfigBag, Intercept, RequestChecksumCalculation, ResponseChecksumValidation,
+    RuntimeComponents, SharedHttpClient, StalledStreamProtectionConfig,
 };
 use aws_sdk_s3::error::BoxError;
 use aws_smithy_http_client::proxy::ProxyConfig;
@@ -26,7 +26,7 @@ use secrecy::ExposeSecret;
 
 use super::role::AssumedRole;
 use crate::config::{Access, Addressing, Endpoint};
-use crate::failure::{Failure, Result};
+use crate::error::{Error, Result};
 
 /// S3 closes a connection that has been idle for about 20 seconds.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -39,9 +39,14 @@ pub async fn build(access: &Access) -> Result<aws_sdk_s3::Client> {
         .or_else(EnvironmentVariableRegionProvider::new())
         .or_else(ProfileFileRegionProvider::new())
         .or_else("us-east-1");
-    let mut loader = aws_config::defaults(BehaviorVersion::latest()).region(region).http_client(http_client(access)?);
+    let mut loader = aws_config::defaults(BehaviorVersion::latest())
+        .region(region)
+        .http_client(http_client(access)?);
     if let Some(keys) = &access.keys {
-        let token = keys.session_token.as_ref().map(|token| token.expose_secret().to_owned());
+        let token = keys
+            .session_token
+            .as_ref()
+            .map(|token| token.expose_secret().to_owned());
         loader = loader.credentials_provider(Credentials::new(
             keys.id.expose_secret(),
             keys.secret.expose_secret(),
@@ -56,13 +61,21 @@ pub async fn build(access: &Access) -> Result<aws_sdk_s3::Client> {
     let mut config = aws_sdk_s3::config::Builder::from(&shared)
         .force_path_style(access.addressing == Addressing::Path)
         .retry_config(RetryConfig::disabled())
-        .timeout_config(TimeoutConfig::disabled().to_builder().connect_timeout(CONNECT_TIMEOUT).build())
+        .timeout_config(
+            TimeoutConfig::disabled()
+                .to_builder()
+                .connect_timeout(CONNECT_TIMEOUT)
+                .build(),
+        )
         .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
         .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
         .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
     if let Endpoint::Custom(url) = &access.endpoint {
         // The SDK puts the bucket right after the endpoint's path, if it has one.
-        config = config.endpoint_url(format!("{url}/")).use_fips(false).use_dual_stack(false);
+        config = config
+            .endpoint_url(format!("{url}/"))
+            .use_fips(false)
+            .use_dual_stack(false);
     }
     if let Some(role) = &access.role_arn {
         config = config.credentials_provider(AssumedRole::new(role, access, &shared));
@@ -82,14 +95,19 @@ async fn check_endpoint(access: &Access, shared: &SdkConfig) -> Result<()> {
     let parameters = match &access.endpoint {
         Endpoint::Custom(url) => parameters.endpoint(format!("{url}/")),
         _ => parameters
-            .set_endpoint(std::env::var("AWS_ENDPOINT_URL_S3").ok().or(shared.endpoint_url().map(str::to_owned)))
+            .set_endpoint(
+                std::env::var("AWS_ENDPOINT_URL_S3")
+                    .ok()
+                    .or(shared.endpoint_url().map(str::to_owned)),
+            )
             .set_use_fips(shared.use_fips())
             .set_use_dual_stack(shared.use_dual_stack()),
     };
-    let refused = |error: &dyn Error| {
-        let causes: Vec<String> =
-            std::iter::successors(Some(error), |&cause| cause.source()).map(ToString::to_string).collect();
-        Failure::config(format!(
+    let refused = |error: &dyn StdError| {
+        let causes: Vec<String> = std::iter::successors(Some(error), |&cause| cause.source())
+            .map(ToString::to_string)
+            .collect();
+        Error::config(format!(
             "The AWS SDK has no address for the bucket {}: {}. \
              Check s3_endpoint, s3_bucket_name, s3_bucket_region and s3_addressing_style.",
             access.bucket,
@@ -97,7 +115,11 @@ async fn check_endpoint(access: &Access, shared: &SdkConfig) -> Result<()> {
         ))
     };
     let parameters = parameters.build().map_err(|error| refused(&error))?;
-    DefaultResolver::new().resolve_endpoint(&parameters).await.map(drop).map_err(|error| refused(&*error))
+    DefaultResolver::new()
+        .resolve_endpoint(&parameters)
+        .await
+        .map(drop)
+        .map_err(|error| refused(&*error))
 }
 
 /// Accepts the charges of a Requester Pays bucket, which refuses every request that does not.
@@ -115,7 +137,10 @@ impl Intercept for RequesterPays {
         _: &RuntimeComponents,
         _: &mut ConfigBag,
     ) -> Result<(), BoxError> {
-        context.request_mut().headers_mut().insert("x-amz-request-payer", "requester");
+        context
+            .request_mut()
+            .headers_mut()
+            .insert("x-amz-request-payer", "requester");
         Ok(())
     }
 }
@@ -127,14 +152,24 @@ fn http_client(access: &Access) -> Result<SharedHttpClient> {
         roots.add_pem_certificate(checked_pem(pem)?);
     }
     let context = tls::TlsContext::builder().with_trust_store(roots).build();
-    let context = context.map_err(|error| Failure::system(format!("TLS could not be set up: {error}.")))?;
-    Ok(aws_smithy_http_client::Builder::new().build_with_connector_fn(move |settings, components| {
-        let mut connector = Connector::builder().proxy_config(ProxyConfig::from_env()).pool_idle_timeout(IDLE_TIMEOUT);
-        connector
-            .set_connector_settings(settings.cloned())
-            .set_sleep_impl(components.and_then(|parts| parts.sleep_impl()));
-        connector.tls_provider(tls::Provider::Rustls(CryptoMode::Ring)).tls_context(context.clone()).build()
-    }))
+    let context =
+        context.map_err(|error| Error::system(format!("TLS could not be set up: {error}.")))?;
+    Ok(
+        aws_smithy_http_client::Builder::new().build_with_connector_fn(
+            move |settings, components| {
+                let mut connector = Connector::builder()
+                    .proxy_config(ProxyConfig::from_env())
+                    .pool_idle_timeout(IDLE_TIMEOUT);
+                connector
+                    .set_connector_settings(settings.cloned())
+                    .set_sleep_impl(components.and_then(|parts| parts.sleep_impl()));
+                connector
+                    .tls_provider(tls::Provider::Rustls(CryptoMode::Ring))
+                    .tls_context(context.clone())
+                    .build()
+            },
+        ),
+    )
 }
 
 /// Mends line breaks that a form has flattened, and refuses what the SDK would panic on.
@@ -147,7 +182,7 @@ fn checked_pem(pasted: &str) -> Result<String> {
     let all_valid = CertificateDer::pem_slice_iter(pem.as_bytes())
         .all(|entry| entry.is_ok_and(|certificate| roots.add(certificate).is_ok()));
     if !all_valid || roots.is_empty() {
-        return Err(Failure::config(
+        return Err(Error::config(
             "The setting ca_certificate holds no valid certificate. Paste its PEM text, from -----BEGIN CERTIFICATE----- on.",
         ));
     }

@@ -48,7 +48,10 @@ impl Exchange {
 
     /// Returns once `limit` has passed without progress.
     pub async fn stalled(&self, limit: Duration) {
-        while tokio::time::timeout(limit, self.0.progress.notified()).await.is_ok() {}
+        while tokio::time::timeout(limit, self.0.progress.notified())
+            .await
+            .is_ok()
+        {}
     }
 }
 
@@ -79,7 +82,10 @@ impl Intercept for Exchange {
     ) -> Result<(), BoxError> {
         let response = context.response_mut();
         self.0.status.store(response.status().as_u16(), Relaxed);
-        *response.body_mut() = SdkBody::from_body_1_x(Reply { body: response.take_body(), exchange: self.clone() });
+        *response.body_mut() = SdkBody::from_body_1_x(Reply {
+            body: response.take_body(),
+            exchange: self.clone(),
+        });
         Ok(())
     }
 }
@@ -93,7 +99,10 @@ impl http_body::Body for Reply {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
         self.exchange.0.progress.notify_one();
         Poll::Ready(frame)
@@ -112,7 +121,10 @@ impl http_body::Body for Frames {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         if self.is_end_stream() {
             return Poll::Ready(None);
         }

@@ -15,20 +15,25 @@ use async_trait::async_trait;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{BuildError, ProvideErrorMetadata, SdkError};
-use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, Delete, ObjectIdentifier};
+use aws_sdk_s3::types::{
+    ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, Delete, ObjectIdentifier,
+};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tracing::debug;
 
-use super::{Attempt, Body, Cursor, Label, Listed, Listing, NewObject, SentPart, Store, StoreError, Upload};
+use super::{
+    Attempt, Body, Cursor, Listed, Listing, NewObject, ObjectMetadata, SentPart, Store, StoreError,
+    Upload,
+};
 use crate::config::{Config, Endpoint};
-use crate::failure::Result;
+use crate::error::Result;
 use body::{Checksum, Md5InsteadOfCrc};
-use errors::{Fault, Operation, Site};
+use errors::{ErrorContext, Operation, RequestError};
 use exchange::Exchange;
 
 pub struct S3Store {
     client: Client,
-    site: Site,
+    site: ErrorContext,
     is_aws: bool,
     tagging: Option<String>,
     timeout: Duration,
@@ -54,13 +59,25 @@ impl S3Store {
     pub async fn connect(config: &Config) -> Result<Self> {
         let access = &config.access;
         let client = client::build(access).await?;
-        let region = client.config().region().map(ToString::to_string).unwrap_or_default();
+        let region = client
+            .config()
+            .region()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
-        let tags: Vec<String> =
-            config.objects.tags.iter().map(|(key, value)| format!("{}={}", encode(key), encode(value))).collect();
-        let site = Site {
+        let tags: Vec<String> = config
+            .objects
+            .tags
+            .iter()
+            .map(|(key, value)| format!("{}={}", encode(key), encode(value)))
+            .collect();
+        let site = ErrorContext {
             bucket: access.bucket.clone(),
-            endpoint: if let Endpoint::Custom(url) = &access.endpoint { url.clone() } else { format!("AWS {region}") },
+            endpoint: if let Endpoint::Custom(url) = &access.endpoint {
+                url.clone()
+            } else {
+                format!("AWS {region}")
+            },
             region,
             objects: config.objects.clone(),
             has_role: access.role_arn.is_some(),
@@ -77,7 +94,12 @@ impl S3Store {
     }
 
     fn request<'a>(&'a self, operation: Operation, key: &'a str) -> Request<'a> {
-        Request { store: self, operation, key, exchange: Exchange::default() }
+        Request {
+            store: self,
+            operation,
+            key,
+            exchange: Exchange::default(),
+        }
     }
 }
 
@@ -95,31 +117,46 @@ trait Sending<T, E>: Future<Output = Result<T, SdkError<E, HttpResponse>>> {}
 impl<T, E, F: Future<Output = Result<T, SdkError<E, HttpResponse>>>> Sending<T, E> for F {}
 
 impl Request<'_> {
-    fn explain(&self, fault: &Fault) -> StoreError {
+    fn explain(&self, fault: &RequestError) -> StoreError {
         self.store.site.explain(self.operation, self.key, fault)
     }
 
     async fn watch<T, E: ProvideErrorMetadata + Error + 'static>(
         &self,
         sending: impl Sending<T, E>,
-    ) -> Result<T, Fault> {
-        let (Self { store, operation, key, exchange }, started) = (self, Instant::now());
+    ) -> Result<T, RequestError> {
+        let (
+            Self {
+                store,
+                operation,
+                key,
+                exchange,
+            },
+            started,
+        ) = (self, Instant::now());
         let outcome = tokio::select! {
-            outcome = sending => outcome.map_err(|error| Fault::of(&error)),
-            () = exchange.stalled(store.timeout) => Err(Fault::Stalled { millis: store.timeout.as_millis() }),
+            outcome = sending => outcome.map_err(|error| RequestError::of(&error)),
+            () = exchange.stalled(store.timeout) => Err(RequestError::Stalled { millis: store.timeout.as_millis() }),
         };
         store.site.has_worked.fetch_or(outcome.is_ok(), Relaxed);
         debug!(
             "{operation:?} {}: {} in {} ms.",
             store.url(key),
-            outcome.as_ref().map_or_else(Fault::label, |_| exchange.status().to_string()),
+            outcome
+                .as_ref()
+                .map_or_else(RequestError::label, |_| exchange.status().to_string()),
             started.elapsed().as_millis()
         );
         outcome
     }
 
-    async fn send<T, E: ProvideErrorMetadata + Error + 'static>(&self, sending: impl Sending<T, E>) -> Attempt<T> {
-        self.watch(sending).await.map_err(|fault| self.explain(&fault))
+    async fn send<T, E: ProvideErrorMetadata + Error + 'static>(
+        &self,
+        sending: impl Sending<T, E>,
+    ) -> Attempt<T> {
+        self.watch(sending)
+            .await
+            .map_err(|fault| self.explain(&fault))
     }
 
     /// For operations where a 404 is an answer rather than an error.
@@ -136,12 +173,14 @@ impl Request<'_> {
     /// A 200 alone proves nothing: a proxy's or a console's page has one, and S3 sends its own before
     /// it knows whether an upload can be completed. `proof` is a part of the reply that only a store gives.
     fn confirm(&self, proof: Option<String>) -> Attempt<String> {
-        proof.filter(|proof| !proof.is_empty()).ok_or_else(|| self.explain(&Fault::Unconfirmed))
+        proof
+            .filter(|proof| !proof.is_empty())
+            .ok_or_else(|| self.explain(&RequestError::Unconfirmed))
     }
 
     async fn checksum(&self, body: &Body) -> Attempt<Checksum> {
         let checksum = Checksum::of(body.clone(), self.store.is_aws).await;
-        checksum.map_err(|error| self.explain(&Fault::Unreadable(error.to_string())))
+        checksum.map_err(|error| self.explain(&RequestError::Unreadable(error.to_string())))
     }
 }
 
@@ -164,7 +203,13 @@ impl Store for S3Store {
             .set_content_md5(checksum.md5)
             .content_length(body.size() as i64)
             .body(request.exchange.stream(&body));
-        let reply = request.send(call.customize().interceptor(request.exchange.clone()).send()).await?;
+        let reply = request
+            .send(
+                call.customize()
+                    .interceptor(request.exchange.clone())
+                    .send(),
+            )
+            .await?;
         request.confirm(reply.e_tag).map(drop)
     }
 
@@ -175,24 +220,52 @@ impl Store for S3Store {
             .customize()
             // Google Cloud Storage answers 411 to a POST over HTTP/1.1 that has no length.
             .mutate_request(|http| drop(http.headers_mut().insert("content-length", "0")));
-        let reply = request.send(call.interceptor(request.exchange.clone()).send()).await?;
+        let reply = request
+            .send(call.interceptor(request.exchange.clone()).send())
+            .await?;
         request.confirm(reply.upload_id)
     }
 
-    async fn put_part(&self, upload: &Upload, number: u32, _: u64, body: Body) -> Attempt<SentPart> {
+    async fn put_part(
+        &self,
+        upload: &Upload,
+        number: u32,
+        _: u64,
+        body: Body,
+    ) -> Attempt<SentPart> {
         let request = self.request(Operation::UploadPart, &upload.key);
         let checksum = request.checksum(&body).await?;
-        let call = (self.client.upload_part().bucket(&self.site.bucket).key(&upload.key).upload_id(&upload.id))
-            .part_number(number as i32)
-            .set_checksum_crc32(checksum.crc32.clone())
-            .set_content_md5(checksum.md5)
-            .content_length(body.size() as i64)
-            .body(request.exchange.stream(&body));
-        let reply = request.send(call.customize().interceptor(request.exchange.clone()).send()).await?;
-        Ok(SentPart { number, etag: Some(request.confirm(reply.e_tag)?), crc32: checksum.crc32 })
+        let call = (self
+            .client
+            .upload_part()
+            .bucket(&self.site.bucket)
+            .key(&upload.key)
+            .upload_id(&upload.id))
+        .part_number(number as i32)
+        .set_checksum_crc32(checksum.crc32.clone())
+        .set_content_md5(checksum.md5)
+        .content_length(body.size() as i64)
+        .body(request.exchange.stream(&body));
+        let reply = request
+            .send(
+                call.customize()
+                    .interceptor(request.exchange.clone())
+                    .send(),
+            )
+            .await?;
+        Ok(SentPart {
+            number,
+            etag: Some(request.confirm(reply.e_tag)?),
+            crc32: checksum.crc32,
+        })
     }
 
-    async fn complete_upload(&self, upload: &Upload, parts: &[SentPart], if_absent: bool) -> Attempt<()> {
+    async fn complete_upload(
+        &self,
+        upload: &Upload,
+        parts: &[SentPart],
+        if_absent: bool,
+    ) -> Attempt<()> {
         let completed = |part: &SentPart| {
             CompletedPart::builder()
                 .part_number(part.number as i32)
@@ -201,85 +274,176 @@ impl Store for S3Store {
                 .build()
         };
         let request = self.request(Operation::CompleteMultipartUpload, &upload.key);
-        let call =
-            (self.client.complete_multipart_upload().bucket(&self.site.bucket).key(&upload.key).upload_id(&upload.id))
-                .set_if_none_match(condition(if_absent))
-                .multipart_upload(
-                    CompletedMultipartUpload::builder().set_parts(Some(parts.iter().map(completed).collect())).build(),
-                );
-        let reply = request.send(call.customize().interceptor(request.exchange.clone()).send()).await?;
+        let call = (self
+            .client
+            .complete_multipart_upload()
+            .bucket(&self.site.bucket)
+            .key(&upload.key)
+            .upload_id(&upload.id))
+        .set_if_none_match(condition(if_absent))
+        .multipart_upload(
+            CompletedMultipartUpload::builder()
+                .set_parts(Some(parts.iter().map(completed).collect()))
+                .build(),
+        );
+        let reply = request
+            .send(
+                call.customize()
+                    .interceptor(request.exchange.clone())
+                    .send(),
+            )
+            .await?;
         request.confirm(reply.e_tag).map(drop)
     }
 
     async fn abort_upload(&self, upload: &Upload) -> Attempt<()> {
         let request = self.request(Operation::AbortMultipartUpload, &upload.key);
-        let call =
-            self.client.abort_multipart_upload().bucket(&self.site.bucket).key(&upload.key).upload_id(&upload.id);
-        request.find(call.customize().interceptor(request.exchange.clone()).send()).await.map(drop)
+        let call = self
+            .client
+            .abort_multipart_upload()
+            .bucket(&self.site.bucket)
+            .key(&upload.key)
+            .upload_id(&upload.id);
+        request
+            .find(
+                call.customize()
+                    .interceptor(request.exchange.clone())
+                    .send(),
+            )
+            .await
+            .map(drop)
     }
 
-    async fn head(&self, key: &str) -> Attempt<Option<Label>> {
+    async fn head(&self, key: &str) -> Attempt<Option<ObjectMetadata>> {
         let request = self.request(Operation::HeadObject, key);
         let call = self.client.head_object().bucket(&self.site.bucket).key(key);
-        let reply = request.find(call.customize().interceptor(request.exchange.clone()).send()).await?;
+        let reply = request
+            .find(
+                call.customize()
+                    .interceptor(request.exchange.clone())
+                    .send(),
+            )
+            .await?;
         let Some(reply) = reply else { return Ok(None) };
         let metadata = reply.metadata.unwrap_or_default();
         // A proxy's page would pass for an object with no generation, which an overwrite deletes.
         if metadata.is_empty() && reply.e_tag.is_none() {
-            return Err(request.explain(&Fault::Unconfirmed));
+            return Err(request.explain(&RequestError::Unconfirmed));
         }
-        Ok(Some(Label::from_metadata(&metadata)))
+        Ok(Some(ObjectMetadata::from_metadata(&metadata)))
     }
 
     async fn list(&self, prefix: &str, cursor: &Cursor) -> Attempt<Listing> {
         // A directory bucket lists whole folders only.
         let folder = prefix.trim_end_matches(|character| character != '/');
-        let asked = if self.site.is_directory_bucket() { folder } else { prefix };
+        let asked = if self.site.is_directory_bucket() {
+            folder
+        } else {
+            prefix
+        };
         let request = self.request(Operation::ListObjectsV2, prefix);
-        let call = self.client.list_objects_v2().bucket(&self.site.bucket).prefix(asked);
+        let call = self
+            .client
+            .list_objects_v2()
+            .bucket(&self.site.bucket)
+            .prefix(asked);
         let call = match cursor {
             Cursor::Start => call,
             Cursor::Token(token) => call.continuation_token(token),
             Cursor::After(key) => call.start_after(key),
         };
-        let page = request.send(call.customize().interceptor(request.exchange.clone()).send()).await?;
+        let page = request
+            .send(
+                call.customize()
+                    .interceptor(request.exchange.clone())
+                    .send(),
+            )
+            .await?;
         // The SDK takes a reply that is cut short, which would pass for an empty folder.
         if page.is_truncated.is_none() && page.key_count.is_none() && page.contents.is_none() {
-            return Err(request.explain(&Fault::Unconfirmed));
+            return Err(request.explain(&RequestError::Unconfirmed));
         }
         let listed = |object: aws_sdk_s3::types::Object| {
             let modified = object.last_modified.map_or(0, |time| time.secs());
-            Some(Listed { key: object.key?, version: format!("{} {modified}", object.e_tag.unwrap_or_default()) })
+            Some(Listed {
+                key: object.key?,
+                version: format!("{} {modified}", object.e_tag.unwrap_or_default()),
+            })
         };
-        let mut objects: Vec<Listed> = page.contents.into_iter().flatten().filter_map(listed).collect();
-        let next = match page.next_continuation_token.filter(|token| !token.is_empty()) {
+        let mut objects: Vec<Listed> = page
+            .contents
+            .into_iter()
+            .flatten()
+            .filter_map(listed)
+            .collect();
+        let next = match page
+            .next_continuation_token
+            .filter(|token| !token.is_empty())
+        {
             Some(token) if page.is_truncated != Some(false) => Some(Cursor::Token(token)),
             _ if page.is_truncated != Some(true) => None,
-            _ => Some(objects.last().map_or_else(|| cursor.clone(), |last| Cursor::After(last.key.clone()))),
+            _ => Some(
+                objects
+                    .last()
+                    .map_or_else(|| cursor.clone(), |last| Cursor::After(last.key.clone())),
+            ),
         };
         objects.retain(|object| object.key.starts_with(prefix));
         Ok(Listing { objects, next })
     }
 
     async fn delete_many(&self, keys: &[String]) -> Attempt<Vec<String>> {
-        let request = self.request(Operation::DeleteObjects, keys.first().map_or("", String::as_str));
-        let objects =
-            keys.iter().map(|key| ObjectIdentifier::builder().key(key).build()).collect::<Result<Vec<_>, BuildError>>();
-        let delete = objects.and_then(|objects| Delete::builder().set_objects(Some(objects)).build());
-        let delete = delete.map_err(|error| request.explain(&Fault::Unsendable(error.to_string())))?;
-        let mut call = self.client.delete_objects().bucket(&self.site.bucket).delete(delete).customize();
+        let request = self.request(
+            Operation::DeleteObjects,
+            keys.first().map_or("", String::as_str),
+        );
+        let objects = keys
+            .iter()
+            .map(|key| ObjectIdentifier::builder().key(key).build())
+            .collect::<Result<Vec<_>, BuildError>>();
+        let delete =
+            objects.and_then(|objects| Delete::builder().set_objects(Some(objects)).build());
+        let delete = delete
+            .map_err(|error| request.explain(&RequestError::Unsendable(error.to_string())))?;
+        let mut call = self
+            .client
+            .delete_objects()
+            .bucket(&self.site.bucket)
+            .delete(delete)
+            .customize();
         if !self.is_aws {
             call = call.interceptor(Md5InsteadOfCrc);
         }
         // No error is not proof: the SDK takes a reply that is cut short, and stores pass over odd keys.
-        let reply = request.send(call.interceptor(request.exchange.clone()).send()).await?;
-        let deleted: HashSet<&str> = reply.deleted().iter().filter_map(|object| object.key()).collect();
-        Ok(keys.iter().filter(|key| !deleted.contains(key.as_str())).cloned().collect())
+        let reply = request
+            .send(call.interceptor(request.exchange.clone()).send())
+            .await?;
+        let deleted: HashSet<&str> = reply
+            .deleted()
+            .iter()
+            .filter_map(|object| object.key())
+            .collect();
+        Ok(keys
+            .iter()
+            .filter(|key| !deleted.contains(key.as_str()))
+            .cloned()
+            .collect())
     }
 
     async fn delete(&self, key: &str) -> Attempt<()> {
         let request = self.request(Operation::DeleteObject, key);
-        let call = self.client.delete_object().bucket(&self.site.bucket).key(key);
-        request.find(call.customize().interceptor(request.exchange.clone()).send()).await.map(drop)
+        let call = self
+            .client
+            .delete_object()
+            .bucket(&self.site.bucket)
+            .key(key);
+        request
+            .find(
+                call.customize()
+                    .interceptor(request.exchange.clone())
+                    .send(),
+            )
+            .await
+            .map(drop)
     }
 }

@@ -27,23 +27,44 @@ pub struct AssumedRole {
 impl AssumedRole {
     pub fn new(arn: &str, access: &Access, shared: &SdkConfig) -> Self {
         // It is called about once an hour, by when its own credentials may have been replaced.
-        let mut config = aws_sdk_sts::config::Builder::from(shared).identity_cache(IdentityCache::no_cache());
+        let mut config =
+            aws_sdk_sts::config::Builder::from(shared).identity_cache(IdentityCache::no_cache());
         // A store such as MinIO is its own STS, and its keys should not be sent to AWS.
         if let Endpoint::Custom(url) = &access.endpoint
             && !url.contains(".amazonaws.com")
             && std::env::var_os("AWS_ENDPOINT_URL_STS").is_none()
         {
-            config = config.endpoint_url(url).use_fips(false).use_dual_stack(false);
+            config = config
+                .endpoint_url(url)
+                .use_fips(false)
+                .use_dual_stack(false);
         }
         let sts = aws_sdk_sts::Client::from_conf(config.build());
-        Self { sts, arn: arn.to_owned(), external_id: access.role_external_id.clone() }
+        Self {
+            sts,
+            arn: arn.to_owned(),
+            external_id: access.role_external_id.clone(),
+        }
     }
 
     async fn assume(&self) -> provider::Result {
-        let external_id = self.external_id.as_ref().map(|id| id.expose_secret().to_owned());
-        let request = self.sts.assume_role().role_arn(&self.arn).role_session_name(SESSION_NAME);
-        let reply = request.set_external_id(external_id).send().await.map_err(CredentialsError::provider_error)?;
-        let keys = reply.credentials.ok_or_else(|| CredentialsError::unhandled("STS's reply held no credentials"))?;
+        let external_id = self
+            .external_id
+            .as_ref()
+            .map(|id| id.expose_secret().to_owned());
+        let request = self
+            .sts
+            .assume_role()
+            .role_arn(&self.arn)
+            .role_session_name(SESSION_NAME);
+        let reply = request
+            .set_external_id(external_id)
+            .send()
+            .await
+            .map_err(CredentialsError::provider_error)?;
+        let keys = reply
+            .credentials
+            .ok_or_else(|| CredentialsError::unhandled("STS's reply held no credentials"))?;
         hide_secret(&keys.secret_access_key);
         let expiry = SystemTime::try_from(keys.expiration).map_err(CredentialsError::unhandled)?;
         Ok(Credentials::new(

@@ -1,0 +1,152 @@
+//! What the pipeline needs from any format.
+
+use std::io;
+use std::sync::Arc;
+
+use super::codec::Compressors;
+use super::metadata::{FILE_PATH, Metadata, RawIds};
+use crate::config::StreamSettings;
+use crate::error::Result;
+use crate::json::{Json, RepeatFilter};
+use crate::schema::{Field, StreamSchema};
+use crate::spool::{SpillFile, Spool};
+use crate::value::{Record, RowChanges};
+
+/// Encodes one stream under one schema. It is small, since the resolved schema is not a part of it.
+pub trait StreamEncoder: Send + Sync {
+    /// Returns the resolved schema, which stays in memory only while someone holds it. If nobody does, this resolves it
+    /// again, which takes time in proportion to the number of columns.
+    fn load(&self) -> Result<Arc<dyn RowEncoder>>;
+
+    /// Starts a file. The file holds the resolved schema only while one of its blocks is being encoded.
+    fn open_file(self: Arc<Self>) -> Box<dyn FileEncoder>;
+}
+
+/// Turns records into rows. Any number of threads may use it at once, each with a scratch of its own.
+pub trait RowEncoder: Send + Sync {
+    /// Forgets the last row's changes. The caller may add changes between this and [`RowEncoder::push_row`].
+    fn start_row(&self, record: &Record, scratch: &mut RowScratch);
+
+    /// Appends the record's row to `out`, and returns its size bound: the most that it takes in a file before
+    /// compression. After an error, `out` may end in a part of a row, which the caller must not use.
+    fn push_row(
+        &self,
+        record: &Record,
+        scratch: &mut RowScratch,
+        out: &mut Vec<u8>,
+    ) -> Result<usize>;
+
+    /// The record's own fields in a typed format. A text format has none.
+    fn typed_fields(&self) -> &[Field];
+}
+
+/// Turns blocks of rows into the bytes of one file. Dropping it abandons the file; jobs that still run do no harm.
+pub trait FileEncoder: Send {
+    /// Queues the file's next block. The job may run on any thread, and jobs may start in any order.
+    fn queue(&mut self, block: Block, rows: Spool) -> Result<EncodeJob>;
+
+    /// Appends to `out` the bytes that have become final, in the file's order, and returns how many more blocks have
+    /// joined the file. Call it after each job. Once a block with [`Ends::File`] has joined, the file is whole.
+    /// After an error the file cannot be finished.
+    fn collect(&mut self, out: &mut Spool) -> io::Result<usize>;
+
+    /// What the joined blocks have not put in `out` yet.
+    fn buffered(&self) -> Buffered;
+
+    /// Moves [`Buffered::file_memory`] to disk. After an error it is still in memory, and nothing is lost.
+    fn spill(&mut self, spill: &Arc<SpillFile>) -> io::Result<()>;
+}
+
+pub type EncodeJob = Box<dyn FnOnce(&mut Compressors) + Send>;
+
+/// What a stream's files depend on, apart from its schema.
+#[derive(Default)]
+pub struct StreamShape {
+    pub namespace: Option<String>,
+    pub name: String,
+    pub generation: i64,
+    pub sync_id: i64,
+    pub settings: Arc<StreamSettings>,
+    /// Top-level fields that go in the path instead.
+    pub left_out: Vec<String>,
+    /// Its records get a column for the key of a transferred file.
+    pub has_file_path: bool,
+}
+
+impl StreamShape {
+    pub fn read_schema(&self, schema: Option<Json>) -> StreamSchema {
+        let added = self.has_file_path.then_some(FILE_PATH);
+        schema
+            .map(|schema| StreamSchema::read(schema, added))
+            .unwrap_or_default()
+    }
+
+    pub(super) fn metadata(&self) -> Option<Metadata> {
+        self.settings
+            .metadata_columns
+            .then(|| Metadata::new(self.sync_id, self.generation))
+    }
+}
+
+/// A worker's buffers for making rows.
+#[derive(Default)]
+pub struct RowScratch {
+    pub row_changes: RowChanges,
+    pub raw_ids: RawIds,
+    pub(super) found: Vec<u32>,
+    pub(super) repeats: RepeatFilter,
+    pub(super) text: Vec<u8>,
+}
+
+/// Bounds a file's size before its rows are encoded. A block adds at most `per_block` bytes, and `per_byte` for each
+/// byte of its size bound. The file's frame takes at most `per_file`.
+#[derive(Debug, Clone, Copy)]
+pub struct Overhead {
+    pub per_file: u64,
+    pub per_block: u64,
+    pub per_byte: f64,
+}
+
+/// What the pipeline must know of a stream even while its resolved schema is not in memory.
+#[derive(Debug, Clone, Copy)]
+pub struct Sizes {
+    pub overhead: Overhead,
+    /// The size bound at which a block is worth encoding.
+    pub block_size: usize,
+    /// What a block takes until it joins its file, whatever its rows are.
+    pub block_memory: usize,
+    /// What one thread needs to encode a block, beyond the block.
+    pub worker_memory: usize,
+    /// An estimate of what the resolved schema takes.
+    pub encoder_memory: usize,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Block {
+    pub rows: u64,
+    /// The sum of its rows' size bounds.
+    pub size_bound: u64,
+    pub ends: Ends,
+}
+
+/// What a block completes besides itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ends {
+    Nothing,
+    /// Whatever the file has buffered, which in Parquet is the row group.
+    Group,
+    File,
+}
+
+/// What a file has encoded and not yet given out.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Buffered {
+    /// A bound on what it will add to the file.
+    pub bytes: u64,
+    /// How much of that bound is only caution.
+    pub margin: u64,
+    /// Memory that a block with [`Ends::Group`] frees.
+    pub group_memory: usize,
+    /// Memory that is held until the file ends or is spilled.
+    pub file_memory: usize,
+}

@@ -1,0 +1,71 @@
+//! The two parts that each format provides.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::codec::Compressors;
+use super::encoder::{Block, Buffered, RowScratch, Sizes};
+use crate::error::Result;
+use crate::schema::Field;
+use crate::spool::{SpillFile, Spool};
+use crate::value::Record;
+
+/// Large enough that starting each block's compression afresh costs little.
+pub const STREAMED_BLOCK_SIZE: usize = 512 << 10;
+
+/// How a record is written as a row. Rows must concatenate, since they wait as plain bytes.
+pub trait Rows: Send + Sync + 'static {
+    /// Appends the record's row, and returns the row's size bound.
+    fn push(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) -> Result<usize>;
+
+    /// An estimate of what this takes on the heap.
+    fn memory(&self) -> usize;
+
+    /// The record's own fields, if the rows are typed.
+    fn typed_fields(&self) -> &[Field] {
+        &[]
+    }
+}
+
+/// How blocks of rows make a file. Each block passes through `prepare`, `encode` and `append`.
+pub trait Container: Send + Sync + 'static {
+    /// The state of one file.
+    type File: Default + Send;
+    /// What encoding one block needs from its file.
+    type Task: Send;
+    type Encoded: Send;
+
+    fn sizes(&self) -> Sizes;
+
+    /// Runs on the file's own thread, in the order of the blocks, so it must be quick.
+    fn prepare(&self, file: &mut Self::File, block: Block) -> Self::Task;
+
+    /// Runs on a worker. Several blocks of a file may be in here at once, and each starts after the one before it has
+    /// started. A task may also be dropped without getting here, if its rows cannot be read or its file is abandoned.
+    fn encode(
+        &self,
+        task: Self::Task,
+        rows: Bytes,
+        compressors: &mut Compressors,
+    ) -> io::Result<Self::Encoded>;
+
+    /// Runs on the file's own thread, in the order of the blocks. It appends to `out` the bytes that are now final.
+    fn append(
+        &self,
+        file: &mut Self::File,
+        encoded: Self::Encoded,
+        out: &mut Spool,
+    ) -> io::Result<()>;
+
+    /// What `append` has kept back so far.
+    fn buffered(_file: &Self::File) -> Buffered {
+        Buffered::default()
+    }
+
+    /// Moves [`Buffered::file_memory`] to disk. After an error it must still be in memory.
+    fn spill(_file: &mut Self::File, _spill: &Arc<SpillFile>) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! When a file is full or old. The clock is an argument.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::batch::Row;
+use crate::config::Rotation;
+use crate::format::Overhead;
+
+/// From this share of its size, the next checkpoint closes a file.
+const RIPE: f64 = 0.8;
+/// From this share, filling the rest would take many small blocks.
+const FULL: f64 = 0.94;
+
+/// What is known of a file's size. Rows count at their worst until they are packed.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Fill {
+    pub rows: u64,
+    /// Of the rows that have been packed.
+    pub packed_weight: u64,
+    pub packed_bytes: u64,
+    /// What the packed rows may yet add, at worst.
+    pub margin: u64,
+    /// Of the rows that wait, or are being packed.
+    pub unpacked_weight: u64,
+    pub blocks_in_flight: u64,
+}
+
+impl Fill {
+    /// How many of `rows` are sure to fit, up to a weight of about `most_weight`.
+    pub fn fitting(
+        &self,
+        rows: &[Row],
+        rotation: &Rotation,
+        overhead: &Overhead,
+        most_weight: usize,
+    ) -> usize {
+        let spoken_for = self.packed_bytes
+            + self.margin
+            + overhead.per_file
+            + (self.blocks_in_flight + 1) * overhead.per_block;
+        let room =
+            (rotation.max_bytes.saturating_sub(spoken_for) as f64 / overhead.per_byte) as u64;
+        let room = room.saturating_sub(self.unpacked_weight) as usize;
+        let most_rows = rotation
+            .max_rows
+            .map_or(usize::MAX, |most| (most - self.rows) as usize);
+        let mut weight = 0;
+        let fits = |row: &&Row| {
+            let is_wanted = weight < most_weight;
+            weight += row.weight;
+            is_wanted && weight <= room
+        };
+        // A row that is too large for any file gets one to itself.
+        rows.iter()
+            .take(most_rows)
+            .take_while(fits)
+            .count()
+            .max(usize::from(self.rows == 0))
+    }
+
+    pub fn has_all_its_rows(&self, rotation: &Rotation) -> bool {
+        Some(self.rows) == rotation.max_rows
+    }
+
+    pub fn is_full(&self, rotation: &Rotation) -> bool {
+        (self.packed_bytes + self.margin) as f64 >= rotation.max_bytes as f64 * FULL
+    }
+
+    /// Judges unpacked rows by the packed ones, so it is exact only when there are none.
+    pub fn seems_ripe(&self, rotation: &Rotation) -> bool {
+        let bytes_per_weight = if self.packed_weight == 0 {
+            1.0
+        } else {
+            self.packed_bytes as f64 / self.packed_weight as f64
+        };
+        self.packed_bytes as f64 + self.unpacked_weight as f64 * bytes_per_weight
+            >= rotation.max_bytes as f64 * RIPE
+    }
+}
+
+/// When a file that opens `now` must close, in milliseconds since 1970.
+pub fn deadline(rotation: &Rotation, zone: &TimeZone, now: Timestamp) -> i64 {
+    let by_age = now.as_millisecond() + rotation.max_age_ms;
+    rotation
+        .schedule_ms
+        .and_then(|interval| next_on_schedule(interval, zone, now))
+        .map_or(by_age, |scheduled| scheduled.min(by_age))
+}
+
+/// The next multiple of `interval` since local midnight, or the next midnight if that is sooner.
+fn next_on_schedule(interval: i64, zone: &TimeZone, now: Timestamp) -> Option<i64> {
+    let today = zone.to_datetime(now).date();
+    let start_of =
+        |date: jiff::civil::Date| Some(zone.to_timestamp(date.into()).ok()?.as_millisecond());
+    let (midnight, next_midnight) = (start_of(today)?, start_of(today.tomorrow().ok()?)?);
+    Some(
+        next_midnight.min(
+            midnight + ((now.as_millisecond() - midnight).div_euclid(interval) + 1) * interval,
+        ),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: i64 = 3_600_000;
+
+    fn closes_at(now: &str, zone: &str, schedule_ms: i64, max_age_ms: i64) -> String {
+        let rotation = Rotation {
+            max_bytes: 1,
+            max_rows: None,
+            max_age_ms,
+            schedule_ms: Some(schedule_ms),
+        };
+        Timestamp::from_millisecond(deadline(
+            &rotation,
+            &TimeZone::get(zone).unwrap(),
+            now.parse().unwrap(),
+        ))
+        .unwrap()
+        .to_string()
+    }
+
+    #[test]
+    fn the_schedule_counts_from_local_midnight_and_stops_at_the_next() {
+        assert_eq!(
+            closes_at("2024-03-05T00:10:00Z", "Asia/Kolkata", HOUR, 99 * HOUR),
+            "2024-03-05T00:30:00Z"
+        );
+        assert_eq!(
+            closes_at("2024-03-05T22:00:00Z", "UTC", 7 * HOUR, 99 * HOUR),
+            "2024-03-06T00:00:00Z"
+        );
+        assert_eq!(
+            closes_at(
+                "2024-03-10T20:00:00Z",
+                "America/Los_Angeles",
+                24 * HOUR,
+                99 * HOUR
+            ),
+            "2024-03-11T07:00:00Z"
+        );
+        assert_eq!(
+            closes_at("2024-03-05T01:00:00Z", "UTC", HOUR, 99 * HOUR),
+            "2024-03-05T02:00:00Z"
+        );
+    }
+
+    #[test]
+    fn age_wins_when_it_comes_first() {
+        assert_eq!(
+            closes_at("2024-03-05T01:00:00Z", "UTC", HOUR, 60_000),
+            "2024-03-05T01:01:00Z"
+        );
+    }
+}

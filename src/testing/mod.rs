@@ -1,0 +1,5 @@
+//! The simulation, and the properties that tests and fuzzers share.
+
+pub mod properties;
+#[cfg(test)]
+mod simulation;

@@ -1,0 +1,53 @@
+//! Each fuzz target's check, on its seeds and on small edits of them.
+
+use fastrand::Rng;
+
+use crate::testing::properties::{dates, scanner, schemas, templates};
+
+fn run(check: fn(&[u8]), seeds: &str, edits: usize) {
+    let seeds: Vec<&[u8]> = seeds.lines().map(str::as_bytes).collect();
+    let mut random = Rng::with_seed(1);
+    let edited = std::iter::repeat_with(|| edit(&seeds, &mut random)).take(edits);
+    for input in seeds.iter().map(|seed| seed.to_vec()).chain(edited) {
+        assert!(
+            std::panic::catch_unwind(|| check(&input)).is_ok(),
+            "on {}",
+            String::from_utf8_lossy(&input)
+        );
+    }
+}
+
+/// A seed in which a few bytes give way to a few of another's.
+fn edit(seeds: &[&[u8]], random: &mut Rng) -> Vec<u8> {
+    let mut cut = || {
+        let seed = seeds[random.usize(..seeds.len())];
+        let start = random.usize(..seed.len());
+        (seed, start..seed.len().min(start + random.usize(..4)))
+    };
+    let ((seed, old), (other, new)) = (cut(), cut());
+    [&seed[..old.start], &other[new], &seed[old.end..]].concat()
+}
+
+#[test]
+fn the_scanner_agrees_with_serde_json() {
+    run(scanner::check, include_str!("../seeds/scanner.txt"), 10_000);
+}
+
+#[test]
+fn dates_agree_with_jiff() {
+    run(dates::check, include_str!("../seeds/dates.txt"), 20_000);
+}
+
+#[test]
+fn a_key_that_is_made_is_matched() {
+    run(
+        templates::check,
+        include_str!("../seeds/templates.txt"),
+        500,
+    );
+}
+
+#[test]
+fn any_schema_gives_files_that_read_back() {
+    run(schemas::check, include_str!("../seeds/schemas.txt"), 600);
+}

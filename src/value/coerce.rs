@@ -1,0 +1,386 @@
+//! Walks a record along its type tree and writes it in Avro's binary encoding.
+//!
+//! Avro and Parquet files are both made from these rows, so they follow the same value rules.
+
+use super::change::{CoercionError, Path};
+use super::findings::Finding;
+use super::locate::Locator;
+use super::row_changes::RowChanges;
+use super::scalar::{LIKELY_MILLIS, integer, push_plain, push_scalar};
+use super::temporal::{Moment, TimeOfDay};
+use super::wire;
+use crate::compare::leading_zeros;
+use crate::json::{Json, Kind};
+use crate::schema::{Field, JsonShape, Plain, RecordType, Slot, Source, Type, Unit};
+
+/// The most that Parquet stores for one value beyond its row bytes: padding to a fixed width,
+/// a dictionary index and levels.
+pub const VALUE_WEIGHT: usize = 13;
+/// The most that Parquet stores for a null, in each column under it.
+const NULL_WEIGHT: usize = 2;
+/// The most that Parquet stores for the name of a union's member.
+const TAG_WEIGHT: usize = 40;
+
+/// A required field of a supplied schema that the record cannot fill.
+#[derive(Debug, PartialEq, Eq)]
+pub struct RequiredFieldError {
+    pub field: String,
+    pub was_missing: bool,
+}
+
+enum Refusal {
+    /// The nearest place that may be null takes the blame.
+    CoercionError(CoercionError),
+    RequiredFieldError(Box<RequiredFieldError>),
+}
+
+pub struct Coercer<'a> {
+    pub out: &'a mut Vec<u8>,
+    pub row_changes: &'a mut RowChanges,
+    pub scratch: &'a mut Vec<u8>,
+    /// An upper bound on what Parquet adds to the bytes written.
+    pub extra_weight: usize,
+}
+
+impl Coercer<'_> {
+    /// Writes the fields of `data`. Those in `left_out` are not reported as undeclared.
+    pub fn root(
+        &mut self,
+        record: &RecordType,
+        data: Json,
+        left_out: &[String],
+    ) -> Result<(), RequiredFieldError> {
+        self.fields(record, data, &Path::Root, left_out)
+            .map_err(|unfilled| *unfilled)
+    }
+
+    fn fields(
+        &mut self,
+        record: &RecordType,
+        object: Json,
+        path: &Path,
+        left_out: &[String],
+    ) -> Result<(), Box<RequiredFieldError>> {
+        let (mut few, mut many) = ([0; 32], Vec::new());
+        let found = few.get_mut(..record.fields.len()).unwrap_or_else(|| {
+            many = vec![0; record.fields.len()];
+            &mut many
+        });
+        Locator {
+            index: &record.index,
+            path,
+            left_out,
+        }
+        .locate(object, found, self.row_changes);
+        let (mut index, mut has_skipped) = (0, false);
+        while let (Some(&offset), Some(&plain)) = (found.get(index), record.plain.get(index)) {
+            if offset == 0 && record.is_all_optional {
+                let absent = leading_zeros(&found[index..]);
+                self.out.resize(self.out.len() + absent, 0);
+                (index, has_skipped) = (index + absent, true);
+                continue;
+            }
+            if offset == 0 || !self.plain(plain, object.descendant(offset)) {
+                self.field(&record.fields[index], &object, offset, path)?;
+            }
+            index += 1;
+        }
+        self.extra_weight += if has_skipped {
+            record.columns * NULL_WEIGHT
+        } else {
+            0
+        };
+        Ok(())
+    }
+
+    /// Writes a value that needs no conversion, and tells whether it was one.
+    #[inline(always)]
+    fn plain(&mut self, plain: Plain, value: Json) -> bool {
+        let is_written = push_plain(plain, value, self.out);
+        self.extra_weight += if is_written { VALUE_WEIGHT } else { 0 };
+        is_written
+    }
+
+    #[inline(never)]
+    fn field(
+        &mut self,
+        field: &Field,
+        object: &Json,
+        offset: u32,
+        parent: &Path,
+    ) -> Result<(), Box<RequiredFieldError>> {
+        let value = (offset != 0).then(|| object.descendant(offset));
+        if let Some(default) = &field.default
+            && value.is_none_or(|value| value.is_null() && field.slot.null_branch.is_none())
+        {
+            self.out.extend_from_slice(default);
+            self.extra_weight += default.len()
+                * (TAG_WEIGHT + field.slot.longest_symbol + field.slot.columns * VALUE_WEIGHT);
+            return Ok(());
+        }
+        self.slot(&field.slot, value, &Path::Field(parent, &field.key))
+    }
+
+    #[inline(always)]
+    fn slot(
+        &mut self,
+        slot: &Slot,
+        value: Option<Json>,
+        path: &Path,
+    ) -> Result<(), Box<RequiredFieldError>> {
+        let Some(value) = value.filter(|value| !value.is_null()) else {
+            return self.null(slot, path, true);
+        };
+        let outcome = if slot.options.len() == 1 {
+            self.option(slot, 0, value, path)
+        } else {
+            self.union(slot, value, path)
+        };
+        match outcome {
+            Ok(()) => Ok(()),
+            Err(Refusal::CoercionError(misfit)) => {
+                self.row_changes.nulled(path, value, misfit);
+                self.null(slot, path, false)
+            }
+            Err(Refusal::RequiredFieldError(unfilled)) => Err(unfilled),
+        }
+    }
+
+    #[inline(always)]
+    fn null(
+        &mut self,
+        slot: &Slot,
+        path: &Path,
+        was_missing: bool,
+    ) -> Result<(), Box<RequiredFieldError>> {
+        let Some(branch) = slot.null_branch else {
+            return Err(unfilled(path, was_missing));
+        };
+        if slot.tagged {
+            wire::push_long(branch as i64, self.out);
+        }
+        self.extra_weight += slot.columns * NULL_WEIGHT;
+        Ok(())
+    }
+
+    /// Writes nothing if the value is a misfit.
+    #[inline(always)]
+    fn option(
+        &mut self,
+        slot: &Slot,
+        option: usize,
+        value: Json,
+        path: &Path,
+    ) -> Result<(), Refusal> {
+        let start = self.out.len();
+        if slot.tagged {
+            wire::push_long(slot.branch_of(option) as i64, self.out);
+        }
+        let outcome = match &slot.options[option] {
+            nested @ (Type::Record(_) | Type::Array(_) | Type::Map(_)) => {
+                self.nested(nested, value, path)
+            }
+            scalar => {
+                if let Type::Timestamp {
+                    source: Source::Supplied,
+                    unit,
+                    ..
+                } = *scalar
+                {
+                    self.check_epoch(value, unit, path);
+                }
+                self.extra_weight += VALUE_WEIGHT + slot.longest_symbol;
+                push_scalar(scalar, value, self.out, self.scratch).map_err(Refusal::CoercionError)
+            }
+        };
+        if outcome.is_err() {
+            self.out.truncate(start);
+        }
+        outcome
+    }
+
+    #[inline(never)]
+    fn check_epoch(&mut self, value: Json, unit: Unit, path: &Path) {
+        let per_milli = if unit == Unit::Millis { 1 } else { 1000 };
+        if value.is_number()
+            && integer(value)
+                .is_ok_and(|count| !LIKELY_MILLIS.contains(&(count / per_milli).into()))
+        {
+            self.row_changes
+                .findings
+                .note(Finding::UnlikelyTimestamp, path);
+        }
+    }
+
+    fn nested(&mut self, kind: &Type, value: Json, path: &Path) -> Result<(), Refusal> {
+        let outcome = match (kind, value.kind()) {
+            (Type::Record(record), Kind::Object) => self.fields(record, value, path, &[]),
+            (Type::Array(items), Kind::Array) => self.array(items, value, path),
+            (Type::Map(values), Kind::Object) => self.map(values, value, path),
+            _ => return Err(Refusal::CoercionError(CoercionError::Unreadable)),
+        };
+        outcome.map_err(Refusal::RequiredFieldError)
+    }
+
+    fn array(
+        &mut self,
+        items: &Slot,
+        array: Json,
+        path: &Path,
+    ) -> Result<(), Box<RequiredFieldError>> {
+        self.start_block(array.children().count(), items);
+        let plain = items.plain();
+        for (index, item) in array.children().enumerate() {
+            if !self.plain(plain, item) {
+                self.slot(items, Some(item), &Path::Index(path, index))?;
+            }
+        }
+        self.out.push(0);
+        Ok(())
+    }
+
+    fn map(
+        &mut self,
+        values: &Slot,
+        object: Json,
+        path: &Path,
+    ) -> Result<(), Box<RequiredFieldError>> {
+        // Readers refuse a map with a repeated key, so the last one wins.
+        let entries: indexmap::IndexMap<_, _> = object
+            .members()
+            .map(|(key, value)| (key.text().unwrap_or_default(), value))
+            .collect();
+        self.start_block(entries.len(), values);
+        for (key, value) in entries {
+            wire::push_bytes(key.as_bytes(), self.out);
+            self.extra_weight += VALUE_WEIGHT;
+            self.slot(values, Some(value), &Path::Field(path, &key))?;
+        }
+        self.out.push(0);
+        Ok(())
+    }
+
+    fn start_block(&mut self, count: usize, items: &Slot) {
+        if count == 0 {
+            self.extra_weight += (items.columns + 1) * NULL_WEIGHT;
+        } else {
+            wire::push_long(count as i64, self.out);
+        }
+    }
+
+    /// Takes the first option that fits, from the closest match to the loosest.
+    fn union(&mut self, slot: &Slot, value: Json, path: &Path) -> Result<(), Refusal> {
+        self.extra_weight += TAG_WEIGHT + slot.columns * NULL_WEIGHT;
+        let mark = self.row_changes.mark();
+        let mut first_refusal = None;
+        for wanted in [Fit::Natural, Fit::Close, Fit::Converted] {
+            for (index, option) in slot.options.iter().enumerate() {
+                if fit(option, value, &slot.options) != wanted {
+                    continue;
+                }
+                let Err(refusal) = self.option(slot, index, value, path) else {
+                    return Ok(());
+                };
+                first_refusal.get_or_insert(refusal);
+                self.row_changes.rewind(mark);
+            }
+        }
+        Err(first_refusal.unwrap_or(Refusal::CoercionError(CoercionError::Unreadable)))
+    }
+}
+
+#[cold]
+fn unfilled(path: &Path, was_missing: bool) -> Box<RequiredFieldError> {
+    Box::new(RequiredFieldError {
+        field: path.to_string(),
+        was_missing,
+    })
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fit {
+    /// The option is of the value's own kind.
+    Natural,
+    /// The value keeps its meaning, as an integer does in a double.
+    Close,
+    Converted,
+}
+
+fn fits_a_double(whole: Json) -> bool {
+    integer(whole).is_ok_and(|whole| whole.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS)
+}
+
+fn fit(option: &Type, value: Json, siblings: &[Type]) -> Fit {
+    let natural_if = |natural| if natural { Fit::Natural } else { Fit::Close };
+    // A sibling that differs only in having a zone takes the values that are written its way.
+    let suits =
+        |zoned: bool, has_zone: bool, other: Type| zoned == has_zone || !siblings.contains(&other);
+    match (option, value.kind()) {
+        (Type::Boolean, Kind::True | Kind::False)
+        | (Type::Long | Type::Int, Kind::Integer)
+        | (Type::Double | Type::Float | Type::Decimal { .. }, Kind::Decimal)
+        | (Type::Text | Type::Enum(_) | Type::Uuid | Type::Bytes | Type::Fixed(_), Kind::String)
+        | (Type::Array(_) | Type::Json(JsonShape::Array), Kind::Array)
+        | (Type::Map(_) | Type::Json(JsonShape::Object), Kind::Object) => Fit::Natural,
+        (Type::Record(record), Kind::Object) => {
+            let alone = siblings
+                .iter()
+                .filter(|sibling| matches!(sibling, Type::Record(_) | Type::Map(_)))
+                .count()
+                == 1;
+            natural_if(
+                alone
+                    || value
+                        .members()
+                        .all(|(key, _)| record.index.find(&key.name()).is_some()),
+            )
+        }
+        // Text keeps the digits that a double would round.
+        (Type::Text, Kind::Integer)
+            if siblings.contains(&Type::Double) && !fits_a_double(value) =>
+        {
+            Fit::Close
+        }
+        (Type::Double, Kind::Integer)
+            if siblings.contains(&Type::Text) && !fits_a_double(value) =>
+        {
+            Fit::Converted
+        }
+        (Type::Double | Type::Float | Type::Decimal { .. }, Kind::Integer) => Fit::Close,
+        (Type::Date, Kind::String) => {
+            natural_if(Moment::parse(&value.name()).is_ok_and(|moment| moment.clock.is_none()))
+        }
+        (
+            &Type::Timestamp {
+                zoned,
+                unit,
+                source,
+            },
+            Kind::String,
+        ) => natural_if(Moment::parse(&value.name()).is_ok_and(|moment| {
+            moment.clock.is_some()
+                && suits(
+                    zoned,
+                    moment.zone.is_some(),
+                    Type::Timestamp {
+                        zoned: !zoned,
+                        unit,
+                        source,
+                    },
+                )
+        })),
+        (&Type::Time { zoned, unit }, Kind::String) => {
+            natural_if(TimeOfDay::parse(&value.name()).is_ok_and(|time| {
+                suits(
+                    zoned,
+                    time.zone.is_some(),
+                    Type::Time {
+                        zoned: !zoned,
+                        unit,
+                    },
+                )
+            }))
+        }
+        _ => Fit::Converted,
+    }
+}
