@@ -21,6 +21,7 @@ from harness import (
 
 FOLDER = {"s3_path_format": "${STREAM_NAME}/"}
 DEFAULT = "__HIVE_DEFAULT_PARTITION__"
+ESCAPED = "%5F_HIVE_DEFAULT_PARTITION__"
 UUID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 GLOBAL = json.dumps({"type": "STATE", "state": {"type": "GLOBAL", "global": {"stream_states": []}}})
 ONE = record({"id": 1})
@@ -79,11 +80,11 @@ class TestKeys:
 class TestPartitions:
     @pytest.mark.parametrize(
         "value, folder",
-        [("1.50", "1.50"), ("true", "true"), ('".."', "%2E%2E"), ('"é a/b"', "é a%2Fb"), ("[1]", DEFAULT)],
+        [("1.50", "1.50"), ("true", "true"), ('".."', "%2E%2E"), ('"é a/b"', "é a%2Fb"), ("[1]", ESCAPED)],
     )
     def test_a_value_as_a_folder(self, lake, value, folder):
         result = lake.write([record('{"v":' + value + "}")], s3_path_format="${FIELD:v}/").ok()
-        assert lake.keys() == [f"d/{folder}/0.jsonl"] and (DEFAULT in result.warnings) == (folder == DEFAULT)
+        assert lake.keys() == [f"d/{folder}/0.jsonl"] and (DEFAULT in result.warnings) == (folder == ESCAPED)
 
     @pytest.mark.parametrize(
         "at, options, folder",
@@ -96,7 +97,7 @@ class TestPartitions:
             ("2024-07-05T00:00:00Z", {"timezone": "GMT+7"}, "2024-07-05/07"),
             ("2024-07-05T00:00:00Z", {"timezone": "UTC-05:00"}, "2024-07-04/19"),
             ("2024-07-05T00:00:00Z", {"timezone": "Etc/GMT+7"}, "2024-07-04/17"),
-            ("03/05/2024", {}, f"{DEFAULT}-{DEFAULT}-{DEFAULT}/{DEFAULT}"),
+            ("03/05/2024", {}, f"{ESCAPED}/{ESCAPED}"),
         ],
     )
     def test_a_time_as_a_folder(self, lake, at, options, folder):
