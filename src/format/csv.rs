@@ -173,13 +173,12 @@ impl CsvRows {
         {
             out.push(b'\'');
         }
-        let mut done = 0;
-        for quote in memchr::memchr_iter(b'"', cell) {
-            // The quote ends one slice and starts the next.
-            out.extend_from_slice(&cell[done..=quote]);
-            done = quote;
-        }
-        out.extend_from_slice(&cell[done..]);
+        // Each quote is doubled, so the whole cell fits in exactly this much room.
+        let start = out.len();
+        let quotes = memchr::memchr_iter(b'"', cell).count();
+        out.resize(start + cell.len() + quotes, 0);
+        let (result, ..) = csv_core::quote(cell, &mut out[start..], b'"', b'"', true);
+        debug_assert_eq!(result, csv_core::WriteResult::InputEmpty);
         out.extend_from_slice(&[b'"', self.delimiter]);
     }
 
@@ -200,4 +199,35 @@ impl CsvRows {
 fn end_line(out: &mut Vec<u8>) {
     out.pop();
     out.extend_from_slice(b"\r\n");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_always_quoted_and_its_quotes_are_doubled() {
+        let rows = CsvRows {
+            delimiter: b';',
+            null: Vec::new(),
+            escape_formulas: false,
+            metadata: None,
+            columns: None,
+            rescuing: false,
+            left_out: Vec::new(),
+        };
+        for (cell, expected) in [
+            ("", r#""";"#),
+            ("123", r#""123";"#),
+            (r#"""#, r#""""";"#),
+            (r#""a""b\""#, r#""""a""""b\""";"#),
+            ("é;\r\n", "\"é;\r\n\";"),
+        ] {
+            for push in [CsvRows::push_string, CsvRows::push_json] {
+                let mut out = b"1;".to_vec();
+                push(&rows, cell.as_bytes(), &mut out);
+                assert_eq!(String::from_utf8(out).unwrap(), format!("1;{expected}"));
+            }
+        }
+    }
 }
