@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::encoder::{RowScratch, StreamShape};
 use super::json::push_data;
 use super::metadata::{self, DATA, Metadata, RESCUED};
+use super::parquet;
 use super::parts::Rows;
 use crate::error::{Error, Result};
 use crate::json::text;
@@ -15,7 +16,12 @@ use crate::schema::avro::SchemaWriter;
 use crate::schema::{
     self, Field, JsonShape, RecordType, Slot, StreamSchema, Style, Target, Type, supplied,
 };
-use crate::value::{Coercer, Record, RequiredFieldError, VALUE_WEIGHT, encode_default, wire};
+use crate::value::{Coercer, Record, RequiredFieldError, ValueCounts, encode_default, wire};
+
+/// The most values that the connector's own columns add to a row that has no changes.
+const OWN_VALUES: usize = 7;
+/// An entry of `_airbyte_meta.changes` has a field, a change and a reason.
+const VALUES_PER_CHANGE: usize = 3;
 
 pub struct TypedRows {
     target: Target,
@@ -29,13 +35,12 @@ pub struct TypedRows {
 impl Rows for TypedRows {
     fn push(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) -> Result<usize> {
         let start = out.len();
-        let extra = self.push_row(record, scratch, out)?;
-        Ok(out.len() - start
-            + if self.target == Target::Parquet {
-                extra
-            } else {
-                0
-            })
+        let counts = self.push_row(record, scratch, out)?;
+        let added = match self.target {
+            Target::Avro => 0,
+            Target::Parquet => parquet::bytes_added_to_row(&counts),
+        };
+        Ok(out.len() - start + added)
     }
 
     fn memory(&self) -> usize {
@@ -116,31 +121,35 @@ impl TypedRows {
         }
     }
 
-    /// Returns a bound on what Parquet adds to the bytes of the row.
+    /// Appends the row, and returns what it holds.
     fn push_row(
         &self,
         record: &Record,
         scratch: &mut RowScratch,
         out: &mut Vec<u8>,
-    ) -> Result<usize> {
-        let (start, raw_id) = (out.len(), scratch.raw_ids.next());
+    ) -> Result<ValueCounts> {
+        let start = out.len();
+        let raw_id = scratch.raw_ids.next();
         // The changes come before the fields that cause them, so the row starts as if it had none.
         if let Some(metadata) = &self.metadata {
             metadata.push_typed(&raw_id, record.emitted_at, &[], out);
         }
         let fields_start = out.len();
-        let mut extra_weight = 7 * VALUE_WEIGHT;
+        let mut counts = ValueCounts {
+            values: OWN_VALUES,
+            ..ValueCounts::default()
+        };
         if let Some(fields) = &self.fields {
             let mut coercer = Coercer {
                 out,
                 row_changes: &mut scratch.row_changes,
                 scratch: &mut scratch.text,
-                extra_weight,
+                counts,
             };
             coercer
                 .root(fields, record.data, &self.left_out)
                 .map_err(unfilled)?;
-            extra_weight = coercer.extra_weight;
+            counts = coercer.counts;
         } else {
             push_data(
                 record.data,
@@ -168,9 +177,9 @@ impl TypedRows {
                 text::cleared(&mut scratch.text),
             );
             out.splice(start..fields_start, scratch.text.iter().copied());
-            extra_weight += scratch.row_changes.changes.len() * 3 * VALUE_WEIGHT;
+            counts.values += scratch.row_changes.changes.len() * VALUES_PER_CHANGE;
         }
-        Ok(extra_weight)
+        Ok(counts)
     }
 }
 

@@ -13,13 +13,18 @@ use crate::compare::leading_zeros;
 use crate::json::{Json, Kind};
 use crate::schema::{Field, JsonShape, Plain, RecordType, Slot, Source, Type, Unit};
 
-/// The most that Parquet stores for one value beyond its row bytes: padding to a fixed width,
-/// a dictionary index and levels.
-pub const VALUE_WEIGHT: usize = 13;
-/// The most that Parquet stores for a null, in each column under it.
-const NULL_WEIGHT: usize = 2;
-/// The most that Parquet stores for the name of a union's member.
-const TAG_WEIGHT: usize = 40;
+/// Upper bounds on what a row holds. A format that stores values in another form than the row's can bound its own size with them.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ValueCounts {
+    /// Scalars and map keys.
+    pub values: usize,
+    /// Nulls, counted once for each leaf column that they leave empty.
+    pub nulls: usize,
+    /// Values of a type with several options.
+    pub unions: usize,
+    /// The bytes of the enum symbols, for which the row holds only an index.
+    pub symbol_bytes: usize,
+}
 
 /// A required field of a supplied schema that the record cannot fill.
 #[derive(Debug, PartialEq, Eq)]
@@ -38,8 +43,8 @@ pub struct Coercer<'a> {
     pub out: &'a mut Vec<u8>,
     pub row_changes: &'a mut RowChanges,
     pub scratch: &'a mut Vec<u8>,
-    /// An upper bound on what Parquet adds to the bytes written.
-    pub extra_weight: usize,
+    /// What has been written to `out`. An option that is tried and abandoned still counts.
+    pub counts: ValueCounts,
 }
 
 impl Coercer<'_> {
@@ -85,11 +90,9 @@ impl Coercer<'_> {
             }
             index += 1;
         }
-        self.extra_weight += if has_skipped {
-            record.columns * NULL_WEIGHT
-        } else {
-            0
-        };
+        if has_skipped {
+            self.counts.nulls += record.columns;
+        }
         Ok(())
     }
 
@@ -97,7 +100,7 @@ impl Coercer<'_> {
     #[inline(always)]
     fn plain(&mut self, plain: Plain, value: Json) -> bool {
         let is_written = push_plain(plain, value, self.out);
-        self.extra_weight += if is_written { VALUE_WEIGHT } else { 0 };
+        self.counts.values += usize::from(is_written);
         is_written
     }
 
@@ -114,8 +117,10 @@ impl Coercer<'_> {
             && value.is_none_or(|value| value.is_null() && field.slot.null_branch.is_none())
         {
             self.out.extend_from_slice(default);
-            self.extra_weight += default.len()
-                * (TAG_WEIGHT + field.slot.longest_symbol + field.slot.columns * VALUE_WEIGHT);
+            // The default is already encoded, so each of its bytes is counted as the most that it could stand for.
+            self.counts.unions += default.len();
+            self.counts.symbol_bytes += default.len() * field.slot.longest_symbol;
+            self.counts.values += default.len() * field.slot.columns;
             return Ok(());
         }
         self.slot(&field.slot, value, &Path::Field(parent, &field.key))
@@ -159,7 +164,7 @@ impl Coercer<'_> {
         if slot.tagged {
             wire::push_long(branch as i64, self.out);
         }
-        self.extra_weight += slot.columns * NULL_WEIGHT;
+        self.counts.nulls += slot.columns;
         Ok(())
     }
 
@@ -189,7 +194,8 @@ impl Coercer<'_> {
                 {
                     self.check_epoch(value, unit, path);
                 }
-                self.extra_weight += VALUE_WEIGHT + slot.longest_symbol;
+                self.counts.values += 1;
+                self.counts.symbol_bytes += slot.longest_symbol;
                 push_scalar(scalar, value, self.out, self.scratch).map_err(Refusal::CoercionError)
             }
         };
@@ -253,7 +259,7 @@ impl Coercer<'_> {
         self.start_block(entries.len(), values);
         for (key, value) in entries {
             wire::push_bytes(key.as_bytes(), self.out);
-            self.extra_weight += VALUE_WEIGHT;
+            self.counts.values += 1;
             self.slot(values, Some(value), &Path::Field(path, &key))?;
         }
         self.out.push(0);
@@ -262,7 +268,8 @@ impl Coercer<'_> {
 
     fn start_block(&mut self, count: usize, items: &Slot) {
         if count == 0 {
-            self.extra_weight += (items.columns + 1) * NULL_WEIGHT;
+            // A map has a column for its keys too.
+            self.counts.nulls += items.columns + 1;
         } else {
             wire::push_long(count as i64, self.out);
         }
@@ -270,7 +277,8 @@ impl Coercer<'_> {
 
     /// Takes the first option that fits, from the closest match to the loosest.
     fn union(&mut self, slot: &Slot, value: Json, path: &Path) -> Result<(), Refusal> {
-        self.extra_weight += TAG_WEIGHT + slot.columns * NULL_WEIGHT;
+        self.counts.unions += 1;
+        self.counts.nulls += slot.columns;
         let mark = self.row_changes.mark();
         let mut first_refusal = None;
         for wanted in [Fit::Natural, Fit::Close, Fit::Converted] {

@@ -2,9 +2,9 @@
 
 use foldhash::HashSet;
 
-use super::Record;
 use super::change::{Change, CoercionError, Path, find_non_finite};
 use super::findings::{Finding, Findings};
+use super::record::Record;
 use super::rescue::{self, Rescue};
 use crate::json::{Json, Kind};
 

@@ -2,10 +2,9 @@
 //!
 //! The year comes first and has at least four digits, so `03/05/2024` and `99-12-31` are refused.
 
-use jiff::tz::TimeZone;
-
 use super::change::CoercionError;
 use super::zone::Zone;
+pub use super::zone::civil;
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
 const SECONDS_PER_DAY: i64 = 86_400;
@@ -196,11 +195,6 @@ fn fixed_clock(text: &[u8]) -> Option<(i64, Option<i32>)> {
         offset => Some(Cursor(offset).whole_offset()?),
     };
     Some((clock, offset))
-}
-
-/// The date and clock that `micros` since 1970 make on a clock with no zone.
-pub fn civil(micros: i64) -> Option<jiff::civil::DateTime> {
-    Some(TimeZone::UTC.to_datetime(jiff::Timestamp::from_microsecond(micros).ok()?))
 }
 
 /// The unread rest of a text.

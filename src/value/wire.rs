@@ -55,9 +55,9 @@ pub fn push_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 /// Reads rows back. Every method gives `None` if the bytes run out.
-pub struct Reader<'a>(pub &'a [u8]);
+pub struct RowReader<'a>(pub &'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> RowReader<'a> {
     #[inline(always)]
     pub fn long(&mut self) -> Option<i64> {
         let value = match self.0.first_chunk().map(|&bytes| u64::from_le_bytes(bytes)) {
@@ -102,10 +102,15 @@ impl<'a> Reader<'a> {
 
 #[cfg(test)]
 mod tests {
+    use apache_avro::Schema;
+    use apache_avro::writer::datum::GenericDatumWriter;
+
     use super::*;
 
     #[test]
     fn longs_of_every_length_are_written_as_avro_says_and_read_back() {
+        let schema = Schema::Long;
+        let avro = GenericDatumWriter::builder(&schema).build().unwrap();
         let edges =
             (0..64).flat_map(|bits| [-1, 0, 1].map(|step| (1i64 << bits).wrapping_add(step)));
         for value in edges.flat_map(|value| {
@@ -115,13 +120,12 @@ mod tests {
                 value ^ 0x0123_4567_89ab_cdef >> value.leading_zeros().min(63),
             ]
         }) {
-            let (mut bytes, mut bytewise) = (Vec::new(), Vec::new());
+            let mut bytes = Vec::new();
             push_long(value, &mut bytes);
-            push_long_varint(((value << 1) ^ (value >> 63)) as u64, &mut bytewise);
-            assert_eq!(bytes, bytewise, "{value}");
+            assert_eq!(bytes, avro.write_value_to_vec(value).unwrap(), "{value}");
             for following in [&[][..], &[0xff; 9]] {
                 let row = [&bytes, following].concat();
-                let mut reader = Reader(&row);
+                let mut reader = RowReader(&row);
                 assert_eq!((reader.long(), reader.0), (Some(value), following));
             }
         }

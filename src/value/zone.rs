@@ -2,8 +2,6 @@
 
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
-use super::temporal::civil;
-
 /// Abbreviations with several common meanings.
 const AMBIGUOUS: [&str; 7] = ["ADT", "AST", "BST", "GST", "IST", "NST", "SST"];
 /// An abbreviation, a region that uses it, and its offset in minutes.
@@ -95,4 +93,9 @@ impl Zone {
             Zone::Ambiguous => None,
         }
     }
+}
+
+/// The date and clock that `micros` since 1970 make on a clock with no zone.
+pub fn civil(micros: i64) -> Option<jiff::civil::DateTime> {
+    Some(TimeZone::UTC.to_datetime(jiff::Timestamp::from_microsecond(micros).ok()?))
 }

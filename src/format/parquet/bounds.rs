@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::column::Values;
-use super::plan::LeafKind;
+use super::leaf::LeafKind;
 
 /// Longer values are cut, so that a column of documents does not fill the footer.
 pub const MAX_LENGTH: usize = 64;
@@ -16,7 +16,7 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    /// `None` if there are no values.
+    /// Returns `None` if there are no values. A NaN does not count as one.
     pub fn of(plain: &[u8], kind: LeafKind) -> Option<Self> {
         match kind {
             LeafKind::Boolean => numbers(plain, u8::from_le_bytes, u8::to_le_bytes),
@@ -79,6 +79,22 @@ impl Bounds {
         Some(Self { min, max })
     }
 
+    /// Zeros of both signs compare as equal, so the format requires a minimum of zero to be written as -0.0, and a maximum of zero as +0.0.
+    pub fn with_signed_zeros(mut self, kind: LeafKind) -> Self {
+        if !matches!(kind, LeafKind::Float | LeafKind::Double) {
+            return self;
+        }
+        // The sign is the top bit of the last byte, in both widths.
+        for (bound, sign) in [(&mut self.min, 0x80), (&mut self.max, 0)] {
+            if let [rest @ .., last @ (0 | 0x80)] = &mut bound[..]
+                && rest.iter().all(|&byte| byte == 0)
+            {
+                *last = sign;
+            }
+        }
+        self
+    }
+
     pub fn is_exact(&self) -> bool {
         self.min.len().max(self.max.len()) <= MAX_LENGTH
     }
@@ -102,7 +118,8 @@ fn numbers<T: Copy + PartialOrd, const N: usize>(
     write: impl Fn(T) -> [u8; N],
 ) -> Option<Bounds> {
     let mut values = plain.as_chunks().0.iter().map(|&bytes| read(bytes));
-    let first = values.next()?;
+    // A NaN is not ordered even against itself. Once the first value is a number, the comparisons below ignore every NaN.
+    let first = values.find(|value| value.partial_cmp(value).is_some())?;
     let (min, max) = values.fold((first, first), |(min, max), value| {
         (
             if value < min { value } else { min },
@@ -157,7 +174,7 @@ fn compare(a: &[u8], b: &[u8], kind: LeafKind) -> Ordering {
     }
 }
 
-pub fn array<const N: usize>(bytes: &[u8]) -> [u8; N] {
+fn array<const N: usize>(bytes: &[u8]) -> [u8; N] {
     bytes.first_chunk().copied().unwrap_or([0; N])
 }
 

@@ -1,6 +1,6 @@
 //! One column of a block, and where its pages begin.
 
-use super::plan::{Leaf, LeafKind};
+use super::leaf::{Leaf, LeafKind};
 use crate::compare::leading_zeros;
 
 #[derive(Default)]

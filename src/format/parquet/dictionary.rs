@@ -1,15 +1,14 @@
 //! A column chunk's dictionary, which the blocks of a row group fill in turn.
 
 use std::hash::{BuildHasher, Hasher};
-use std::sync::{Condvar, Mutex};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::column::Values;
-use super::plan::LeafKind;
+use super::hybrid;
+use super::leaf::LeafKind;
 use crate::compare::same;
-use crate::sync::{lock, wait_while};
 
 /// Within this many values, a dictionary that passes this many entries is given up. Both points
 /// mean some 50,000 distinct values or more, where indices cost about what they save.
@@ -192,7 +191,7 @@ impl Dictionary {
     }
 
     pub fn index_width(&self) -> u8 {
-        super::hybrid::bit_width(self.count.saturating_sub(1)).max(1)
+        hybrid::bit_width(self.count.saturating_sub(1)).max(1)
     }
 
     pub fn memory(&self) -> usize {
@@ -205,43 +204,4 @@ fn hash_bytes(state: &RandomState, bytes: &[u8]) -> u64 {
     let mut hasher = state.build_hasher();
     hasher.write(bytes);
     hasher.finish()
-}
-
-/// Lets the blocks of a row group use a dictionary in their order, whichever thread packs them.
-/// Each column has its own, so blocks follow each other through the columns as in a pipeline.
-#[derive(Default)]
-pub struct SharedDictionary {
-    state: Mutex<Turn>,
-    changed: Condvar,
-}
-
-#[derive(Default)]
-struct Turn {
-    current: u32,
-    waiting: u32,
-    column: ColumnState,
-}
-
-/// What a column carries from block to block.
-#[derive(Default)]
-pub struct ColumnState {
-    pub dictionary: Dictionary,
-    /// Rows with nothing in this column, which wait for its next page. In a wide stream, most columns have no other.
-    pub pending_nulls: u32,
-    pub has_page: bool,
-}
-
-impl SharedDictionary {
-    pub fn in_turn<T>(&self, turn: u32, work: impl FnOnce(&mut ColumnState) -> T) -> T {
-        let mut state = lock(&self.state);
-        state.waiting += 1;
-        let mut state = wait_while(&self.changed, state, |state| state.current != turn);
-        state.waiting -= 1;
-        let result = work(&mut state.column);
-        state.current += 1;
-        if state.waiting > 0 {
-            self.changed.notify_all();
-        }
-        result
-    }
 }

@@ -4,9 +4,9 @@ use std::io;
 
 use parquet::basic::Encoding;
 
-use super::bounds::{self, Bounds, array};
+use super::bounds::{self, Bounds};
+use super::leaf::{Leaf, LeafKind};
 use super::pages::Chunk;
-use super::plan::{Leaf, LeafKind, ParquetPlan};
 use super::schema::Schema;
 use super::thrift::{self, Fields, Kind};
 use crate::config::ParquetCodec;
@@ -54,18 +54,26 @@ pub fn group_bound(schema: &Schema, leaves: &[Leaf]) -> u64 {
 
 impl Footer {
     /// The row group's pages start at `start` in the file.
-    pub fn add_group(&mut self, rows: u64, start: u64, chunks: &[Chunk], plan: &ParquetPlan) {
+    pub fn add_group(
+        &mut self,
+        rows: u64,
+        start: u64,
+        chunks: &[Chunk],
+        schema: &Schema,
+        leaves: &[Leaf],
+        codec: ParquetCodec,
+    ) {
         self.group_count += 1;
         self.rows += rows;
         let (mut bytes, mut offset) = (Vec::new(), start);
         Fields::after(0, &mut bytes).list(1, Kind::Struct, chunks.len());
-        for ((chunk, leaf), path) in chunks.iter().zip(&plan.leaves).zip(plan.schema.paths()) {
+        for ((chunk, leaf), path) in chunks.iter().zip(leaves).zip(schema.paths()) {
             let column = ColumnChunk {
                 chunk,
                 kind: leaf.kind,
                 path,
                 offset,
-                codec: plan.options.codec,
+                codec,
             };
             thrift::push_struct(&mut bytes, |fields| {
                 // `file_offset` is required, and no longer used.
@@ -86,12 +94,12 @@ impl Footer {
     }
 
     /// Appends the end of the file, from the metadata to the closing magic.
-    pub fn write(self, plan: &ParquetPlan, out: &mut Spool) -> io::Result<()> {
+    pub fn write(self, schema: &Schema, columns: usize, out: &mut Spool) -> io::Result<()> {
         let mut start = Vec::new();
         let mut file = Fields::after(0, &mut start);
         file.i32(1, 1);
-        file.list(2, Kind::Struct, plan.schema.element_count);
-        file.out.extend_from_slice(&plan.schema.elements);
+        file.list(2, Kind::Struct, schema.element_count);
+        file.out.extend_from_slice(&schema.elements);
         file.i64(3, self.rows);
         file.list(4, Kind::Struct, self.group_count);
 
@@ -99,8 +107,8 @@ impl Footer {
         let mut file = Fields::after(4, &mut end);
         file.binary(6, CREATED_BY.as_bytes());
         // Readers trust a column's bounds only if it is declared to have its type's own order.
-        file.list(7, Kind::Struct, plan.leaves.len());
-        for _ in &plan.leaves {
+        file.list(7, Kind::Struct, columns);
+        for _ in 0..columns {
             thrift::push_struct(&mut end, |order| order.structure(1, |_| {}));
         }
         end.push(0);
@@ -138,7 +146,9 @@ impl ColumnChunk<'_> {
         let used = encodings.iter().filter(|(_, is_used)| *is_used);
         metadata.i32(1, self.kind.physical() as i32);
         metadata.list(2, Kind::I32, used.clone().count());
-        used.for_each(|&(encoding, _)| push_long(encoding as i64, metadata.out));
+        for &(encoding, _) in used {
+            push_long(encoding as i64, metadata.out);
+        }
         metadata.header(3, Kind::List);
         metadata.out.extend_from_slice(self.path);
         metadata.i32(4, codec_id(self.codec));
@@ -156,7 +166,7 @@ impl ColumnChunk<'_> {
         let whole = self.chunk.bounds.as_ref();
         let bounds = whole
             .and_then(|bounds| bounds.shortened(self.kind))
-            .map(|bounds| with_signed_zero(bounds, self.kind));
+            .map(|bounds| bounds.with_signed_zeros(self.kind));
         // Old readers compare the old fields as signed bytes, which is right for numbers only.
         let is_number = !matches!(
             self.kind,
@@ -175,24 +185,6 @@ impl ColumnChunk<'_> {
         statistics.boolean(7, is_exact);
         statistics.boolean(8, is_exact);
     }
-}
-
-/// The format wants a least value of zero written as -0.0, which `-(0.0 - x)` does.
-fn with_signed_zero(mut bounds: Bounds, kind: LeafKind) -> Bounds {
-    match kind {
-        LeafKind::Float => {
-            bounds.min = (-(0.0 - f32::from_le_bytes(array(&bounds.min))))
-                .to_le_bytes()
-                .into()
-        }
-        LeafKind::Double => {
-            bounds.min = (-(0.0 - f64::from_le_bytes(array(&bounds.min))))
-                .to_le_bytes()
-                .into()
-        }
-        _ => {}
-    }
-    bounds
 }
 
 fn codec_id(codec: ParquetCodec) -> i32 {

@@ -9,9 +9,11 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 
 use super::bounds::Bounds;
 use super::column::{Column, Page};
-use super::dictionary::{ChunkHints, Dictionary, SharedDictionary};
+use super::dictionary::{ChunkHints, Dictionary};
 use super::hybrid;
-use super::plan::{Leaf, LeafKind, MAX_EXPANSION, PAGE_OVERHEAD};
+use super::leaf::{Leaf, LeafKind};
+use super::size_bound::{MAX_EXPANSION, PAGE_OVERHEAD};
+use super::turn::{SharedColumn, Turn};
 use crate::config::{ParquetCodec, ParquetOptions};
 use crate::format::codec::{self, Compressors};
 use crate::json::text::cleared;
@@ -84,7 +86,7 @@ impl Chunk {
     }
 
     pub fn memory(&self) -> usize {
-        const BOOKKEEPING: usize = size_of::<Chunk>() + size_of::<SharedDictionary>() + 128;
+        const BOOKKEEPING: usize = size_of::<Chunk>() + size_of::<SharedColumn>() + 128;
         /// A page's own allocations, and the spare room in them.
         const PER_PAGE: usize = 64;
         self.compressed_size as usize
@@ -96,7 +98,7 @@ impl Chunk {
 }
 
 #[derive(Default)]
-pub struct Buffers {
+pub struct PageBuffers {
     page: Vec<u8>,
     indices: Vec<u32>,
 }
@@ -105,17 +107,16 @@ pub struct PageEncoder<'a> {
     pub options: ParquetOptions,
     pub columns: usize,
     pub compressors: &'a mut Compressors,
-    pub buffers: &'a mut Buffers,
+    pub buffers: &'a mut PageBuffers,
 }
 
 impl PageEncoder<'_> {
-    /// `turn` is the block's place in its row group.
+    /// Encodes the block's next column. Call it once for each column, in order, with the same `turn`.
     pub fn encode(
         &mut self,
         column: &Column,
         leaf: &Leaf,
-        shared: &SharedDictionary,
-        turn: u32,
+        turn: &mut Turn,
         ends_group: bool,
     ) -> io::Result<Chunk> {
         let mut chunk = Chunk::default();
@@ -126,11 +127,12 @@ impl PageEncoder<'_> {
             .get(..leaf.kind.width().unwrap_or(4))
             .filter(|_| leaf.kind != LeafKind::Boolean);
         // Only the look-ups wait for their turn; compressing does not.
-        shared.in_turn(turn, |state| {
+        turn.with_next_column(|state| {
             if may_wait && state.pending_nulls < MAX_PENDING_NULLS {
                 state.pending_nulls += column.definitions.len() as u32;
                 chunk.note_dictionary(&state.dictionary);
-                return pages.clear();
+                pages.clear();
+                return;
             }
             let leading_nulls = std::mem::take(&mut state.pending_nulls);
             match pages.first_mut() {
@@ -150,11 +152,12 @@ impl PageEncoder<'_> {
                 };
                 indexed =
                     self.index_pages(&pages, leaf.kind, &mut state.dictionary, hints, &mut chunk);
-                finished = (ends_group && state.dictionary.is_used)
-                    .then(|| std::mem::take(&mut state.dictionary));
+                if ends_group && state.dictionary.is_used {
+                    finished = Some(std::mem::take(&mut state.dictionary));
+                }
             }
             state.has_page |= !pages.is_empty();
-        });
+        })?;
         for (number, page) in pages.iter().enumerate() {
             self.push_data_page(
                 page,
@@ -172,7 +175,7 @@ impl PageEncoder<'_> {
                 encoding: Encoding::PLAIN_DICTIONARY,
                 is_sorted: false,
             };
-            chunk.dictionary_page = Some(seal(
+            chunk.dictionary_page = Some(compress_page(
                 self.options.codec,
                 self.compressors,
                 values,
@@ -193,16 +196,16 @@ impl PageEncoder<'_> {
         chunk: &mut Chunk,
     ) -> Vec<Vec<u8>> {
         let (known, indices) = (dictionary.values.len(), &mut self.buffers.indices);
-        let index = |page: &Page| {
-            dictionary
-                .index(page.values, kind, hints, indices)
-                .then(|| {
-                    let mut encoded = vec![dictionary.index_width()];
-                    hybrid::encode(indices, dictionary.index_width(), &mut encoded);
-                    encoded
-                })
-        };
-        let indexed = pages.iter().map_while(index).collect();
+        let mut indexed = Vec::new();
+        for page in pages {
+            let is_indexed = dictionary.index(page.values, kind, hints, indices);
+            if !is_indexed {
+                break;
+            }
+            let mut encoded = vec![dictionary.index_width()];
+            hybrid::encode(indices, dictionary.index_width(), &mut encoded);
+            indexed.push(encoded);
+        }
         // Values that the dictionary already had are within an earlier block's bounds.
         chunk.bounds = Bounds::of(&dictionary.values[known..], kind);
         chunk.dictionary_growth = (dictionary.values.len() - known) as u64;
@@ -259,8 +262,8 @@ impl PageEncoder<'_> {
             rep_level_encoding: Encoding::RLE,
             statistics: None,
         };
-        let sealed = seal(self.options.codec, self.compressors, body, header, chunk)?;
-        chunk.pages.push(sealed);
+        let compressed = compress_page(self.options.codec, self.compressors, body, header, chunk)?;
+        chunk.pages.push(compressed);
         Ok(())
     }
 }
@@ -280,7 +283,7 @@ fn push_levels(leading_zeros: u32, levels: &[u8], max: u8, body: &mut Vec<u8>) {
 }
 
 /// Compresses `body`, puts its header in front, and counts both in the chunk's sizes.
-fn seal(
+fn compress_page(
     codec: ParquetCodec,
     compressors: &mut Compressors,
     body: &[u8],
@@ -288,18 +291,18 @@ fn seal(
     chunk: &mut Chunk,
 ) -> io::Result<Bytes> {
     const HEADER_ROOM: usize = 32;
-    let mut packed = Vec::new();
+    let mut compressed = Vec::new();
     match codec {
-        ParquetCodec::Uncompressed => packed.extend_from_slice(body),
-        ParquetCodec::Snappy => compressors.snappy(body, &mut packed)?,
-        ParquetCodec::Gzip => compressors.gzip(GZIP_LEVEL, body, &mut packed)?,
-        ParquetCodec::Brotli => codec::brotli(body, &mut packed)?,
-        ParquetCodec::Lz4 => compressors.hadoop_lz4(body, &mut packed)?,
-        ParquetCodec::Zstd => compressors.zstd(ZSTD_LEVEL, false, body, &mut packed)?,
+        ParquetCodec::Uncompressed => compressed.extend_from_slice(body),
+        ParquetCodec::Snappy => compressors.snappy(body, &mut compressed)?,
+        ParquetCodec::Gzip => compressors.gzip(GZIP_LEVEL, body, &mut compressed)?,
+        ParquetCodec::Brotli => codec::brotli(body, &mut compressed)?,
+        ParquetCodec::Lz4 => compressors.hadoop_lz4(body, &mut compressed)?,
+        ParquetCodec::Zstd => compressors.zstd(ZSTD_LEVEL, false, body, &mut compressed)?,
     }
-    let mut sink = TrackedWrite::new(Vec::with_capacity(packed.len() + HEADER_ROOM));
+    let mut sink = TrackedWrite::new(Vec::with_capacity(compressed.len() + HEADER_ROOM));
     let written = SerializedPageWriter::new(&mut sink)
-        .write_page(CompressedPage::new(header(packed.into()), body.len()))?;
+        .write_page(CompressedPage::new(header(compressed.into()), body.len()))?;
     chunk.compressed_size += written.compressed_size as u64;
     chunk.uncompressed_size += written.uncompressed_size as u64;
     Ok(sink.into_inner()?.into())

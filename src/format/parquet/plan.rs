@@ -5,17 +5,14 @@ use std::ops::Range;
 use parquet::basic::{Repetition, Type as Physical};
 
 use super::footer;
+use super::leaf::{Leaf, LeafKind};
 use super::schema::{Logical, Schema};
+use super::size_bound::{MAX_EXPANSION, PAGE_OVERHEAD};
 use crate::config::{ParquetCodec, ParquetOptions};
 use crate::error::{Error, Result};
 use crate::format::codec::LIGHT_MEMORY;
 use crate::format::encoder::{Overhead, Sizes};
 use crate::schema::{Field, Slot, Source, Type, Unit, names};
-
-/// A page's header, its levels' length and its codec's frame.
-pub const PAGE_OVERHEAD: u64 = 96;
-/// Snappy's worst case, which is the worst of the codecs.
-pub const MAX_EXPANSION: f64 = 1.17;
 
 pub struct ParquetPlan {
     pub(super) schema: Schema,
@@ -25,27 +22,6 @@ pub struct ParquetPlan {
     /// The most that one row group adds to the footer.
     pub(super) group_footer_bound: u64,
     node_count: usize,
-}
-
-/// One column.
-#[derive(Debug, Clone, Copy)]
-pub struct Leaf {
-    pub kind: LeafKind,
-    pub max_definition: u8,
-    pub max_repetition: u8,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum LeafKind {
-    Boolean,
-    Int32,
-    Int64,
-    Float,
-    Double,
-    Text,
-    Binary,
-    Fixed(usize),
-    Decimal(usize),
 }
 
 /// A slot of the type tree.
@@ -343,30 +319,4 @@ fn no_columns(name: &str) -> Error {
     Error::config(format!(
         "The schema cannot be written as Parquet: the field {name} holds nothing but nulls. Change avro_schema."
     ))
-}
-
-impl LeafKind {
-    pub fn physical(self) -> Physical {
-        match self {
-            LeafKind::Boolean => Physical::BOOLEAN,
-            LeafKind::Int32 => Physical::INT32,
-            LeafKind::Int64 => Physical::INT64,
-            LeafKind::Float => Physical::FLOAT,
-            LeafKind::Double => Physical::DOUBLE,
-            LeafKind::Text | LeafKind::Binary => Physical::BYTE_ARRAY,
-            LeafKind::Fixed(_) | LeafKind::Decimal(_) => Physical::FIXED_LEN_BYTE_ARRAY,
-        }
-    }
-
-    /// The bytes of each value; `None` where a length stands in front of each.
-    #[inline]
-    pub fn width(self) -> Option<usize> {
-        match self {
-            LeafKind::Boolean => Some(1),
-            LeafKind::Int32 | LeafKind::Float => Some(4),
-            LeafKind::Int64 | LeafKind::Double => Some(8),
-            LeafKind::Fixed(size) | LeafKind::Decimal(size) => Some(size),
-            LeafKind::Text | LeafKind::Binary => None,
-        }
-    }
 }

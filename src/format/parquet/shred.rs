@@ -1,14 +1,15 @@
 //! Splits rows in Avro's binary encoding into columns with definition and repetition levels.
 
 use super::column::Column;
-use super::plan::{LeafKind, Node, Shape};
+use super::leaf::LeafKind;
+use super::plan::{Node, Shape};
 use crate::compare::leading_zeros;
-use crate::value::wire::{self, Reader};
+use crate::value::wire::{self, RowReader};
 
 /// `None` if the rows do not fit the plan.
 pub fn shred(fields: &[Node], rows: &[u8], count: u64, columns: &mut [Column]) -> Option<()> {
     let mut shredder = Shredder {
-        rows: Reader(rows),
+        rows: RowReader(rows),
         columns,
     };
     // Most fields of a wide stream are null in most rows, so runs of nulls are passed over, and a
@@ -52,7 +53,7 @@ fn optional_runs(fields: &[Node]) -> Vec<usize> {
 }
 
 struct Shredder<'a> {
-    rows: Reader<'a>,
+    rows: RowReader<'a>,
     columns: &'a mut [Column],
 }
 

@@ -1,0 +1,68 @@
+//! Parquet's implementation of [`Container`].
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::block::{EncodedBlock, Task};
+use super::file::ParquetFile;
+use super::plan::ParquetPlan;
+use crate::config::ParquetOptions;
+use crate::error::Result;
+use crate::format::codec::Compressors;
+use crate::format::encoder::{Block, Buffered, Sizes};
+use crate::format::parts::Container;
+use crate::schema::Field;
+use crate::spool::{SpillFile, Spool};
+
+pub struct ParquetContainer {
+    plan: ParquetPlan,
+}
+
+impl ParquetContainer {
+    pub fn new(message_name: &str, fields: &[&Field], options: ParquetOptions) -> Result<Self> {
+        let plan = ParquetPlan::new(message_name, fields, options)?;
+        Ok(Self { plan })
+    }
+}
+
+impl Container for ParquetContainer {
+    type File = ParquetFile;
+    type Task = Task;
+    type Encoded = EncodedBlock;
+
+    fn sizes(&self) -> Sizes {
+        self.plan.sizes()
+    }
+
+    fn prepare(&self, file: &mut ParquetFile, block: Block) -> Task {
+        file.prepare(&self.plan, block)
+    }
+
+    fn encode(
+        &self,
+        task: Task,
+        rows: Bytes,
+        compressors: &mut Compressors,
+    ) -> io::Result<EncodedBlock> {
+        task.encode(&self.plan, rows, compressors)
+    }
+
+    fn append(
+        &self,
+        file: &mut ParquetFile,
+        encoded: EncodedBlock,
+        out: &mut Spool,
+    ) -> io::Result<()> {
+        file.append(&self.plan, encoded, out)
+    }
+
+    fn buffered(file: &ParquetFile) -> Buffered {
+        file.buffered()
+    }
+
+    fn spill(file: &mut ParquetFile, spill: &Arc<SpillFile>) -> io::Result<()> {
+        file.spill(spill)
+    }
+}

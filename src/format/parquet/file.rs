@@ -1,0 +1,148 @@
+//! One open file: it assigns blocks to row groups, and writes each row group once it is complete.
+
+use std::io;
+use std::sync::Arc;
+
+use super::block::{EncodedBlock, Task};
+use super::footer::{Footer, MAGIC};
+use super::pages::Chunk;
+use super::plan::ParquetPlan;
+use super::turn::Turns;
+use crate::format::encoder::{Block, Buffered, Ends};
+use crate::spool::{SpillFile, Spool};
+
+/// The share of its size bound that a block is assumed to take, until one has been measured.
+const ASSUMED_SIZE_RATIO: f64 = 0.75;
+
+#[derive(Default)]
+pub struct ParquetFile {
+    /// The row group that new blocks join.
+    open_group: Option<OpenGroup>,
+    /// The pages of the row group whose encoded blocks are arriving, by column.
+    chunks: Vec<Chunk>,
+    group_rows: u64,
+    buffered: Buffered,
+    footer: Footer,
+    written: u64,
+    /// The size bounds of the blocks encoded so far, and their real size before compression. The ratio predicts how large a row group will be.
+    encoded_size_bound: u64,
+    encoded_size: u64,
+}
+
+struct OpenGroup {
+    turns: Turns,
+    size_bound: u64,
+}
+
+impl ParquetFile {
+    /// Adds the block to the open row group, and makes it the group's last if that is now full.
+    pub fn prepare(&mut self, plan: &ParquetPlan, mut block: Block) -> Task {
+        let mut group = self.open_group.take().unwrap_or_else(|| OpenGroup {
+            turns: Turns::new(plan.leaves.len()),
+            size_bound: 0,
+        });
+        let turn = group.turns.issue();
+        group.size_bound += block.size_bound;
+        // Counting half of another block ends the group at the block nearest to its target size.
+        let expected_size = (group.size_bound + block.size_bound / 2) as f64 * self.size_ratio();
+        if expected_size >= plan.options.row_group_size as f64 {
+            block.ends = block.ends.max(Ends::Group);
+        }
+        if block.ends == Ends::Nothing {
+            self.open_group = Some(group);
+        }
+        Task { block, turn }
+    }
+
+    fn size_ratio(&self) -> f64 {
+        if self.encoded_size_bound == 0 {
+            ASSUMED_SIZE_RATIO
+        } else {
+            self.encoded_size as f64 / self.encoded_size_bound as f64
+        }
+    }
+
+    pub fn append(
+        &mut self,
+        plan: &ParquetPlan,
+        EncodedBlock { block, chunks }: EncodedBlock,
+        out: &mut Spool,
+    ) -> io::Result<()> {
+        self.group_rows += block.rows;
+        self.encoded_size_bound += block.size_bound;
+        self.encoded_size += chunks
+            .iter()
+            .map(Chunk::size_before_compression)
+            .sum::<u64>();
+        if self.chunks.is_empty() {
+            self.chunks = chunks;
+        } else {
+            for ((chunk, more), leaf) in self.chunks.iter_mut().zip(chunks).zip(&plan.leaves) {
+                chunk.append(more, leaf);
+            }
+        }
+        if block.ends >= Ends::Group {
+            self.write_group(plan, out);
+        }
+        self.buffered = self.measure_buffered(plan);
+        if block.ends == Ends::File {
+            let footer = std::mem::take(&mut self.footer);
+            footer.write(&plan.schema, plan.leaves.len(), out)?;
+            self.buffered = Buffered::default();
+        }
+        Ok(())
+    }
+
+    fn measure_buffered(&self, plan: &ParquetPlan) -> Buffered {
+        let open_footer = if self.chunks.is_empty() {
+            0
+        } else {
+            plan.group_footer_bound
+        };
+        Buffered {
+            bytes: self.chunks.iter().map(Chunk::size_bound).sum::<u64>()
+                + self.footer.groups.len() as u64
+                + open_footer,
+            margin: self.chunks.iter().map(Chunk::margin).sum::<u64>() + open_footer,
+            group_memory: self.chunks.iter().map(Chunk::memory).sum(),
+            file_memory: 0,
+        }
+    }
+
+    fn write_group(&mut self, plan: &ParquetPlan, out: &mut Spool) {
+        let chunks = std::mem::take(&mut self.chunks);
+        if self.written == 0 {
+            out.extend_from_slice(MAGIC);
+            self.written = MAGIC.len() as u64;
+        }
+        let rows = std::mem::take(&mut self.group_rows);
+        if rows == 0 {
+            return;
+        }
+        self.footer.add_group(
+            rows,
+            self.written,
+            &chunks,
+            &plan.schema,
+            &plan.leaves,
+            plan.options.codec,
+        );
+        for chunk in chunks {
+            for page in chunk.dictionary_page.into_iter().chain(chunk.pages) {
+                self.written += page.len() as u64;
+                out.push(page);
+            }
+        }
+    }
+
+    pub fn buffered(&self) -> Buffered {
+        Buffered {
+            file_memory: self.footer.groups.memory(),
+            ..self.buffered
+        }
+    }
+
+    pub fn spill(&mut self, spill: &Arc<SpillFile>) -> io::Result<()> {
+        self.footer.groups.spill(spill)
+    }
+}

@@ -1,0 +1,238 @@
+//! Whole files from blocks that run out of order, fail, or hold values that JSON cannot.
+
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::file::statistics::Statistics;
+use parquet::record::RowAccessor;
+
+use super::container::ParquetContainer;
+use super::file::ParquetFile;
+use crate::config::{Format, ParquetCodec, ParquetOptions, StreamSettings};
+use crate::format::codec::Compressors;
+use crate::format::encoder::{Block, EncodeJob, Ends, FileEncoder, StreamShape};
+use crate::format::parts::Container;
+use crate::format::select::stream_encoder;
+use crate::schema::{Field, Slot, Type};
+use crate::spool::Spool;
+use crate::value::wire;
+
+const OPTIONS: ParquetOptions = ParquetOptions {
+    codec: ParquetCodec::Snappy,
+    row_group_size: 1 << 30,
+    page_size: 1 << 20,
+    dictionary_size: Some(1 << 20),
+};
+const BLOCKS: i64 = 24;
+const ROWS_PER_BLOCK: i64 = 50;
+
+/// Fails instead of hanging if `work` waits for a turn that never comes.
+fn with_timeout(work: impl FnOnce() + Send + 'static) {
+    let (sender, done) = mpsc::channel();
+    thread::spawn(move || {
+        work();
+        sender.send(()).unwrap();
+    });
+    done.recv_timeout(Duration::from_secs(60)).unwrap();
+}
+
+fn open_file(fields: &[(&str, &str)], options: ParquetOptions) -> Box<dyn FileEncoder> {
+    let fields: Vec<_> = fields
+        .iter()
+        .map(|(name, kind)| serde_json::json!({"name": name, "type": kind}))
+        .collect();
+    let settings = StreamSettings {
+        metadata_columns: false,
+        rescue_column: false,
+        avro_schema: Some(serde_json::json!({"type": "record", "name": "r", "fields": fields})),
+        ..StreamSettings::default()
+    };
+    let shape = StreamShape {
+        settings: settings.into(),
+        ..StreamShape::default()
+    };
+    let new = stream_encoder(&Format::Parquet(options), shape, None).unwrap();
+    new.encoder.open_file()
+}
+
+fn queue(file: &mut dyn FileEncoder, rows: u64, bytes: &[u8], ends: Ends) -> EncodeJob {
+    let mut spool = Spool::default();
+    spool.extend_from_slice(bytes);
+    let block = Block {
+        rows,
+        size_bound: bytes.len() as u64,
+        ends,
+    };
+    file.queue(block, spool).unwrap()
+}
+
+fn read(file: &mut dyn FileEncoder) -> SerializedFileReader<Bytes> {
+    let mut out = Spool::default();
+    file.collect(&mut out).unwrap();
+    SerializedFileReader::new(out.into_bytes().unwrap()).unwrap()
+}
+
+/// Every block adds names to the dictionary and repeats names of the block before it.
+fn name_of(id: i64) -> String {
+    format!("name {}", id / 7)
+}
+
+/// Queues two row groups of numbered rows. The block numbered `damaged` lacks its last byte.
+fn queue_numbered_rows(damaged: Option<i64>) -> (Box<dyn FileEncoder>, Vec<EncodeJob>) {
+    let mut file = open_file(&[("id", "long"), ("name", "string")], OPTIONS);
+    let mut jobs = Vec::new();
+    for number in 0..BLOCKS {
+        let mut rows = Vec::new();
+        for id in number * ROWS_PER_BLOCK..(number + 1) * ROWS_PER_BLOCK {
+            wire::push_long(id, &mut rows);
+            wire::push_bytes(name_of(id).as_bytes(), &mut rows);
+        }
+        if damaged == Some(number) {
+            rows.pop();
+        }
+        let ends = match number + 1 {
+            BLOCKS => Ends::File,
+            count if count == BLOCKS / 2 => Ends::Group,
+            _ => Ends::Nothing,
+        };
+        jobs.push(queue(&mut *file, ROWS_PER_BLOCK as u64, &rows, ends));
+    }
+    (file, jobs)
+}
+
+fn assert_numbered_rows(file: &mut dyn FileEncoder) {
+    let reader = read(file);
+    assert_eq!(reader.num_row_groups(), 2);
+    let rows = reader.get_row_iter(None).unwrap().map(Result::unwrap);
+    let rows: Vec<_> = rows
+        .map(|row| (row.get_long(0).unwrap(), row.get_string(1).unwrap().clone()))
+        .collect();
+    let expected: Vec<_> = (0..BLOCKS * ROWS_PER_BLOCK)
+        .map(|id| (id, name_of(id)))
+        .collect();
+    assert_eq!(rows, expected);
+}
+
+fn run_in_reverse(jobs: Vec<EncodeJob>) {
+    for job in jobs.into_iter().rev() {
+        job(&mut Compressors::default());
+    }
+}
+
+fn run_on_a_thread_each(jobs: Vec<EncodeJob>) {
+    thread::scope(|scope| {
+        for job in jobs.into_iter().rev() {
+            scope.spawn(|| job(&mut Compressors::default()));
+        }
+    });
+}
+
+#[test]
+fn jobs_in_reverse_order_or_on_several_threads_give_a_valid_file() {
+    for run in [run_in_reverse, run_on_a_thread_each] {
+        with_timeout(move || {
+            let (mut file, jobs) = queue_numbered_rows(None);
+            run(jobs);
+            assert_numbered_rows(&mut *file);
+        });
+    }
+}
+
+#[test]
+fn a_block_that_fails_is_reported_and_leaves_no_later_block_waiting() {
+    for run in [run_in_reverse, run_on_a_thread_each] {
+        with_timeout(move || {
+            let (mut file, jobs) = queue_numbered_rows(Some(3));
+            run(jobs);
+            let error = file.collect(&mut Spool::default()).unwrap_err();
+            assert_eq!(error.to_string(), "a block of rows does not fit its schema");
+        });
+    }
+}
+
+#[test]
+fn a_block_that_fails_leaves_no_values_for_the_next_file_on_its_thread() {
+    with_timeout(|| {
+        let (_failed, jobs) = queue_numbered_rows(Some(BLOCKS - 1));
+        run_in_reverse(jobs);
+        let (mut file, jobs) = queue_numbered_rows(None);
+        run_in_reverse(jobs);
+        assert_numbered_rows(&mut *file);
+    });
+}
+
+#[test]
+fn a_task_that_is_dropped_leaves_no_later_block_waiting() {
+    with_timeout(|| {
+        let field = Field::new("id", Slot::required(Type::Long));
+        let container = ParquetContainer::new("r", &[&field], OPTIONS).unwrap();
+        let mut file = ParquetFile::default();
+        let block = Block {
+            rows: 1,
+            size_bound: 1,
+            ends: Ends::Nothing,
+        };
+        let [first, second, third] = [block; 3].map(|block| container.prepare(&mut file, block));
+        drop(second);
+        let encode = |task| container.encode(task, vec![0].into(), &mut Compressors::default());
+        assert!(encode(first).is_ok());
+        assert!(encode(third).is_err());
+    });
+}
+
+/// Writes the blocks to a float column and a double column, and returns the bits of each column's minimum and maximum, widened to doubles.
+fn float_bounds(blocks: &[&[f32]], options: ParquetOptions) -> Vec<[Option<u64>; 2]> {
+    let mut file = open_file(&[("f", "float"), ("d", "double")], options);
+    for values in blocks {
+        let mut rows = Vec::new();
+        for &value in *values {
+            rows.extend(value.to_le_bytes());
+            rows.extend(f64::from(value).to_le_bytes());
+        }
+        let job = queue(&mut *file, values.len() as u64, &rows, Ends::Nothing);
+        job(&mut Compressors::default());
+    }
+    let job = queue(&mut *file, 0, &[], Ends::File);
+    job(&mut Compressors::default());
+    let reader = read(&mut *file);
+    let columns = reader.metadata().row_group(0).columns();
+    let bits = |statistics: &Statistics| match statistics {
+        Statistics::Float(stated) => [stated.min_opt(), stated.max_opt()]
+            .map(|bound| bound.map(|&bound| f64::from(bound).to_bits())),
+        Statistics::Double(stated) => {
+            [stated.min_opt(), stated.max_opt()].map(|bound| bound.map(|bound| bound.to_bits()))
+        }
+        other => panic!("{other:?} are not the statistics of floats"),
+    };
+    columns
+        .iter()
+        .map(|column| bits(column.statistics().unwrap()))
+        .collect()
+}
+
+#[test]
+fn float_bounds_ignore_nan_and_enclose_both_zeros() {
+    const NAN: f32 = f32::NAN;
+    let assert_bounds = |blocks: &[&[f32]], expected: Option<[f64; 2]>| {
+        let expected = expected.map_or([None; 2], |bounds| {
+            bounds.map(|bound| Some(bound.to_bits()))
+        });
+        for dictionary_size in [None, OPTIONS.dictionary_size] {
+            let options = ParquetOptions {
+                dictionary_size,
+                ..OPTIONS
+            };
+            assert_eq!(float_bounds(blocks, options), [expected; 2], "{blocks:?}");
+        }
+    };
+    assert_bounds(&[&[NAN, 2.0, -NAN, -1.0, NAN]], Some([-1.0, 2.0]));
+    assert_bounds(&[&[NAN], &[3.0, 4.0], &[-NAN]], Some([3.0, 4.0]));
+    assert_bounds(&[&[NAN, -NAN], &[NAN]], None);
+    assert_bounds(&[&[-1.0, -0.0]], Some([-1.0, 0.0]));
+    assert_bounds(&[&[0.0, 2.0]], Some([-0.0, 2.0]));
+    assert_bounds(&[&[-0.0]], Some([-0.0, 0.0]));
+    assert_bounds(&[&[NAN, f32::INFINITY]], Some([f64::INFINITY; 2]));
+}

@@ -1,0 +1,82 @@
+//! Chooses the two parts of each format.
+
+use super::avro::AvroContainer;
+use super::csv::CsvRows;
+use super::encoder::StreamShape;
+use super::json::JsonRows;
+use super::parquet::ParquetContainer;
+use super::stream::{self, NewEncoder};
+use super::text_file::{Frame, TextContainer};
+use super::typed::{self, TypedRows};
+use crate::config::{Format, JsonLayout};
+use crate::error::Result;
+use crate::json::Json;
+use crate::schema::Target;
+
+/// Resolves a stream's JSON Schema for a format. It fails only if the stream's `avro_schema` cannot be used.
+pub fn stream_encoder(
+    format: &Format,
+    shape: StreamShape,
+    schema: Option<Json>,
+) -> Result<NewEncoder> {
+    // A format that keeps every field of a record has no use for the schema.
+    let schema = schema.filter(|_| format.drops_undeclared_fields());
+    let is_rescuing = shape.settings.rescue_column && format.drops_undeclared_fields();
+    match format.clone() {
+        Format::Json {
+            layout,
+            flattened,
+            codec,
+        } => stream::new(shape, schema, is_rescuing, move |shape, _| {
+            let frame = match layout {
+                JsonLayout::Array => Frame::Array,
+                JsonLayout::Lines | JsonLayout::Object => Frame::Header(Vec::new()),
+            };
+            let rows = JsonRows::new(layout, flattened, shape.metadata(), &shape.left_out);
+            Ok((rows, TextContainer { frame, codec }))
+        }),
+        Format::Csv {
+            options,
+            flattened,
+            codec,
+        } => stream::new(shape, schema, is_rescuing, move |shape, schema| {
+            let (rows, header) = CsvRows::new(
+                &options,
+                flattened,
+                shape.metadata(),
+                is_rescuing,
+                shape,
+                &schema,
+            );
+            Ok((
+                rows,
+                TextContainer {
+                    frame: Frame::Header(header),
+                    codec,
+                },
+            ))
+        }),
+        Format::Avro(codec) => stream::new(shape, schema, is_rescuing, move |shape, schema| {
+            let rows = TypedRows::new(Target::Avro, shape.metadata(), is_rescuing, shape, schema)?;
+            let container = AvroContainer::new(&rows.columns().avro_schema(shape)?, codec);
+            Ok((rows, container))
+        }),
+        Format::Parquet(options) => {
+            stream::new(shape, schema, is_rescuing, move |shape, schema| {
+                let rows = TypedRows::new(
+                    Target::Parquet,
+                    shape.metadata(),
+                    is_rescuing,
+                    shape,
+                    schema,
+                )?;
+                let container = ParquetContainer::new(
+                    &typed::message_name(shape),
+                    &rows.columns().all(),
+                    options,
+                )?;
+                Ok((rows, container))
+            })
+        }
+    }
+}
