@@ -1,4 +1,4 @@
-//! The date parser reads RFC 3339, and never disagrees with `jiff` on a text that both read.
+//! The date parser reads RFC 3339 and its other spellings, and never disagrees with `jiff` on a text that both read.
 
 use std::sync::LazyLock;
 
@@ -11,8 +11,10 @@ use crate::value::temporal::{MICROS_PER_DAY, Moment, TimeOfDay};
 
 /// Without what is refused on purpose: leap seconds, and offsets that no place has.
 static RFC_3339: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)^\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):\d\d:[0-5]\d(\.\d{1,9})?(Z|[+-](0\d|1[0-7]):[0-5]\d)$")
-        .unwrap()
+    let date = r"\d{4}-\d\d-\d\d";
+    let clock = r"([01]\d|2[0-3]):\d\d:[0-5]\d(\.\d{1,9})?";
+    let offset = r"(Z|[+-](0\d|1[0-7]):[0-5]\d)";
+    Regex::new(&format!("(?i)^{date}[T ]{clock}{offset}$")).unwrap()
 });
 
 pub fn check(input: &[u8]) {
@@ -23,6 +25,9 @@ pub fn check(input: &[u8]) {
     // There is no year 0 here, and `jiff` stops just short of the end of 9999.
     if RFC_3339.is_match(text) && !text.starts_with("0000") && !text.starts_with("9999-12-3") {
         assert_eq!(instant, expected);
+        if let Ok(timestamp) = text.parse() {
+            assert_other_spellings_are_read(timestamp);
+        }
     }
     assert_agree(instant, expected);
     assert_agree(
@@ -42,6 +47,31 @@ pub fn check(input: &[u8]) {
             Some(time.local_micros()),
             text.parse().ok().map(micros_of_day),
         );
+    }
+}
+
+/// Has `jiff` write the instant in forms other than RFC 3339, each of which the parser must read.
+fn assert_other_spellings_are_read(instant: Timestamp) {
+    // The sign in this zone's name is reversed: it is two hours east of UTC.
+    let local = TimeZone::get("Etc/GMT-2").unwrap().to_datetime(instant);
+    if local.year() < 1 {
+        return;
+    }
+    for pattern in [
+        "%Y%m%dT%H%M%S,%6f+0200",
+        "%Y/%-m/%-d %-H:%M:%S.%6f GMT+2",
+        "%Y.%m.%d %H:%M:%S.%6f Etc/GMT-2",
+        "%Y-%b-%-d %-I:%M:%S.%6f %p +02",
+        "%Y %B %d %H:%M:%S.%6f+02:00[Etc/GMT-2] AD",
+    ] {
+        let text = local.strftime(pattern).to_string();
+        let read = Moment::parse(text.as_bytes()).and_then(|moment| moment.utc_micros());
+        assert_eq!(read, Ok(micros(instant)), "{text}");
+    }
+    for pattern in ["%H:%M:%S.%6f", "%-I:%M:%S,%6f %p"] {
+        let text = local.strftime(pattern).to_string();
+        let read = TimeOfDay::parse(text.as_bytes()).map(|time| time.local_micros());
+        assert_eq!(read, Ok(micros_of_day(local.time())), "{text}");
     }
 }
 

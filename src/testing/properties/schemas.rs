@@ -8,6 +8,7 @@ use super::file::{self, Stream};
 use super::read_back::{self, Columns, Stored};
 use super::{statistics, survival};
 use crate::config::{AvroCodec, Format, ParquetCodec, ParquetOptions, StreamSettings};
+use crate::error::ErrorKind;
 use crate::json::Document;
 use crate::schema::{self, Field, StreamSchema, Style, Target, supplied};
 use crate::value::encode_default;
@@ -24,11 +25,16 @@ const READABLE_DEPTH: usize = 30;
 
 /// The input is a JSON array: a schema, then records. A valid Avro record schema is used as `avro_schema`.
 pub fn check(input: &[u8]) {
+    unchanged_records(input);
+}
+
+/// Runs the check, and returns the places of the records that were stored with no change. Returns `None` if the input or its schema is refused.
+pub(super) fn unchanged_records(input: &[u8]) -> Option<BTreeSet<usize>> {
     let Ok(Value::Array(mut records)) = serde_json::from_slice(input) else {
-        return;
+        return None;
     };
     if records.is_empty() || depth(&records[0]) > READABLE_DEPTH {
-        return;
+        return None;
     }
     let schema = records.remove(0);
     records.retain(Value::is_object);
@@ -37,7 +43,7 @@ pub fn check(input: &[u8]) {
         .as_ref()
         .is_some_and(|schema| supplied::validate(schema).is_err())
     {
-        return;
+        return None;
     }
     let settings = StreamSettings {
         avro_schema,
@@ -59,7 +65,7 @@ pub fn check(input: &[u8]) {
         page_size: 24,
         dictionary_size: Some(48),
     };
-    round_trip(&stream, AvroCodec::None, options);
+    round_trip(&stream, AvroCodec::None, options)
 }
 
 /// The stream must have the metadata and rescue columns. Returns the places of the records that were
@@ -101,7 +107,11 @@ struct Table {
 impl Table {
     fn of(stream: &Stream, format: &Format) -> Option<Self> {
         let written = match file::write(format, stream) {
-            Err(_) if stream.settings.avro_schema.is_some() => return None,
+            Err(error) if stream.settings.avro_schema.is_some() => {
+                assert_eq!(error.kind, ErrorKind::Config, "{error}");
+                assert!(error.message.contains("avro_schema"), "{error}");
+                return None;
+            }
             written => written.unwrap(),
         };
         let target = if matches!(format, Format::Avro(_)) {

@@ -51,3 +51,14 @@ fn a_key_that_is_made_is_matched() {
 fn any_schema_gives_files_that_read_back() {
     run(schemas::check, include_str!("../seeds/schemas.txt"), 600);
 }
+
+/// The check lets a supplied schema or a record be refused, so it would pass if all of them were.
+#[test]
+fn the_supplied_schemas_among_the_seeds_are_accepted_and_store_their_records() {
+    let unchanged: Vec<Vec<usize>> = include_str!("../seeds/schemas.txt")
+        .lines()
+        .filter(|seed| seed.starts_with(r#"[{"type":"record""#))
+        .map(|seed| Vec::from_iter(schemas::unchanged_records(seed.as_bytes()).expect(seed)))
+        .collect();
+    assert_eq!(unchanged, [&[1][..], &[0, 2], &[0, 1, 2], &[0, 1, 2]]);
+}
