@@ -14,7 +14,7 @@ use crate::value::wire;
 type Marker = [u8; 16];
 
 pub struct AvroContainer {
-    /// Up to the file's own marker.
+    /// The header without its last part, the sync marker, which differs from file to file.
     header: Bytes,
     codec: AvroCodec,
 }
@@ -78,21 +78,21 @@ impl AvroContainer {
         marker: &Marker,
         compressors: &mut Compressors,
     ) -> io::Result<Bytes> {
-        let mut packed = Vec::new();
+        let mut compressed = Vec::new();
         match self.codec {
             AvroCodec::None => {}
-            AvroCodec::Deflate(level) => compressors.deflate(level, rows, true, &mut packed)?,
-            AvroCodec::Bzip2 => codec::bzip2(rows, &mut packed)?,
-            AvroCodec::Xz(level) => codec::xz(level, rows, &mut packed)?,
+            AvroCodec::Deflate(level) => compressors.deflate(level, rows, true, &mut compressed)?,
+            AvroCodec::Bzip2 => codec::bzip2(rows, &mut compressed)?,
+            AvroCodec::Xz(level) => codec::xz(level, rows, &mut compressed)?,
             AvroCodec::Zstandard { level, checksum } => {
-                compressors.zstd(level, checksum, rows, &mut packed)?
+                compressors.zstd(level, checksum, rows, &mut compressed)?
             }
-            AvroCodec::Snappy => compressors.snappy(rows, &mut packed)?,
+            AvroCodec::Snappy => compressors.snappy(rows, &mut compressed)?,
         }
         let body = if self.codec == AvroCodec::None {
             rows
         } else {
-            &packed
+            &compressed
         };
         let checksum =
             (self.codec == AvroCodec::Snappy).then(|| crc32fast::hash(rows).to_be_bytes());

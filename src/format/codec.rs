@@ -7,11 +7,11 @@ use zstd::zstd_safe::CParameter;
 
 /// What a thread needs for any codec but bzip2, xz and zstd's high levels.
 pub const LIGHT_MEMORY: usize = 2 << 20;
-/// For those, on blocks of about a megabyte.
+/// What a thread needs for bzip2, xz or zstd's high levels, on blocks of about a megabyte.
 pub const HEAVY_MEMORY: usize = 32 << 20;
 pub const FIRST_HEAVY_ZSTD_LEVEL: i32 = 9;
 
-/// No name, no time, an unknown system.
+/// This header gives no file name, no time and an unknown operating system.
 pub const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 
 /// Keeps each codec's tables from block to block.
@@ -25,7 +25,7 @@ pub struct Compressors {
 }
 
 impl Compressors {
-    /// Raw deflate. Unless it is the `last`, more can follow it in the same stream.
+    /// Appends raw deflate data. Unless `last` is set, more can follow in the same stream.
     pub fn deflate(
         &mut self,
         level: u32,
@@ -33,23 +33,26 @@ impl Compressors {
         last: bool,
         out: &mut Vec<u8>,
     ) -> io::Result<()> {
-        self.deflate.take_if(|(kept, _)| *kept != level);
+        if self
+            .deflate
+            .as_ref()
+            .is_some_and(|(kept, _)| *kept != level)
+        {
+            self.deflate = None;
+        }
         let (_, deflater) = self
             .deflate
             .get_or_insert_with(|| (level, Compress::new(Compression::new(level), false)));
         deflater.reset();
+        let flush = if last {
+            FlushCompress::Finish
+        } else {
+            FlushCompress::Sync
+        };
         loop {
             out.reserve(input.len() / 3 + 1024);
             let before = deflater.total_in();
-            let status = deflater.compress_vec(
-                input,
-                out,
-                if last {
-                    FlushCompress::Finish
-                } else {
-                    FlushCompress::Sync
-                },
-            )?;
+            let status = deflater.compress_vec(input, out, flush)?;
             input = &input[(deflater.total_in() - before) as usize..];
             if status == Status::StreamEnd
                 || (!last && input.is_empty() && out.len() < out.capacity())
@@ -80,7 +83,7 @@ impl Compressors {
         compressor.set_parameter(CParameter::CompressionLevel(level))?;
         compressor.set_parameter(CParameter::ChecksumFlag(checksum))?;
         let bound = zstd::zstd_safe::compress_bound(input.len());
-        through(&mut self.room, bound, out, |room| {
+        compress_via_room(&mut self.room, bound, out, |room| {
             compressor.compress_to_buffer(input, room)
         })
     }
@@ -89,7 +92,7 @@ impl Compressors {
         let encoder = self
             .snappy
             .get_or_insert_with(|| Box::new(snap::raw::Encoder::new()));
-        through(
+        compress_via_room(
             &mut self.room,
             snap::raw::max_compress_len(input.len()),
             out,
@@ -97,12 +100,12 @@ impl Compressors {
         )
     }
 
-    /// LZ4 blocks, each behind its two sizes, as Hadoop frames them.
+    /// Appends LZ4 blocks, each after its two sizes, as Hadoop frames them.
     pub fn hadoop_lz4(&mut self, input: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
         // Hadoop's reader has a buffer of 256 KB for a block, compressed or not.
         const BLOCK: usize = 254 << 10;
         for block in input.chunks(BLOCK) {
-            through(
+            compress_via_room(
                 &mut self.room,
                 8 + lz4_flex::block::get_maximum_output_size(block.len()),
                 out,
@@ -120,7 +123,7 @@ impl Compressors {
 }
 
 /// Lets `compress` fill up to `bound` bytes of `room`, and appends what it used.
-fn through(
+fn compress_via_room(
     room: &mut Vec<u8>,
     bound: usize,
     out: &mut Vec<u8>,

@@ -1,4 +1,7 @@
-//! Rows of CSV files, byte for byte as upstream writes them: numbers bare, all else quoted, CRLF.
+//! Rows of CSV files, byte for byte as Airbyte's connector writes them.
+//!
+//! Numbers are bare, everything else is quoted, and lines end in CRLF. The value's JSON type
+//! decides on quoting, since `csv_core`'s `NonNumeric` style would leave the text `123` bare.
 
 use super::encoder::{RowScratch, StreamShape};
 use super::json::push_data;
@@ -39,7 +42,7 @@ impl Rows for CsvRows {
 }
 
 impl CsvRows {
-    /// Also returns the header line, which may be empty.
+    /// Returns the encoder and the header line, which may be empty.
     pub fn new(
         options: &CsvOptions,
         flattened: bool,
@@ -87,7 +90,8 @@ impl CsvRows {
         (rows, header)
     }
 
-    /// Every cell is followed by the delimiter, and the last one gives way to the line's end.
+    /// Every cell is followed by the delimiter, and the line ending then replaces the last
+    /// delimiter.
     fn push_row(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) {
         if let Some(metadata) = &self.metadata {
             out.push(b'"');
@@ -182,7 +186,8 @@ impl CsvRows {
         out.extend_from_slice(&[b'"', self.delimiter]);
     }
 
-    /// JSON has a quote every few bytes, where a loop without branches beats searching for them.
+    /// JSON has a quote every few bytes, so a loop without branches is faster than
+    /// `csv_core::quote`, which searches for each one.
     fn push_json(&self, cell: &[u8], out: &mut Vec<u8>) {
         let start = out.len() + 1;
         out.resize(start + cell.len() * 2 + 1, b'"');

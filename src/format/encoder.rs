@@ -14,21 +14,25 @@ use crate::value::{Record, RowChanges};
 
 /// Encodes one stream under one schema. It is small, since the resolved schema is not a part of it.
 pub trait StreamEncoder: Send + Sync {
-    /// Returns the resolved schema, which stays in memory only while someone holds it. If nobody does, this resolves it
-    /// again, which takes time in proportion to the number of columns.
+    /// Returns the resolved schema, which stays in memory only while someone holds it. If nobody
+    /// does, this resolves it again, which takes time in proportion to the number of columns.
     fn load(&self) -> Result<Arc<dyn RowEncoder>>;
 
-    /// Starts a file. The file holds the resolved schema only while one of its blocks is being encoded.
+    /// Starts a file. The file holds the resolved schema only while one of its blocks is being
+    /// encoded.
     fn open_file(self: Arc<Self>) -> Box<dyn FileEncoder>;
 }
 
-/// Turns records into rows. Any number of threads may use it at once, each with a scratch of its own.
+/// Turns records into rows. Any number of threads may use it at once, each with a scratch of its
+/// own.
 pub trait RowEncoder: Send + Sync {
-    /// Forgets the last row's changes. The caller may add changes between this and [`RowEncoder::push_row`].
+    /// Forgets the last row's changes. The caller may add changes between this and
+    /// [`RowEncoder::push_row`].
     fn start_row(&self, record: &Record, scratch: &mut RowScratch);
 
-    /// Appends the record's row to `out`, and returns its size bound: the most that it takes in a file before
-    /// compression. After an error, `out` may end in a part of a row, which the caller must not use.
+    /// Appends the record's row to `out`, and returns its size bound: the most that it takes in a
+    /// file before compression. After an error, `out` may end in a part of a row, which the caller
+    /// must not use.
     fn push_row(
         &self,
         record: &Record,
@@ -40,20 +44,23 @@ pub trait RowEncoder: Send + Sync {
     fn typed_fields(&self) -> &[Field];
 }
 
-/// Turns blocks of rows into the bytes of one file. Dropping it abandons the file; jobs that still run do no harm.
+/// Turns blocks of rows into the bytes of one file. Dropping it abandons the file; jobs that still
+/// run do no harm.
 pub trait FileEncoder: Send {
-    /// Queues the file's next block. The job may run on any thread, and jobs may start in any order.
+    /// Queues the file's next block. The job may run on any thread, and jobs may start in any
+    /// order.
     fn queue(&mut self, block: Block, rows: Spool) -> Result<EncodeJob>;
 
-    /// Appends to `out` the bytes that have become final, in the file's order, and returns how many more blocks have
-    /// joined the file. Call it after each job. Once a block with [`Ends::File`] has joined, the file is whole.
-    /// After an error the file cannot be finished.
+    /// Appends to `out` the bytes that have become final, in the file's order, and returns how many
+    /// more blocks have joined the file. Call it after each job. Once a block with [`Ends::File`]
+    /// has joined, the file is whole. After an error the file cannot be finished.
     fn collect(&mut self, out: &mut Spool) -> io::Result<usize>;
 
     /// What the joined blocks have not put in `out` yet.
     fn buffered(&self) -> Buffered;
 
-    /// Moves [`Buffered::file_memory`] to disk. After an error it is still in memory, and nothing is lost.
+    /// Moves [`Buffered::file_memory`] to disk. After an error it is still in memory, and nothing
+    /// is lost.
     fn spill(&mut self, spill: &Arc<SpillFile>) -> io::Result<()>;
 }
 
@@ -98,8 +105,8 @@ pub struct RowScratch {
     pub(super) text: Vec<u8>,
 }
 
-/// Bounds a file's size before its rows are encoded. A block adds at most `per_block` bytes, and `per_byte` for each
-/// byte of its size bound. The file's frame takes at most `per_file`.
+/// Bounds a file's size before its rows are encoded. A block adds at most `per_block` bytes, and
+/// `per_byte` for each byte of its size bound. The file's frame takes at most `per_file`.
 #[derive(Debug, Clone, Copy)]
 pub struct Overhead {
     pub per_file: u64,
@@ -143,7 +150,7 @@ pub enum Ends {
 pub struct Buffered {
     /// A bound on what it will add to the file.
     pub bytes: u64,
-    /// How much of that bound is only caution.
+    /// The part of `bytes` that allows for the worst case, and is unlikely to be used.
     pub margin: u64,
     /// Memory that a block with [`Ends::Group`] frees.
     pub group_memory: usize,

@@ -45,7 +45,8 @@ impl JsonRows {
 
     fn push_row(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) {
         if !scratch.repeats.suspects(record.data) {
-            return self.push_distinct(record, scratch, out);
+            self.push_distinct(record, scratch, out);
+            return;
         }
         let (mut distinct, mut scanner) = (Vec::new(), Scanner::default());
         push_without_repeats(record.data, &mut distinct);
@@ -111,7 +112,7 @@ impl JsonRows {
         }
     }
 
-    /// Writes the members of a record that has a field named like one of ours.
+    /// Writes the members of a record that has a field named like a metadata column.
     fn push_renaming(&self, data: Json, out: &mut Vec<u8>) {
         out.push(b',');
         for (key, value) in kept_members(data, &self.left_out) {
@@ -147,7 +148,8 @@ fn kept_members<'a>(
 #[inline]
 pub fn push_data(data: Json, left_out: &[String], out: &mut Vec<u8>) {
     if left_out.is_empty() {
-        return text::push_compact(data, out);
+        text::push_compact(data, out);
+        return;
     }
     out.push(b'{');
     for (key, value) in kept_members(data, left_out) {

@@ -13,7 +13,7 @@ pub const NAMES: [&str; 4] = [
 pub const META: &str = "_airbyte_meta";
 pub const DATA: &str = "_airbyte_data";
 pub const RESCUED: &str = "_airbyte_rescued";
-/// Added to the record of a transferred file.
+/// This field is added to the record of a transferred file.
 pub const FILE_PATH: &str = "_airbyte_file_path";
 
 /// The names that a record's own fields cannot have.
@@ -29,7 +29,7 @@ pub fn reserved(metadata: bool, rescuing: bool) -> Vec<&'static str> {
 pub struct Metadata {
     sync_id: i64,
     pub generation: i64,
-    /// `_airbyte_meta` up to its first change.
+    /// The JSON text of `_airbyte_meta`, up to its first change.
     json_start: String,
 }
 

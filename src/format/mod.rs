@@ -1,10 +1,10 @@
 //! File formats. Nothing here touches the network.
 //!
-//! A record becomes a *row* as soon as it is read. A file's rows wait as bytes until they make a *block*, which any
-//! worker can encode. The encoded blocks are then appended to the file in order.
+//! A record becomes a *row* as soon as it is read. A file's rows wait as bytes until they make a
+//! *block*, which any worker can encode. The encoded blocks are then appended to the file in order.
 //!
-//! A format is a pair of a [`parts::Rows`] and a [`parts::Container`]. To add one, write those and give them an arm in
-//! [`stream_encoder`]. The pipeline sees only the traits in [`encoder`].
+//! A format is a pair of a [`parts::Rows`] and a [`parts::Container`]. To add one, write those and
+//! give them an arm in [`stream_encoder`]. The pipeline sees only the traits in [`encoder`].
 
 mod avro;
 mod codec;

@@ -42,8 +42,9 @@ pub trait Container: Send + Sync + 'static {
     /// Runs on the file's own thread, in the order of the blocks, so it must be quick.
     fn prepare(&self, file: &mut Self::File, block: Block) -> Self::Task;
 
-    /// Runs on a worker. Several blocks of a file may be in here at once, and each starts after the one before it has
-    /// started. A task may also be dropped without getting here, if its rows cannot be read or its file is abandoned.
+    /// Runs on a worker. Several blocks of a file may be in here at once, and each starts after the
+    /// one before it has started. A task may also be dropped without getting here, if its rows
+    /// cannot be read or its file is abandoned.
     fn encode(
         &self,
         task: Self::Task,
@@ -51,7 +52,8 @@ pub trait Container: Send + Sync + 'static {
         compressors: &mut Compressors,
     ) -> io::Result<Self::Encoded>;
 
-    /// Runs on the file's own thread, in the order of the blocks. It appends to `out` the bytes that are now final.
+    /// Runs on the file's own thread, in the order of the blocks. It appends to `out` the bytes
+    /// that are now final.
     fn append(
         &self,
         file: &mut Self::File,

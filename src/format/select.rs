@@ -13,7 +13,8 @@ use crate::error::Result;
 use crate::json::Json;
 use crate::schema::Target;
 
-/// Resolves a stream's JSON Schema for a format. It fails only if the stream's `avro_schema` cannot be used.
+/// Resolves a stream's JSON Schema for a format. It fails only if the stream's `avro_schema` cannot
+/// be used.
 pub fn stream_encoder(
     format: &Format,
     shape: StreamShape,

@@ -160,7 +160,7 @@ struct File<R, C: Container> {
 /// What a file shares with its jobs.
 struct Blocks<R, C: Container> {
     queued: VecDeque<QueuedBlock<R, C>>,
-    /// By their place in the file.
+    /// The blocks that wait to join the file, by their place in it.
     encoded: BTreeMap<u64, EncodedBlock<R, C>>,
 }
 
@@ -176,8 +176,9 @@ struct EncodedBlock<R, C: Container> {
     outcome: io::Result<C::Encoded>,
 }
 
-/// A job takes the file's oldest block, whichever block it was made for. So a block never starts before an earlier
-/// one, in whatever order the workers take their jobs, and it is safe for it to wait for one.
+/// A job takes the file's oldest block, whichever block it was made for. So a block never starts
+/// before an earlier one, in whatever order the workers take their jobs, and it is safe for it to
+/// wait for one.
 fn encode_oldest<R: Rows, C: Container>(
     blocks: &Mutex<Blocks<R, C>>,
     compressors: &mut Compressors,

@@ -19,7 +19,8 @@ pub struct TextContainer {
 /// What stands around the rows.
 pub enum Frame {
     Header(Vec<u8>),
-    /// Brackets. Every row starts with a comma, and the first one's becomes the opening bracket.
+    /// The rows stand in brackets. Every row starts with a comma, and the first one's becomes the
+    /// opening bracket.
     Array,
 }
 
@@ -30,9 +31,15 @@ pub struct TextFile {
     length: u64,
 }
 
+/// Where a block stands in its file.
+pub struct BlockPosition {
+    is_first: bool,
+    is_last: bool,
+}
+
 pub struct EncodedText {
     bytes: Bytes,
-    /// Of the text before compression; for gzip only.
+    /// The checksum and length of the text before compression, which gzip's trailer needs.
     checksum: Hasher,
     length: u64,
     is_last: bool,
@@ -92,8 +99,7 @@ impl TextContainer {
 
 impl Container for TextContainer {
     type File = TextFile;
-    /// Whether the block is the file's first, and whether it is its last.
-    type Task = (bool, bool);
+    type Task = BlockPosition;
     type Encoded = EncodedText;
 
     fn sizes(&self) -> Sizes {
@@ -109,12 +115,15 @@ impl Container for TextContainer {
     fn prepare(&self, file: &mut TextFile, block: Block) -> Self::Task {
         let is_first = !file.has_started;
         file.has_started = true;
-        (is_first, block.ends == Ends::File)
+        BlockPosition {
+            is_first,
+            is_last: block.ends == Ends::File,
+        }
     }
 
     fn encode(
         &self,
-        (is_first, is_last): Self::Task,
+        BlockPosition { is_first, is_last }: BlockPosition,
         rows: Bytes,
         compressors: &mut Compressors,
     ) -> io::Result<EncodedText> {

@@ -148,7 +148,7 @@ impl TypedRows {
             };
             coercer
                 .root(fields, record.data, &self.left_out)
-                .map_err(unfilled)?;
+                .map_err(required_field_error)?;
             counts = coercer.counts;
         } else {
             push_data(
@@ -190,14 +190,15 @@ fn push_optional_text(text: Option<&[u8]>, out: &mut Vec<u8>) {
     }
 }
 
-fn unfilled(RequiredFieldError { field, was_missing }: RequiredFieldError) -> Error {
+fn required_field_error(RequiredFieldError { field, was_missing }: RequiredFieldError) -> Error {
     let problem = if was_missing {
         "is missing or null"
     } else {
         "has a value that does not fit its type"
     };
     Error::config(format!(
-        "the field {field} {problem}, and avro_schema requires it. Add \"null\" to the field's type there, or fix the record."
+        "the field {field} {problem}, and avro_schema requires it. \
+         Add \"null\" to the field's type there, or fix the record."
     ))
 }
 
@@ -221,7 +222,7 @@ fn supplied_fields(
     Ok(fields)
 }
 
-/// The user's schema as it was written, with only the fields in `own`, between ours.
+/// Returns the user's schema with only the fields in `own`, between the connector's own columns.
 fn supplied_schema(schema: &Value, own: &[Field], before: Vec<Value>, after: Vec<Value>) -> Value {
     let by_key: HashMap<&str, &Field> = own
         .iter()
@@ -258,7 +259,7 @@ impl Columns<'_> {
             .collect()
     }
 
-    /// As JSON text.
+    /// Returns the file's Avro schema as JSON text.
     pub fn avro_schema(&self, shape: &StreamShape) -> Result<String> {
         let Some(schema) = &shape.settings.avro_schema else {
             return Ok(schema_writer(shape).record(self.all()));
@@ -268,6 +269,7 @@ impl Columns<'_> {
                 Error::system(format!(
                     "The connector's own Avro columns are not valid: {error}."
                 ))
+                .caused_by(error)
             })
         };
         Ok(supplied_schema(

@@ -5,7 +5,8 @@ use std::fmt;
 
 use crate::json::{Json, Kind};
 
-/// In bytes. A long key would otherwise be copied into the entry of every value below it.
+/// The limit on a path, in bytes. A long key would otherwise be copied into the entry of every
+/// value below it.
 const MAX_PATH: usize = 1000;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -32,11 +33,11 @@ impl CoercionError {
 }
 
 impl Change {
-    pub fn nulled(path: &Path, misfit: CoercionError) -> Self {
+    pub fn nulled(path: &Path, error: CoercionError) -> Self {
         Self {
             field: cut_to(MAX_PATH, format_args!("{path}")),
             change: "NULLED".into(),
-            reason: misfit.reason().into(),
+            reason: error.reason().into(),
         }
     }
 
@@ -72,14 +73,18 @@ impl fmt::Display for Path<'_> {
     }
 }
 
-/// As much of `text` as fits in `most` bytes. It takes no longer for a key of megabytes.
+/// Returns as much of `text` as fits in `most` bytes. Formatting stops there, so a very long key
+/// costs no extra time.
 pub fn cut_to(most: usize, text: fmt::Arguments) -> String {
-    struct Cut(String, usize);
+    struct Cut {
+        text: String,
+        limit: usize,
+    }
 
     impl fmt::Write for Cut {
         fn write_str(&mut self, more: &str) -> fmt::Result {
-            let fitting = more.floor_char_boundary(self.1 - self.0.len());
-            self.0.push_str(&more[..fitting]);
+            let fitting = more.floor_char_boundary(self.limit - self.text.len());
+            self.text.push_str(&more[..fitting]);
             if fitting == more.len() {
                 Ok(())
             } else {
@@ -88,10 +93,13 @@ pub fn cut_to(most: usize, text: fmt::Arguments) -> String {
         }
     }
 
-    let mut cut = Cut(String::new(), most);
+    let mut cut = Cut {
+        text: String::new(),
+        limit: most,
+    };
     // An error only says that the rest did not fit.
     let _ = fmt::write(&mut cut, text);
-    cut.0
+    cut.text
 }
 
 /// Calls `found` with every `NaN` and `Infinity`.

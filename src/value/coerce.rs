@@ -13,7 +13,8 @@ use crate::compare::leading_zeros;
 use crate::json::{Json, Kind};
 use crate::schema::{Field, JsonShape, Plain, RecordType, Slot, Source, Type, Unit};
 
-/// Upper bounds on what a row holds. A format that stores values in another form than the row's can bound its own size with them.
+/// Upper bounds on what a row holds. A format that stores values in another form than the row's can
+/// bound its own size with them.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ValueCounts {
     /// Scalars and map keys.
@@ -33,12 +34,15 @@ pub struct RequiredFieldError {
     pub was_missing: bool,
 }
 
-enum Refusal {
-    /// The nearest place that may be null takes the blame.
-    CoercionError(CoercionError),
-    RequiredFieldError(Box<RequiredFieldError>),
+/// Why a value was not written.
+enum WriteError {
+    /// The value does not fit its type. It becomes a null, if its slot may hold one.
+    Coercion(CoercionError),
+    /// A required field inside the value cannot be filled.
+    RequiredField(Box<RequiredFieldError>),
 }
 
+/// Writes one record's fields as a row.
 pub struct Coercer<'a> {
     pub out: &'a mut Vec<u8>,
     pub row_changes: &'a mut RowChanges,
@@ -56,7 +60,7 @@ impl Coercer<'_> {
         left_out: &[String],
     ) -> Result<(), RequiredFieldError> {
         self.fields(record, data, &Path::Root, left_out)
-            .map_err(|unfilled| *unfilled)
+            .map_err(|error| *error)
     }
 
     fn fields(
@@ -66,11 +70,16 @@ impl Coercer<'_> {
         path: &Path,
         left_out: &[String],
     ) -> Result<(), Box<RequiredFieldError>> {
-        let (mut few, mut many) = ([0; 32], Vec::new());
-        let found = few.get_mut(..record.fields.len()).unwrap_or_else(|| {
-            many = vec![0; record.fields.len()];
-            &mut many
-        });
+        // Most records are small enough to need no allocation.
+        let mut on_stack = [0; 32];
+        let mut on_heap;
+        let found = match on_stack.get_mut(..record.fields.len()) {
+            Some(found) => found,
+            None => {
+                on_heap = vec![0; record.fields.len()];
+                &mut on_heap[..]
+            }
+        };
         Locator {
             index: &record.index,
             path,
@@ -82,10 +91,12 @@ impl Coercer<'_> {
             if offset == 0 && record.is_all_optional {
                 let absent = leading_zeros(&found[index..]);
                 self.out.resize(self.out.len() + absent, 0);
-                (index, has_skipped) = (index + absent, true);
+                index += absent;
+                has_skipped = true;
                 continue;
             }
-            if offset == 0 || !self.plain(plain, object.descendant(offset)) {
+            let is_written = offset != 0 && self.try_plain(plain, object.descendant(offset));
+            if !is_written {
                 self.field(&record.fields[index], &object, offset, path)?;
             }
             index += 1;
@@ -98,7 +109,7 @@ impl Coercer<'_> {
 
     /// Writes a value that needs no conversion, and tells whether it was one.
     #[inline(always)]
-    fn plain(&mut self, plain: Plain, value: Json) -> bool {
+    fn try_plain(&mut self, plain: Plain, value: Json) -> bool {
         let is_written = push_plain(plain, value, self.out);
         self.counts.values += usize::from(is_written);
         is_written
@@ -117,7 +128,8 @@ impl Coercer<'_> {
             && value.is_none_or(|value| value.is_null() && field.slot.null_branch.is_none())
         {
             self.out.extend_from_slice(default);
-            // The default is already encoded, so each of its bytes is counted as the most that it could stand for.
+            // The default is already encoded, so each of its bytes is counted as the most that it
+            // could stand for.
             self.counts.unions += default.len();
             self.counts.symbol_bytes += default.len() * field.slot.longest_symbol;
             self.counts.values += default.len() * field.slot.columns;
@@ -143,11 +155,11 @@ impl Coercer<'_> {
         };
         match outcome {
             Ok(()) => Ok(()),
-            Err(Refusal::CoercionError(misfit)) => {
-                self.row_changes.nulled(path, value, misfit);
+            Err(WriteError::Coercion(error)) => {
+                self.row_changes.nulled(path, value, error);
                 self.null(slot, path, false)
             }
-            Err(Refusal::RequiredFieldError(unfilled)) => Err(unfilled),
+            Err(WriteError::RequiredField(error)) => Err(error),
         }
     }
 
@@ -159,7 +171,7 @@ impl Coercer<'_> {
         was_missing: bool,
     ) -> Result<(), Box<RequiredFieldError>> {
         let Some(branch) = slot.null_branch else {
-            return Err(unfilled(path, was_missing));
+            return Err(required_field_error(path, was_missing));
         };
         if slot.tagged {
             wire::push_long(branch as i64, self.out);
@@ -168,7 +180,7 @@ impl Coercer<'_> {
         Ok(())
     }
 
-    /// Writes nothing if the value is a misfit.
+    /// Writes the value as one of the slot's options. After an error, nothing has been written.
     #[inline(always)]
     fn option(
         &mut self,
@@ -176,7 +188,7 @@ impl Coercer<'_> {
         option: usize,
         value: Json,
         path: &Path,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), WriteError> {
         let start = self.out.len();
         if slot.tagged {
             wire::push_long(slot.branch_of(option) as i64, self.out);
@@ -196,7 +208,7 @@ impl Coercer<'_> {
                 }
                 self.counts.values += 1;
                 self.counts.symbol_bytes += slot.longest_symbol;
-                push_scalar(scalar, value, self.out, self.scratch).map_err(Refusal::CoercionError)
+                push_scalar(scalar, value, self.out, self.scratch).map_err(WriteError::Coercion)
             }
         };
         if outcome.is_err() {
@@ -218,14 +230,14 @@ impl Coercer<'_> {
         }
     }
 
-    fn nested(&mut self, kind: &Type, value: Json, path: &Path) -> Result<(), Refusal> {
+    fn nested(&mut self, kind: &Type, value: Json, path: &Path) -> Result<(), WriteError> {
         let outcome = match (kind, value.kind()) {
             (Type::Record(record), Kind::Object) => self.fields(record, value, path, &[]),
             (Type::Array(items), Kind::Array) => self.array(items, value, path),
             (Type::Map(values), Kind::Object) => self.map(values, value, path),
-            _ => return Err(Refusal::CoercionError(CoercionError::Unreadable)),
+            _ => return Err(WriteError::Coercion(CoercionError::Unreadable)),
         };
-        outcome.map_err(Refusal::RequiredFieldError)
+        outcome.map_err(WriteError::RequiredField)
     }
 
     fn array(
@@ -237,7 +249,8 @@ impl Coercer<'_> {
         self.start_block(array.children().count(), items);
         let plain = items.plain();
         for (index, item) in array.children().enumerate() {
-            if !self.plain(plain, item) {
+            let is_written = self.try_plain(plain, item);
+            if !is_written {
                 self.slot(items, Some(item), &Path::Index(path, index))?;
             }
         }
@@ -276,41 +289,47 @@ impl Coercer<'_> {
     }
 
     /// Takes the first option that fits, from the closest match to the loosest.
-    fn union(&mut self, slot: &Slot, value: Json, path: &Path) -> Result<(), Refusal> {
+    fn union(&mut self, slot: &Slot, value: Json, path: &Path) -> Result<(), WriteError> {
         self.counts.unions += 1;
         self.counts.nulls += slot.columns;
         let mark = self.row_changes.mark();
-        let mut first_refusal = None;
-        for wanted in [Fit::Natural, Fit::Close, Fit::Converted] {
+        let mut first_error = None;
+        for wanted in [
+            OptionMatch::Natural,
+            OptionMatch::Close,
+            OptionMatch::Converted,
+        ] {
             for (index, option) in slot.options.iter().enumerate() {
-                if fit(option, value, &slot.options) != wanted {
+                if match_of(option, value, &slot.options) != wanted {
                     continue;
                 }
-                let Err(refusal) = self.option(slot, index, value, path) else {
+                let Err(error) = self.option(slot, index, value, path) else {
                     return Ok(());
                 };
-                first_refusal.get_or_insert(refusal);
+                first_error.get_or_insert(error);
                 self.row_changes.rewind(mark);
             }
         }
-        Err(first_refusal.unwrap_or(Refusal::CoercionError(CoercionError::Unreadable)))
+        Err(first_error.unwrap_or(WriteError::Coercion(CoercionError::Unreadable)))
     }
 }
 
 #[cold]
-fn unfilled(path: &Path, was_missing: bool) -> Box<RequiredFieldError> {
+fn required_field_error(path: &Path, was_missing: bool) -> Box<RequiredFieldError> {
     Box::new(RequiredFieldError {
         field: path.to_string(),
         was_missing,
     })
 }
 
+/// How well one option of a union suits a value.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Fit {
+enum OptionMatch {
     /// The option is of the value's own kind.
     Natural,
     /// The value keeps its meaning, as an integer does in a double.
     Close,
+    /// The value would have to be converted, which may fail.
     Converted,
 }
 
@@ -318,8 +337,14 @@ fn fits_a_double(whole: Json) -> bool {
     integer(whole).is_ok_and(|whole| whole.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS)
 }
 
-fn fit(option: &Type, value: Json, siblings: &[Type]) -> Fit {
-    let natural_if = |natural| if natural { Fit::Natural } else { Fit::Close };
+fn match_of(option: &Type, value: Json, siblings: &[Type]) -> OptionMatch {
+    let natural_if = |natural| {
+        if natural {
+            OptionMatch::Natural
+        } else {
+            OptionMatch::Close
+        }
+    };
     // A sibling that differs only in having a zone takes the values that are written its way.
     let suits =
         |zoned: bool, has_zone: bool, other: Type| zoned == has_zone || !siblings.contains(&other);
@@ -329,7 +354,7 @@ fn fit(option: &Type, value: Json, siblings: &[Type]) -> Fit {
         | (Type::Double | Type::Float | Type::Decimal { .. }, Kind::Decimal)
         | (Type::Text | Type::Enum(_) | Type::Uuid | Type::Bytes | Type::Fixed(_), Kind::String)
         | (Type::Array(_) | Type::Json(JsonShape::Array), Kind::Array)
-        | (Type::Map(_) | Type::Json(JsonShape::Object), Kind::Object) => Fit::Natural,
+        | (Type::Map(_) | Type::Json(JsonShape::Object), Kind::Object) => OptionMatch::Natural,
         (Type::Record(record), Kind::Object) => {
             let alone = siblings
                 .iter()
@@ -347,14 +372,14 @@ fn fit(option: &Type, value: Json, siblings: &[Type]) -> Fit {
         (Type::Text, Kind::Integer)
             if siblings.contains(&Type::Double) && !fits_a_double(value) =>
         {
-            Fit::Close
+            OptionMatch::Close
         }
         (Type::Double, Kind::Integer)
             if siblings.contains(&Type::Text) && !fits_a_double(value) =>
         {
-            Fit::Converted
+            OptionMatch::Converted
         }
-        (Type::Double | Type::Float | Type::Decimal { .. }, Kind::Integer) => Fit::Close,
+        (Type::Double | Type::Float | Type::Decimal { .. }, Kind::Integer) => OptionMatch::Close,
         (Type::Date, Kind::String) => {
             natural_if(Moment::parse(&value.name()).is_ok_and(|moment| moment.clock.is_none()))
         }
@@ -389,6 +414,6 @@ fn fit(option: &Type, value: Json, siblings: &[Type]) -> Fit {
                 )
             }))
         }
-        _ => Fit::Converted,
+        _ => OptionMatch::Converted,
     }
 }

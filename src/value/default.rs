@@ -6,7 +6,7 @@ use super::temporal::MICROS_PER_DAY;
 use super::{number, wire};
 use crate::schema::{Slot, Type, Unit};
 
-/// The default in Avro's binary encoding; `None` if no branch takes it.
+/// Returns the default in Avro's binary encoding, or `None` if no branch takes it.
 pub fn encode_default(slot: &Slot, value: &Value) -> Option<Vec<u8>> {
     let (branch, body) = if value.is_null() {
         (slot.null_branch?, Vec::new())
@@ -102,7 +102,8 @@ fn encode(kind: &Type, value: &Value) -> Option<Vec<u8>> {
     Some(out)
 }
 
-/// A number in two's complement, brought to `size` bytes, if it has no more digits than `precision`.
+/// Resizes a number in two's complement to `size` bytes. Returns `None` if it has more digits than
+/// `precision`.
 fn decimal(bytes: &[u8], precision: u32, size: usize) -> Option<Vec<u8>> {
     let is_negative = bytes.first().is_some_and(|&first| first >= 0x80);
     let mut padded = vec![if is_negative { 0xff } else { 0 }; size];

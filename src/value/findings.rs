@@ -6,26 +6,28 @@ use foldhash::HashMap;
 
 use super::change::{Path, cut_to};
 
-/// In bytes.
+/// The limit on a reported column name, in bytes.
 const MAX_COLUMN_NAME: usize = 200;
-/// For each stream and finding: in all, and in one object. Records with ids as keys would otherwise have no end of columns.
+/// How many columns are named for each stream and finding, in all and within one object. Without a
+/// limit, records with ids as keys would add columns for ever.
 const MAX_COLUMNS: usize = 1024;
 const MAX_SIBLINGS: usize = 128;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Finding {
-    /// It does not fit its column's type, and was nulled.
+    /// The value does not fit its column's type, and was nulled.
     Unfit,
-    /// A `NaN` or an `Infinity`, which was nulled.
+    /// The value is a `NaN` or an `Infinity`, and was nulled.
     NotFinite,
+    /// The schema lacks the field.
     Undeclared,
-    /// It was left out of the file, and the key cannot hold it as it is.
+    /// The value was left out of the file, and the object key cannot hold it unchanged.
     LostInKey,
-    /// It sent its record to the default partition.
+    /// The value sent its record to the default partition.
     NoPartition,
-    /// A number for `${TIME:...}` that lands in an unlikely year.
+    /// A number for `${TIME:...}` lands in an unlikely year.
     UnlikelyPartitionTime,
-    /// Likewise, in a timestamp column of `avro_schema`.
+    /// A number in a timestamp column of `avro_schema` lands in an unlikely year.
     UnlikelyTimestamp,
     UnlikelyEmittedAt,
 }
@@ -38,17 +40,18 @@ pub struct ColumnCount {
     pub count: u64,
 }
 
-/// One per worker, emptied after each batch of rows.
+/// Each worker has one, and empties it after each batch of rows.
 #[derive(Default)]
 pub struct Findings {
     counts: Vec<ColumnCount>,
     /// The place in `counts` of each hash of a stream, a finding and a column.
     places: HashMap<u64, u32>,
     named: HashMap<(usize, Finding), usize>,
-    /// By the hash of their parent.
+    /// How many columns have been named in each object, by the hash of the object's path.
     named_siblings: HashMap<u64, usize>,
     stream: usize,
-    /// The places that the present row adds to. They are counted at its end, since a union may take some back.
+    /// The places that the present row adds to. They are counted at its end, since a union may take
+    /// some back.
     row: Vec<u32>,
 }
 

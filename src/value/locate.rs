@@ -13,7 +13,8 @@ pub struct Locator<'a> {
 }
 
 impl Locator<'_> {
-    /// Gives each declared key the offset of its last value. `found` starts as zeros, which stand for none.
+    /// Gives each declared key the offset of its last value. `found` starts as zeros, which stand
+    /// for absent keys.
     #[inline(always)]
     pub fn locate(&self, object: Json, found: &mut [u32], row_changes: &mut RowChanges) {
         let mut expected = 0;
@@ -31,7 +32,7 @@ impl Locator<'_> {
         }
     }
 
-    /// The place for the value at `offset`, whose key is not the expected one.
+    /// Finds the place for the value at `offset`, whose key is not the expected one.
     #[inline(never)]
     fn search(
         &self,

@@ -3,14 +3,14 @@
 use super::change::CoercionError;
 
 /// `sign × digits × 10^exponent`, where the digits are those of `whole` and then `fraction`.
-struct Spelled<'a> {
+struct DecimalParts<'a> {
     negative: bool,
     whole: &'a [u8],
     fraction: &'a [u8],
     exponent: i64,
 }
 
-impl<'a> Spelled<'a> {
+impl<'a> DecimalParts<'a> {
     fn parse(text: &'a [u8]) -> Result<Self, CoercionError> {
         let (negative, rest) = split_sign(text.trim_ascii());
         let (whole, rest) = split_digits(rest);
@@ -100,9 +100,10 @@ pub fn integer_token(token: &[u8]) -> Result<i64, CoercionError> {
     Ok(if negative { -size } else { size })
 }
 
-/// Reads any spelling of a whole number, such as `+007`, `7.0` or `1e3`, and never by way of a float.
+/// Reads any spelling of a whole number, such as `+007`, `7.0` or `1e3`, and never by way of a
+/// float.
 pub fn integer(text: &[u8]) -> Result<i64, CoercionError> {
-    let number = Spelled::parse(text)?;
+    let number = DecimalParts::parse(text)?;
     let size = number
         .unscaled(0, 19)?
         .fold(0, |size, digit| size * 10 + i128::from(digit));
@@ -111,10 +112,11 @@ pub fn integer(text: &[u8]) -> Result<i64, CoercionError> {
 
 /// Whether `text` is a number in decimal notation, which `NaN` and `inf` are not.
 pub fn is_decimal(text: &str) -> bool {
-    Spelled::parse(text.as_bytes()).is_ok()
+    DecimalParts::parse(text.as_bytes()).is_ok()
 }
 
-/// Rounds decimal notation to the nearest double. Negative zero becomes zero, as upstream.
+/// Rounds decimal notation to the nearest double. Negative zero becomes zero, as in Airbyte's
+/// connector.
 #[inline]
 pub fn double(text: &str) -> Result<f64, CoercionError> {
     let value: f64 = text.parse().map_err(|_| CoercionError::Unreadable)?;
@@ -163,7 +165,7 @@ pub fn decimal(
     scale: u32,
     out: &mut [u8],
 ) -> Result<(), CoercionError> {
-    let number = Spelled::parse(text)?;
+    let number = DecimalParts::parse(text)?;
     out.fill(0);
     for digit in number.unscaled(scale, precision)? {
         let mut carry = if number.negative {

@@ -3,11 +3,11 @@
 use super::change::Change;
 use crate::json::Json;
 
-/// One row on its way to a file.
+/// One record on its way to a file.
 pub struct Record<'a> {
-    /// An object.
+    /// The record's fields, as a JSON object.
     pub data: Json<'a>,
-    /// Milliseconds since 1970.
+    /// When the source emitted it, in milliseconds since 1970.
     pub emitted_at: i64,
     /// What was changed before the record reached this connector.
     pub changes: Vec<Change>,

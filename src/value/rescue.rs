@@ -46,9 +46,10 @@ impl Rescue {
         }
     }
 
-    /// The column as JSON text; `None` if the row lost nothing.
+    /// Returns the column as JSON text, or `None` if the row lost nothing.
     ///
-    /// Where the paths would outgrow the record, it holds each top-level field that lost something, whole.
+    /// Where the paths would outgrow the record, it holds each top-level field that lost something,
+    /// whole.
     pub fn object(&mut self, data: Json) -> Option<Vec<u8>> {
         let (_comma, members) = self.members.split_last()?;
         if self.members.len() <= self.room {

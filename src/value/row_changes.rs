@@ -8,10 +8,11 @@ use super::record::Record;
 use super::rescue::{self, Rescue};
 use crate::json::{Json, Kind};
 
-/// For each row, besides the source's. An entry is many times the size of a small value.
+/// The most change entries that a row gets besides the source's. There is a limit because an entry
+/// is many times the size of a small value.
 const MAX_OWN_CHANGES: usize = 100;
 
-/// One per worker, reused from row to row.
+/// Each worker has one, and reuses it from row to row.
 #[derive(Default)]
 pub struct RowChanges {
     pub changes: Vec<Change>,
@@ -50,9 +51,9 @@ impl RowChanges {
     }
 
     #[cold]
-    pub fn nulled(&mut self, path: &Path, value: Json, misfit: CoercionError) {
+    pub fn nulled(&mut self, path: &Path, value: Json, error: CoercionError) {
         self.changed(Finding::Unfit, path, value, |path| {
-            Change::nulled(path, misfit)
+            Change::nulled(path, error)
         });
     }
 
@@ -88,7 +89,8 @@ impl RowChanges {
         self.rescue.object(data)
     }
 
-    /// The order of Airbyte's connector for typed formats: the source's, the unreadable, then the out of range.
+    /// Removes repeated entries, and orders the rest as Airbyte's connector does in typed formats:
+    /// the source's first, then unreadable values, then values out of range.
     pub fn order_changes(&mut self) {
         if self.changes.len() > 1 {
             self.changes[self.inherited..]

@@ -10,7 +10,8 @@ use crate::json::text;
 use crate::json::{Json, Kind};
 use crate::schema::{Plain, Source, Type, Unit};
 
-/// Appends the branch and the value, as [`push_scalar`] would, if the value is in its type's usual form.
+/// Appends the branch and the value, as [`push_scalar`] would, if the value is in its type's usual
+/// form. Returns whether it was.
 #[inline(always)]
 pub(super) fn push_plain(plain: Plain, value: Json, out: &mut Vec<u8>) -> bool {
     /// The number 1, as Avro writes it.
@@ -46,7 +47,8 @@ pub(super) fn push_plain(plain: Plain, value: Json, out: &mut Vec<u8>) -> bool {
     long.is_some()
 }
 
-/// Appends `value` in Avro's binary encoding. On a misfit the caller discards what was appended.
+/// Appends `value` in Avro's binary encoding. After an error, the caller must discard what was
+/// appended.
 #[inline(always)]
 pub(super) fn push_scalar(
     kind: &Type,
@@ -85,31 +87,21 @@ fn push_other(
         } if value.is_number() => wire::push_long(integer(value)?, out),
         Type::Timestamp { zoned, unit, .. } => {
             let moment = Moment::parse(&string(value)?)?;
-            wire::push_long(
-                in_unit(
-                    if zoned {
-                        moment.utc_micros()?
-                    } else {
-                        moment.local_micros()?
-                    },
-                    unit,
-                ),
-                out,
-            );
+            let micros = if zoned {
+                moment.utc_micros()?
+            } else {
+                moment.local_micros()?
+            };
+            wire::push_long(in_unit(micros, unit), out);
         }
         Type::Time { zoned, unit } => {
             let time = TimeOfDay::parse(&string(value)?)?;
-            wire::push_long(
-                in_unit(
-                    if zoned {
-                        time.utc_micros()?
-                    } else {
-                        time.local_micros()
-                    },
-                    unit,
-                ),
-                out,
-            );
+            let micros = if zoned {
+                time.utc_micros()?
+            } else {
+                time.local_micros()
+            };
+            wire::push_long(in_unit(micros, unit), out);
         }
         Type::Int => wire::push_long(narrow(integer(value)?)?, out),
         Type::Float => out.extend_from_slice(&number::float(&decimal_text(value)?)?.to_le_bytes()),
@@ -213,10 +205,12 @@ fn decimal_text(value: Json<'_>) -> Result<Cow<'_, str>, CoercionError> {
     }
 }
 
-/// From 1973 to the end of 9999. A number that lands outside them is probably in another unit than was assumed.
+/// The milliseconds from 1973 to the end of 9999. A number that lands outside them is probably in
+/// another unit than was assumed.
 pub const LIKELY_MILLIS: Range<i128> = 94_694_400_000..253_402_300_800_000;
 
-/// Nanoseconds since 1970, from a number or a string of digits in which each unit is `unit_nanos` long.
+/// Nanoseconds since 1970, from a number or a string of digits in which each unit is `unit_nanos`
+/// long.
 #[inline]
 pub fn epoch_nanos(value: Json, unit_nanos: i64) -> Option<i128> {
     if let Ok(whole) = integer(value) {
@@ -225,7 +219,8 @@ pub fn epoch_nanos(value: Json, unit_nanos: i64) -> Option<i128> {
     let units = number::double(&decimal_text(value).ok()?)
         .ok()
         .filter(|units| units.abs() < 1e25)?;
-    // A double holds today's seconds to a few hundred nanoseconds, so a fraction is rounded to microseconds.
+    // A double holds today's seconds to a few hundred nanoseconds, so a fraction is rounded to
+    // microseconds.
     let fraction_micros = ((units - units.floor()) * unit_nanos as f64 / 1000.0).round();
     Some(units.floor() as i128 * i128::from(unit_nanos) + fraction_micros as i128 * 1000)
 }

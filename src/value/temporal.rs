@@ -27,7 +27,7 @@ const MONTHS: [&str; 12] = [
 /// A date as it was written, with its clock and zone if it had them.
 #[derive(Debug)]
 pub struct Moment {
-    /// Since 1970-01-01.
+    /// Days since 1970-01-01.
     pub days: i64,
     /// Microseconds since midnight.
     pub clock: Option<i64>,
@@ -72,15 +72,12 @@ impl Moment {
         let before_christ = text.strip_suffix(b" BC");
         let mut rest = Cursor(before_christ.or(text.strip_suffix(b" AD")).unwrap_or(text));
         let (year, month, day) = rest.date()?;
-        let days = days_since_epoch(
-            if before_christ.is_some() {
-                1 - year
-            } else {
-                year
-            },
-            month,
-            day,
-        )?;
+        let year = if before_christ.is_some() {
+            1 - year
+        } else {
+            year
+        };
+        let days = days_since_epoch(year, month, day)?;
         if rest.0.is_empty() {
             return Some(Self {
                 days,
@@ -89,8 +86,8 @@ impl Moment {
             });
         }
         rest.eat(b" ");
-        let marked = rest.eat(b"Tt");
-        let TimeOfDay { clock, zone } = rest.time_of_day(marked)?;
+        let has_t = rest.eat(b"Tt");
+        let TimeOfDay { clock, zone } = rest.time_of_day(has_t)?;
         Some(Self {
             days,
             clock: Some(clock),
@@ -108,7 +105,7 @@ impl Moment {
         micros.ok_or(CoercionError::OutOfRange)
     }
 
-    /// The instant. No zone means UTC.
+    /// Returns the instant. A value with no zone is taken as UTC.
     #[inline]
     pub fn utc_micros(&self) -> Result<i64, CoercionError> {
         let local = self.local_micros()?;
@@ -169,17 +166,14 @@ fn fixed_date(text: &[u8]) -> Option<(i64, &[u8])> {
         return None;
     };
     let [century, year, month, day] = digit_pairs([y1, y2, y3, y4, m1, m2, d1, d2])?;
-    Some((
-        days_since_epoch(
-            Some(century * 100 + year).filter(|&year| year > 0)?,
-            month,
-            day,
-        )?,
-        rest,
-    ))
+    let year = century * 100 + year;
+    if year == 0 {
+        return None;
+    }
+    Some((days_since_epoch(year, month, day)?, rest))
 }
 
-/// What follows the date: the clock, and the offset if there is one.
+/// Reads what follows the date: the clock, and the offset if there is one.
 #[inline(always)]
 fn fixed_clock(text: &[u8]) -> Option<(i64, Option<i32>)> {
     let (&[b'T' | b' ', h1, h2, b':', m1, m2, b':', s1, s2], rest) = text.split_first_chunk()?
@@ -201,6 +195,7 @@ fn fixed_clock(text: &[u8]) -> Option<(i64, Option<i32>)> {
 struct Cursor<'a>(&'a [u8]);
 
 impl<'a> Cursor<'a> {
+    /// Skips the next byte if it is one of these, and returns whether it was.
     #[inline]
     fn eat(&mut self, any_of: &[u8]) -> bool {
         let found = self.0.first().is_some_and(|byte| any_of.contains(byte));
@@ -208,6 +203,14 @@ impl<'a> Cursor<'a> {
         found
     }
 
+    /// Skips one of the bytes, or returns `None` if the text does not go on with one.
+    #[inline]
+    fn require(&mut self, any_of: &[u8]) -> Option<()> {
+        let found = self.eat(any_of);
+        if found { Some(()) } else { None }
+    }
+
+    /// Skips the word, in any case, and returns whether it was there.
     fn eat_word(&mut self, word: &str) -> bool {
         let found = self
             .0
@@ -239,15 +242,18 @@ impl<'a> Cursor<'a> {
 
     fn date(&mut self) -> Option<(i64, i64, i64)> {
         const SEPARATORS: &[u8] = b"-/. ";
-        let date = if !self.eat(b"+") && self.digit_count() == 8 {
+        let has_sign = self.eat(b"+");
+        let date = if !has_sign && self.digit_count() == 8 {
             (self.number(4, 4)?, self.number(2, 2)?, self.number(2, 2)?)
         } else {
             let year = self.number(4, 7)?;
-            self.eat(SEPARATORS).then_some(())?;
+            self.require(SEPARATORS)?;
             let month = self.number(1, 2).or_else(|| self.month_name())?;
-            self.eat(SEPARATORS).then_some(())?;
-            // With no joint before the clock, `2024-03-510:20` could be cut in two ways.
-            matches!(self.digit_count(), 1 | 2 | 4).then_some(())?;
+            self.require(SEPARATORS)?;
+            // With no separator before the clock, `2024-03-510:20` could be cut in two ways.
+            if !matches!(self.digit_count(), 1 | 2 | 4) {
+                return None;
+            }
             (year, month, self.number(1, 2)?)
         };
         (date.0 > 0).then_some(date)
@@ -270,21 +276,22 @@ impl<'a> Cursor<'a> {
             )
         } else {
             let hour = self.number(1, 2)?;
-            self.eat(b":").then_some(())?;
-            (
-                hour,
-                self.number(2, 2)?,
-                if self.eat(b":") {
-                    Some(self.number(2, 2)?)
-                } else {
-                    None
-                },
-            )
+            self.require(b":")?;
+            let minute = self.number(2, 2)?;
+            let has_second = self.eat(b":");
+            let second = if has_second {
+                Some(self.number(2, 2)?)
+            } else {
+                None
+            };
+            (hour, minute, second)
         };
         let fraction = if second.is_some() { self.fraction() } else { 0 };
         self.eat(b" ");
         if let Some(half) = self.half_of_day() {
-            (1..=12).contains(&hour).then_some(())?;
+            if !(1..=12).contains(&hour) {
+                return None;
+            }
             hour = hour % 12 + half;
         }
         let clock = micros_of_day(hour, minute, second.unwrap_or(0), fraction)?;
@@ -300,20 +307,21 @@ impl<'a> Cursor<'a> {
 
     fn half_of_day(&mut self) -> Option<i64> {
         // `America/Lima` starts with the same letters.
-        self.0
-            .get(2)
-            .is_none_or(|&next| next == b' ')
-            .then_some(())?;
+        if self.0.get(2).is_some_and(|&next| next != b' ') {
+            return None;
+        }
         let half = if self.eat_word("AM") {
             0
+        } else if self.eat_word("PM") {
+            12
         } else {
-            self.eat_word("PM").then_some(12)?
+            return None;
         };
         self.eat(b" ");
         Some(half)
     }
 
-    /// In microseconds; further digits are cut.
+    /// Reads a fraction of a second as microseconds. Further digits are dropped.
     #[inline(always)]
     fn fraction(&mut self) -> i64 {
         let [b'.' | b',', digits @ ..] = self.0 else {
@@ -322,13 +330,14 @@ impl<'a> Cursor<'a> {
         self.0 = digits;
         let (mut micros, mut scales) = (0, [100_000, 10_000, 1000, 100, 10, 1].iter());
         while let [digit @ b'0'..=b'9', rest @ ..] = self.0 {
-            micros += i64::from(digit - b'0') * scales.next().unwrap_or(&0);
+            let scale = scales.next().unwrap_or(&0);
+            micros += i64::from(digit - b'0') * scale;
             self.0 = rest;
         }
         micros
     }
 
-    /// Takes all that is left.
+    /// Reads the rest of the text as a zone.
     fn zone(&self) -> Option<Zone> {
         if let Some((offset, region)) = self.0.strip_suffix(b"]").and_then(split_at_bracket) {
             return plain_zone(if offset.is_empty() { region } else { offset });
@@ -341,9 +350,12 @@ impl<'a> Cursor<'a> {
         let sign = if self.eat(b"-") {
             -1
         } else {
-            self.eat(b"+").then_some(1)?
+            self.require(b"+")?;
+            1
         };
-        matches!(self.digit_count(), 1 | 2 | 4 | 6).then_some(())?;
+        if !matches!(self.digit_count(), 1 | 2 | 4 | 6) {
+            return None;
+        }
         let mut seconds = self.number(1, 2)? * 3600;
         for unit in [60, 1] {
             if !self.0.is_empty() {
@@ -362,11 +374,10 @@ fn plain_zone(text: &[u8]) -> Option<Zone> {
 /// Seconds east of UTC, from `Z`, `+07:00`, `GMT+7` and the like.
 pub fn offset(text: &[u8]) -> Option<i32> {
     let mut rest = Cursor(text);
-    if ["UTC", "GMT", "UT", "Z"]
+    let has_prefix = ["UTC", "GMT", "UT", "Z"]
         .iter()
-        .any(|word| rest.eat_word(word))
-        && rest.0.is_empty()
-    {
+        .any(|word| rest.eat_word(word));
+    if has_prefix && rest.0.is_empty() {
         return Some(0);
     }
     rest.whole_offset()
@@ -381,7 +392,10 @@ fn split_at_bracket(text: &[u8]) -> Option<(&[u8], &[u8])> {
 fn digit_pairs(digits: [u8; 8]) -> Option<[i64; 4]> {
     const EACH: u64 = 0x0101_0101_0101_0101;
     let values = u64::from_le_bytes(digits) ^ (u64::from(b'0') * EACH);
-    ((values | values.wrapping_add(6 * EACH)) & (0xf0 * EACH) == 0).then_some(())?;
+    // A byte is a digit if it has no high bits, even after adding 6.
+    if (values | values.wrapping_add(6 * EACH)) & (0xf0 * EACH) != 0 {
+        return None;
+    }
     let pairs = values * 10 + (values >> 8);
     Some([0, 16, 32, 48].map(|shift| (pairs >> shift & 0xff) as i64))
 }
@@ -393,7 +407,8 @@ fn micros_of_day(hour: i64, minute: i64, second: i64, fraction: i64) -> Option<i
     (minute < 60 && second < 60 && micros <= MICROS_PER_DAY).then_some(micros)
 }
 
-/// In the proleptic Gregorian calendar. Not `jiff`'s, whose years stop at 9999.
+/// Counts days in the proleptic Gregorian calendar. `jiff` cannot do it, since its years stop at
+/// 9999.
 #[inline(always)]
 fn days_since_epoch(year: i64, month: i64, day: i64) -> Option<i64> {
     const DAYS_BEFORE_MONTH: [i64; 13] =

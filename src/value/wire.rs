@@ -8,14 +8,17 @@ pub fn push_long(value: i64, out: &mut Vec<u8>) {
     push_varint(((value << 1) ^ (value >> 63)) as u64, out);
 }
 
-/// Lengths vary from value to value, so up to eight bytes are made at once, with no branch for each.
+/// Lengths vary from value to value, so up to eight bytes are made at once, with no branch for
+/// each.
 #[inline(always)]
 pub fn push_varint(value: u64, out: &mut Vec<u8>) {
     if value < 0x80 {
-        return out.push(value as u8);
+        out.push(value as u8);
+        return;
     }
     if value >> 56 != 0 {
-        return push_long_varint(value, out);
+        push_long_varint(value, out);
+        return;
     }
     let mut spread = value & 0x0fff_ffff | (value & 0x00ff_ffff_f000_0000) << 4;
     spread = spread & 0x0000_3fff_0000_3fff | (spread & 0x0fff_c000_0fff_c000) << 2;
@@ -35,7 +38,8 @@ fn push_long_varint(mut value: u64, out: &mut Vec<u8>) {
     out.push(value as u8);
 }
 
-/// Appends the first `length` bytes. Copying a fixed number and dropping the rest beats a call to `memcpy`.
+/// Appends the first `length` bytes. Copying a fixed number and dropping the rest is faster than a
+/// call to `memcpy`.
 #[inline(always)]
 pub fn push_first(length: usize, bytes: &[u8], out: &mut Vec<u8>) {
     match bytes.first_chunk::<48>() {

@@ -50,7 +50,8 @@ pub enum Zone {
     /// Seconds east of UTC.
     Offset(i32),
     Region(TimeZone),
-    /// Valid only while its region keeps this offset: `PST` in July may mean either hour.
+    /// An abbreviation is valid only while its region has this offset, since `PST` in July may mean
+    /// either hour.
     Abbreviation(TimeZone, i32),
     Ambiguous,
 }

@@ -8,7 +8,8 @@ use super::leaf::LeafKind;
 /// Longer values are cut, so that a column of documents does not fill the footer.
 pub const MAX_LENGTH: usize = 64;
 
-/// In PLAIN encoding, without a length. One byte past [`MAX_LENGTH`] is kept to show a cut.
+/// Both values are in PLAIN encoding, without a length. One byte past [`MAX_LENGTH`] is kept to
+/// show a cut.
 #[derive(Debug, Clone)]
 pub struct Bounds {
     pub min: Vec<u8>,
@@ -51,7 +52,8 @@ impl Bounds {
         }
     }
 
-    /// Bounds of at most [`MAX_LENGTH`] bytes or so that still enclose every value, and are valid text.
+    /// Cuts the bounds to about [`MAX_LENGTH`] bytes. They still enclose every value, and text
+    /// stays valid. Returns `None` if no shorter maximum exists.
     pub fn shortened(&self, kind: LeafKind) -> Option<Self> {
         let min = if self.min.len() > MAX_LENGTH {
             prefix(&self.min, kind).to_vec()
@@ -79,7 +81,8 @@ impl Bounds {
         Some(Self { min, max })
     }
 
-    /// Zeros of both signs compare as equal, so the format requires a minimum of zero to be written as -0.0, and a maximum of zero as +0.0.
+    /// Zeros of both signs compare as equal, so the format requires a minimum of zero to be written
+    /// as -0.0, and a maximum of zero as +0.0.
     pub fn with_signed_zeros(mut self, kind: LeafKind) -> Self {
         if !matches!(kind, LeafKind::Float | LeafKind::Double) {
             return self;
@@ -118,7 +121,8 @@ fn numbers<T: Copy + PartialOrd, const N: usize>(
     write: impl Fn(T) -> [u8; N],
 ) -> Option<Bounds> {
     let mut values = plain.as_chunks().0.iter().map(|&bytes| read(bytes));
-    // A NaN is not ordered even against itself. Once the first value is a number, the comparisons below ignore every NaN.
+    // A NaN is not ordered even against itself. Once the first value is a number, the comparisons
+    // below ignore every NaN.
     let first = values.find(|value| value.partial_cmp(value).is_some())?;
     let (min, max) = values.fold((first, first), |(min, max), value| {
         (
@@ -152,7 +156,7 @@ fn strings<'a>(
     })
 }
 
-/// The first eight bytes nearly always decide, without a call.
+/// The first eight bytes nearly always decide, which saves a call to `memcmp`.
 #[inline]
 fn compare_bytes(a: &[u8], b: &[u8]) -> Ordering {
     match (a.first_chunk(), b.first_chunk()) {

@@ -5,11 +5,11 @@ use crate::compare::leading_zeros;
 
 #[derive(Default)]
 pub struct Column {
-    /// In PLAIN encoding, except that a boolean takes a byte.
+    /// The values in PLAIN encoding, except that a boolean takes a byte.
     pub values: Vec<u8>,
-    /// One for each value or null.
+    /// A definition level for each value or null.
     pub definitions: Vec<u8>,
-    /// Likewise, but only inside a list.
+    /// A repetition level for each value or null, if the column is inside a list.
     pub repetitions: Vec<u8>,
     pub is_in_list: bool,
 }

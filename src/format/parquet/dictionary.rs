@@ -10,13 +10,14 @@ use super::hybrid;
 use super::leaf::LeafKind;
 use crate::compare::same;
 
-/// Within this many values, a dictionary that passes this many entries is given up. Both points
-/// mean some 50,000 distinct values or more, where indices cost about what they save.
-const CHECKPOINTS: [(usize, u32); 2] = [(2048, 2016), (32_768, 24_000)];
+/// Each pair is a number of values and a number of entries. A dictionary that passes the entries
+/// within that many values is given up. Both pairs suggest 50,000 distinct values or more, where
+/// indices cost about as much as they save.
+const CUTOFFS: [(usize, u32); 2] = [(2048, 2016), (32_768, 24_000)];
 
 /// A chunk with few values gains little unless its first ones already repeat.
-const NARROW_CHECKPOINTS: [(usize, u32); 1] = [(260, 256)];
-const TINY_CHECKPOINTS: [(usize, u32); 1] = [(66, 64)];
+const NARROW_CUTOFFS: [(usize, u32); 1] = [(260, 256)];
+const TINY_CUTOFFS: [(usize, u32); 1] = [(66, 64)];
 
 /// What is known of the chunk that a page belongs to.
 #[derive(Debug, Clone, Copy)]
@@ -31,17 +32,17 @@ pub struct ChunkHints {
 #[derive(Clone, Copy)]
 struct Limits<'a> {
     size: usize,
-    checkpoints: &'a [(usize, u32)],
+    cutoffs: &'a [(usize, u32)],
 }
 
 #[derive(Default)]
 pub struct Dictionary {
-    /// In PLAIN encoding, as the dictionary page holds them.
+    /// The entries in PLAIN encoding, as the dictionary page holds them.
     pub values: Vec<u8>,
     pub count: u32,
     /// Whether any page refers to it.
     pub is_used: bool,
-    /// Readers expect no dictionary page after a plain one, so this is final.
+    /// Readers expect no dictionary-encoded page after a plain one, so it never opens again.
     is_closed: bool,
     seen: usize,
     table: HashTable<Entry>,
@@ -49,15 +50,15 @@ pub struct Dictionary {
 }
 
 struct Entry {
-    /// A number itself, or the hash of anything else.
+    /// The value itself if it takes four or eight bytes, and otherwise its hash.
     word: u64,
     start: u32,
     index: u32,
 }
 
 impl Dictionary {
-    /// Fills `indices` for a page. If the page would pass `limit`, or the dictionary does not pay,
-    /// it stays as it was and takes no more.
+    /// Fills `indices` for a page. Returns false if the dictionary would pass its limit or save no
+    /// space. It then keeps its earlier entries, and is closed to later pages.
     pub fn index(
         &mut self,
         plain: &[u8],
@@ -74,29 +75,27 @@ impl Dictionary {
         if self.is_closed {
             return false;
         }
-        let before = (self.values.len(), self.count);
+        let (size_before, count_before) = (self.values.len(), self.count);
         indices.clear();
         let hasher = self.hasher.clone();
-        self.table.reserve(
-            if self.count == 0 {
-                (plain.len() / 8).min(100)
-            } else {
-                0
-            },
-            |entry| hasher.hash_one(entry.word),
-        );
-        let checkpoints = match if is_only_page {
+        if self.count == 0 {
+            let expected = (plain.len() / 8).min(100);
+            self.table
+                .reserve(expected, |entry| hasher.hash_one(entry.word));
+        }
+        let expected_size = if is_only_page {
             plain.len() as u64
         } else {
             chunk_size
-        } {
-            ..16_384 => &TINY_CHECKPOINTS[..],
-            16_384..262_144 => &NARROW_CHECKPOINTS,
-            _ => &CHECKPOINTS,
+        };
+        let cutoffs = match expected_size {
+            ..16_384 => &TINY_CUTOFFS[..],
+            16_384..262_144 => &NARROW_CUTOFFS,
+            _ => &CUTOFFS,
         };
         let limits = Limits {
             size: limit,
-            checkpoints,
+            cutoffs,
         };
         let fits = match kind.width() {
             Some(8) => self.add_all::<true>(
@@ -129,13 +128,15 @@ impl Dictionary {
             self.is_used = true;
             return true;
         }
-        self.values.truncate(before.0);
+        self.values.truncate(size_before);
         self.values.shrink_to_fit();
-        (self.count, self.is_closed, self.table) = (before.1, true, HashTable::new());
+        self.count = count_before;
+        self.is_closed = true;
+        self.table = HashTable::new();
         false
     }
 
-    /// `EXACT` says that equal words mean equal values.
+    /// Returns false once a limit is passed. `EXACT` says that equal words mean equal values.
     #[inline(always)]
     fn add_all<'a, const EXACT: bool>(
         &mut self,
@@ -167,7 +168,7 @@ impl Dictionary {
             let place = *seen + indices.len();
             if values.len() + value.len() > limits.size
                 || limits
-                    .checkpoints
+                    .cutoffs
                     .iter()
                     .any(|&(within, most)| *count == most && place < within)
             {

@@ -24,7 +24,8 @@ pub struct ParquetFile {
     buffered: Buffered,
     footer: Footer,
     written: u64,
-    /// The size bounds of the blocks encoded so far, and their real size before compression. The ratio predicts how large a row group will be.
+    /// The size bounds of the blocks encoded so far, and their real size before compression. The
+    /// ratio predicts how large a row group will be.
     encoded_size_bound: u64,
     encoded_size: u64,
 }

@@ -23,7 +23,8 @@ pub const MAGIC: &[u8] = b"PAR1";
 
 #[derive(Default)]
 pub struct Footer {
-    /// Encoded `RowGroup`s. A wide file's can outgrow the memory limit.
+    /// The encoded `RowGroup`s. In a wide file they can outgrow the memory limit, so they can
+    /// spill.
     pub groups: Spool,
     group_count: usize,
     rows: u64,

@@ -39,7 +39,7 @@ pub fn push_run(value: u32, length: usize, width: u8, out: &mut Vec<u8>) {
 }
 
 fn push_packed<T: Copy + Into<u32>>(values: &[T], width: u8, out: &mut Vec<u8>) {
-    // Other writers stop at 63 groups, so that is what every reader has been tried on.
+    // Other writers stop at 63 groups, so readers may be untested on more.
     for stretch in values.chunks(63 * 8) {
         push_varint((stretch.len().div_ceil(8) as u64) << 1 | 1, out);
         pack_bits(stretch, width, out);

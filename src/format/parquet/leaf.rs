@@ -36,7 +36,7 @@ impl LeafKind {
         }
     }
 
-    /// The bytes of each value; `None` where a length stands in front of each.
+    /// Returns the size of each value in bytes, or `None` if each has its length in front.
     #[inline]
     pub fn width(self) -> Option<usize> {
         match self {

@@ -1,7 +1,7 @@
 //! Parquet files whose pages are encoded in parallel.
 //!
 //! The `parquet` crate's column writers take a whole column chunk on one thread, and cost too much
-//! to set up for thousands of small files. So each block of rows becomes pages on its own.
+//! to set up for thousands of small files. So each block of rows is encoded as pages on its own.
 
 mod block;
 mod bounds;

@@ -18,28 +18,29 @@ use crate::config::{ParquetCodec, ParquetOptions};
 use crate::format::codec::{self, Compressors};
 use crate::json::text::cleared;
 
-/// Readers allocate by a page's number of rows.
+/// Readers allocate memory by a page's number of rows, so a run of nulls must not grow for ever.
 const MAX_PENDING_NULLS: u32 = 1 << 16;
 const GZIP_LEVEL: u32 = 3;
 const ZSTD_LEVEL: i32 = 3;
-/// What a dictionary page's overhead has room for. Wider values of a fixed size get no dictionary.
+/// The one entry of a dictionary that would be empty. A page's overhead has room for only this many
+/// bytes, so wider values of a fixed size get no dictionary.
 const FILLER: [u8; 32] = [0; 32];
 
 /// The pages of one column: of a block, or of all the blocks of a row group so far.
 #[derive(Default)]
 pub struct Chunk {
-    /// Comes with the row group's last block.
+    /// Only the row group's last block has one.
     pub dictionary_page: Option<Bytes>,
     pub pages: Vec<Bytes>,
     pub has_plain_page: bool,
-    /// Values and nulls.
+    /// The number of values and nulls together.
     pub entries: u64,
     pub nulls: u64,
     pub bounds: Option<Bounds>,
-    /// Of the pages with their headers.
+    /// Both sizes include the page headers.
     pub compressed_size: u64,
     pub uncompressed_size: u64,
-    /// Until there is a dictionary page: its values' size, and its memory.
+    /// The size and the memory of the dictionary's values, which count before they have a page.
     dictionary_size: u64,
     dictionary_memory: usize,
     /// How much of `dictionary_size` these pages added.
@@ -56,8 +57,8 @@ impl Chunk {
         Bounds::merge(&mut self.bounds, next.bounds, leaf.kind);
         self.compressed_size += next.compressed_size;
         self.uncompressed_size += next.uncompressed_size;
-        (self.dictionary_size, self.dictionary_memory) =
-            (next.dictionary_size, next.dictionary_memory);
+        self.dictionary_size = next.dictionary_size;
+        self.dictionary_memory = next.dictionary_memory;
     }
 
     fn note_dictionary(&mut self, dictionary: &Dictionary) {
@@ -67,12 +68,12 @@ impl Chunk {
 
     /// What a block's pages add to their row group. The dictionary counts as it grows.
     pub fn size_before_compression(&self) -> u64 {
-        self.uncompressed_size + self.dictionary_growth
-            - if self.dictionary_page.is_some() {
-                self.dictionary_size
-            } else {
-                0
-            }
+        let counted_twice = if self.dictionary_page.is_some() {
+            self.dictionary_size
+        } else {
+            0
+        };
+        self.uncompressed_size + self.dictionary_growth - counted_twice
     }
 
     /// The most that the chunk takes in the file if the row group ends now.
@@ -111,7 +112,8 @@ pub struct PageEncoder<'a> {
 }
 
 impl PageEncoder<'_> {
-    /// Encodes the block's next column. Call it once for each column, in order, with the same `turn`.
+    /// Encodes the block's next column. Call it once for each column, in order, with the same
+    /// `turn`.
     pub fn encode(
         &mut self,
         column: &Column,
@@ -126,7 +128,7 @@ impl PageEncoder<'_> {
         let filler = FILLER
             .get(..leaf.kind.width().unwrap_or(4))
             .filter(|_| leaf.kind != LeafKind::Boolean);
-        // Only the look-ups wait for their turn; compressing does not.
+        // Only the dictionary look-ups run in turn, so that blocks are compressed in parallel.
         turn.with_next_column(|state| {
             if may_wait && state.pending_nulls < MAX_PENDING_NULLS {
                 state.pending_nulls += column.definitions.len() as u32;
@@ -186,7 +188,7 @@ impl PageEncoder<'_> {
         Ok(chunk)
     }
 
-    /// The encoded indices of as many of the first pages as the dictionary takes.
+    /// Returns the encoded indices of each page, up to the first that the dictionary refuses.
     fn index_pages(
         &mut self,
         pages: &[Page],

@@ -1,4 +1,4 @@
-//! From a type tree to Parquet's schema, and to the plan that splits rows into its columns.
+//! Turns a type tree into Parquet's schema, and into the plan that splits rows into its columns.
 
 use std::ops::Range;
 
@@ -101,11 +101,13 @@ impl ParquetPlan {
         Sizes {
             overhead: Overhead {
                 per_file: footer::frame_bound(&self.schema, columns),
-                // Any block may start a row group, with a data page and a dictionary page in each column.
+                // Any block may start a row group, with a data page and a dictionary page in each
+                // column.
                 per_block: self.group_footer_bound + columns as u64 * 2 * PAGE_OVERHEAD,
                 per_byte: expansion + 2.0 * PAGE_OVERHEAD as f64 / self.options.page_size as f64,
             },
-            // A block gives a page to each column that has a value in it, so wide streams need larger blocks.
+            // A block gives a page to each column that has a value in it, so wide streams need
+            // larger blocks.
             block_size: (columns * (16 << 10))
                 .max(2 << 20)
                 .min(self.options.row_group_size as usize / 8),
@@ -122,7 +124,7 @@ struct Builder {
     node_count: usize,
 }
 
-/// How many of the slots are in the schema. The null type is not.
+/// Counts the slots that are in the schema, which leaves out those of the null type.
 fn stored_count(slots: &[(&str, &Slot)]) -> usize {
     slots
         .iter()
@@ -205,9 +207,9 @@ impl Builder {
     ) -> Result<Shape> {
         let key = Slot::required(Type::Text);
         let (logical, entry_name, entry) = match kind {
-            Type::Record(record) if record.columns == 0 => return Err(no_columns(name)),
+            Type::Record(record) if record.columns == 0 => return Err(no_columns_error(name)),
             Type::Array(items) | Type::Map(items) if items.columns == 0 => {
-                return Err(no_columns(name));
+                return Err(no_columns_error(name));
             }
             Type::Record(record) => {
                 let slots: Vec<_> = record
@@ -284,7 +286,8 @@ fn stored_as(scalar: &Type) -> (LeafKind, Option<Logical>) {
         Type::Bytes => (LeafKind::Binary, None),
         Type::Fixed(size) => (LeafKind::Fixed(size), None),
         Type::Date => (LeafKind::Int32, Some(Logical::Date)),
-        // Airbyte's connector marks even a timestamp without a zone as UTC, and tables depend on that.
+        // Airbyte's connector marks even a timestamp without a zone as UTC, and tables depend on
+        // that.
         Type::Timestamp {
             zoned,
             unit,
@@ -315,8 +318,9 @@ fn stored_as(scalar: &Type) -> (LeafKind, Option<Logical>) {
 }
 
 /// Only a supplied schema can have such a field.
-fn no_columns(name: &str) -> Error {
+fn no_columns_error(name: &str) -> Error {
     Error::config(format!(
-        "The schema cannot be written as Parquet: the field {name} holds nothing but nulls. Change avro_schema."
+        "The schema cannot be written as Parquet: the field {name} holds nothing but nulls. \
+         Change avro_schema."
     ))
 }

@@ -16,7 +16,7 @@ pub enum Logical {
     Timestamp { is_utc: bool, unit: Unit },
 }
 
-/// Takes the schema's elements parent first.
+/// The encoded schema. Its elements must be added parent first.
 #[derive(Default)]
 pub struct Schema {
     /// Encoded `SchemaElement`s.
@@ -60,8 +60,8 @@ impl Schema {
     }
 
     pub fn end_group(&mut self) {
-        self.open_path
-            .truncate(self.open_starts.pop().unwrap_or_default());
+        let start = self.open_starts.pop().unwrap_or_default();
+        self.open_path.truncate(start);
     }
 
     /// `length` is that of a `FIXED_LEN_BYTE_ARRAY`.
@@ -111,7 +111,8 @@ impl Schema {
 }
 
 impl Logical {
-    /// Writes the type twice: as the `converted_type` that old readers know, and as the `logicalType`.
+    /// Writes the type twice: as the `converted_type` that old readers know, and as the
+    /// `logicalType`.
     fn write(self, element: &mut Fields) {
         let (converted, id) = match self {
             Logical::String => (ConvertedType::UTF8, 1),
@@ -142,7 +143,8 @@ impl Logical {
         let (is_utc, unit) = match self {
             Logical::Decimal { precision, scale } => {
                 details.i32(1, scale as i32);
-                return details.i32(2, precision as i32);
+                details.i32(2, precision as i32);
+                return;
             }
             Logical::Time(unit) => (true, unit),
             Logical::Timestamp { is_utc, unit } => (is_utc, unit),

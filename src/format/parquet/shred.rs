@@ -6,7 +6,7 @@ use super::plan::{Node, Shape};
 use crate::compare::leading_zeros;
 use crate::value::wire::{self, RowReader};
 
-/// `None` if the rows do not fit the plan.
+/// Appends the rows to `columns`. Returns `None` if they do not fit the plan.
 pub fn shred(fields: &[Node], rows: &[u8], count: u64, columns: &mut [Column]) -> Option<()> {
     let mut shredder = Shredder {
         rows: RowReader(rows),
@@ -36,10 +36,13 @@ pub fn shred(fields: &[Node], rows: &[u8], count: u64, columns: &mut [Column]) -
     for (node, done) in fields.iter().zip(rows_done) {
         shredder.catch_up(node, count as usize - done);
     }
-    shredder.rows.0.is_empty().then_some(())
+    if !shredder.rows.0.is_empty() {
+        return None;
+    }
+    Some(())
 }
 
-/// For each field, how many fields from it on have a zero byte for null.
+/// Counts, for each field, the consecutive fields from it on that write null as a zero byte.
 fn optional_runs(fields: &[Node]) -> Vec<usize> {
     let mut runs = vec![0; fields.len() + 1];
     for (index, node) in fields.iter().enumerate().rev() {
@@ -57,7 +60,7 @@ struct Shredder<'a> {
     columns: &'a mut [Column],
 }
 
-/// The repetition level of the next value; `None` outside any list, where none is stored.
+/// The repetition level of the next value. It is `None` outside any list, where none is stored.
 type Repetition = Option<u8>;
 
 impl Shredder<'_> {
@@ -97,14 +100,9 @@ impl Shredder<'_> {
                 column
                     .definitions
                     .resize(column.definitions.len() + rows, 0);
-                column.repetitions.resize(
-                    if column.is_in_list {
-                        column.definitions.len()
-                    } else {
-                        0
-                    },
-                    0,
-                );
+                if column.is_in_list {
+                    column.repetitions.resize(column.definitions.len(), 0);
+                }
             }
         }
     }

@@ -183,7 +183,8 @@ fn a_task_that_is_dropped_leaves_no_later_block_waiting() {
     });
 }
 
-/// Writes the blocks to a float column and a double column, and returns the bits of each column's minimum and maximum, widened to doubles.
+/// Writes the blocks to a float column and a double column, and returns the bits of each column's
+/// minimum and maximum, widened to doubles.
 fn float_bounds(blocks: &[&[f32]], options: ParquetOptions) -> Vec<[Option<u64>; 2]> {
     let mut file = open_file(&[("f", "float"), ("d", "double")], options);
     for values in blocks {

@@ -1,7 +1,7 @@
 //! As much of Thrift's compact protocol as a Parquet footer needs.
 //!
-//! The `parquet` crate writes a footer only from a tree of all row groups, at some 600 bytes for each column of each.
-//! Written in pieces, a footer can wait in the spill.
+//! The `parquet` crate writes a footer only from a tree of all row groups, which takes some 600
+//! bytes for each column chunk. A footer that is written group by group can wait in the spill file.
 
 use crate::value::wire::{push_long, push_varint};
 

@@ -12,7 +12,8 @@ use crate::sync::{lock, wait_while};
 #[derive(Default)]
 pub struct ColumnState {
     pub dictionary: Dictionary,
-    /// Null rows that wait for the column's next page. In a wide stream most columns are null for whole blocks, and a page for each block would be wasted.
+    /// Null rows that wait for the column's next page. In a wide stream most columns are null for
+    /// whole blocks, and a page for each block would be wasted.
     pub pending_nulls: u32,
     pub has_page: bool,
 }
@@ -68,7 +69,9 @@ impl Turns {
 
 /// One block's right to use each column once, from the first column to the last.
 ///
-/// Dropping it gives up the columns that it has not used. The row group then lacks rows and cannot be written, so later blocks fail instead of waiting. Earlier blocks are not affected, which keeps the original failure first in the file's order.
+/// Dropping it gives up the columns that it has not used. The row group then lacks rows and cannot
+/// be written, so later blocks fail instead of waiting. Earlier blocks are not affected, which
+/// keeps the original failure first in the file's order.
 pub struct Turn {
     columns: Arc<[SharedColumn]>,
     number: u32,

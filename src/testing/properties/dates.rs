@@ -1,4 +1,5 @@
-//! The date parser reads RFC 3339 and its other spellings, and never disagrees with `jiff` on a text that both read.
+//! The date parser reads RFC 3339 and its other spellings, and never disagrees with `jiff` on a
+//! text that both read.
 
 use std::sync::LazyLock;
 
@@ -9,7 +10,7 @@ use regex_lite::Regex;
 
 use crate::value::temporal::{MICROS_PER_DAY, Moment, TimeOfDay};
 
-/// Without what is refused on purpose: leap seconds, and offsets that no place has.
+/// This leaves out what is refused on purpose: leap seconds, and offsets that no place has.
 static RFC_3339: LazyLock<Regex> = LazyLock::new(|| {
     let date = r"\d{4}-\d\d-\d\d";
     let clock = r"([01]\d|2[0-3]):\d\d:[0-5]\d(\.\d{1,9})?";

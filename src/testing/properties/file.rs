@@ -19,7 +19,7 @@ pub struct Stream<'a> {
     pub name: &'a str,
     pub schema: &'a Value,
     pub settings: &'a StreamSettings,
-    /// Objects.
+    /// Each is a JSON object.
     pub records: &'a [Value],
     pub rows_per_block: usize,
     pub blocks_per_group: usize,
@@ -64,11 +64,11 @@ pub fn write(format: &Format, stream: &Stream) -> Result<Written> {
         };
         encoder.start_row(&record, &mut scratch);
         match encoder.push_row(&record, &mut scratch, &mut row) {
-            Ok(weight) => {
-                rows.push((row, weight as u64));
+            Ok(size_bound) => {
+                rows.push((row, size_bound as u64));
                 kept.push(place);
             }
-            Err(failure) => assert!(settings.avro_schema.is_some(), "{failure}"),
+            Err(error) => assert!(settings.avro_schema.is_some(), "{error}"),
         }
     }
     Ok(Written {
@@ -89,7 +89,7 @@ fn assemble(
         blocks.push(&[]);
     }
     let (mut compressors, mut out) = (Compressors::default(), Spool::default());
-    // The least of the sizes that the engine could have foretold after each block.
+    // This is the tightest bound that the pipeline could have computed after any block.
     let mut bound = overhead.per_file as f64;
     for (number, rows) in (1..).zip(&blocks) {
         let ends = match number {
@@ -99,7 +99,7 @@ fn assemble(
         };
         let block = Block {
             rows: rows.len() as u64,
-            size_bound: rows.iter().map(|(_, weight)| weight).sum(),
+            size_bound: rows.iter().map(|(_, size_bound)| size_bound).sum(),
             ends,
         };
         let bytes = rows
@@ -109,7 +109,8 @@ fn assemble(
             .concat();
         let mut waiting = Spool::default();
         waiting.push(bytes.into());
-        file.queue(block, waiting).unwrap()(&mut compressors);
+        let job = file.queue(block, waiting).unwrap();
+        job(&mut compressors);
         assert_eq!(file.collect(&mut out).unwrap(), 1);
         bound += overhead.per_block as f64 + block.size_bound as f64 * overhead.per_byte;
         bound = bound.min((out.len() as u64 + file.buffered().bytes + overhead.per_file) as f64);

@@ -9,7 +9,8 @@ use parquet::record::Field as Parquet;
 
 use crate::schema::{Field, Slot, Type};
 
-/// A row or a record, by column name. Nulls are left out, as Parquet has no column for the null type.
+/// A row or a record, by column name. Nulls are left out, as Parquet has no column for the null
+/// type.
 pub type Columns = BTreeMap<String, Stored>;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -40,7 +41,7 @@ pub fn avro(file: &Bytes, fields: &[Field]) -> Vec<Columns> {
         .collect()
 }
 
-/// As [`avro`].
+/// Reads a Parquet file into the same form as [`avro`].
 pub fn parquet(file: &Bytes, fields: &[Field]) -> Vec<Columns> {
     let reader = SerializedFileReader::new(file.clone()).unwrap();
     let rows = reader.get_row_iter(None).unwrap().with_batch_size(16);

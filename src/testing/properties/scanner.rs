@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::json::{Scanner, text};
 
-/// Where `serde_json` stops.
+/// The deepest nesting that `serde_json` accepts.
 const DEPTH: usize = 127;
 
 pub fn check(input: &[u8]) {
@@ -30,33 +30,34 @@ pub fn check(input: &[u8]) {
     text::push_compact(scanned.root, &mut compact);
     assert_eq!(serde_json::from_slice::<Value>(&compact).unwrap(), expected);
     let compact = String::from_utf8(compact).unwrap();
-    let mut between_strings = pieces(&compact).filter(|piece| !piece.starts_with('"'));
+    let mut between_strings = segments(&compact).filter(|segment| !segment.starts_with('"'));
     assert!(
-        !between_strings.any(|piece| piece.contains([' ', '\t', '\r', '\n'])),
+        !between_strings.any(|segment| segment.contains([' ', '\t', '\r', '\n'])),
         "{compact} holds spaces"
     );
 }
 
-/// Makes the scanner's two repairs by other means, and tells whether there was a `NaN` or an `Infinity`.
+/// Makes the scanner's two repairs by other means, and tells whether there was a `NaN` or an
+/// `Infinity`.
 fn as_standard_json(line: &str) -> (String, bool) {
     let (mut standard, mut has_non_finite) = (String::new(), false);
-    for piece in pieces(line) {
-        if piece.starts_with('"') {
-            push_without_lone_surrogates(piece, &mut standard);
+    for segment in segments(line) {
+        if segment.starts_with('"') {
+            push_without_lone_surrogates(segment, &mut standard);
         } else {
-            let finite = piece
+            let finite = segment
                 .replace("-Infinity", " null")
                 .replace("Infinity", " null")
                 .replace("NaN", " null");
-            has_non_finite |= finite != piece;
+            has_non_finite |= finite != segment;
             standard.push_str(&finite);
         }
     }
     (standard, has_non_finite)
 }
 
-/// The strings with their quotes, and what stands between them.
-fn pieces(mut rest: &str) -> impl Iterator<Item = &str> {
+/// Splits JSON text into its quoted strings and the text between them.
+fn segments(mut rest: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let end = if rest.as_bytes().first()? == &b'"' {
             let mut is_escaped = true;
@@ -69,9 +70,9 @@ fn pieces(mut rest: &str) -> impl Iterator<Item = &str> {
         } else {
             rest.find('"')
         };
-        let piece;
-        (piece, rest) = rest.split_at(end.unwrap_or(rest.len()));
-        Some(piece)
+        let segment;
+        (segment, rest) = rest.split_at(end.unwrap_or(rest.len()));
+        Some(segment)
     })
 }
 

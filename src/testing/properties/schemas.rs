@@ -1,4 +1,5 @@
-//! Any schema gives Avro and Parquet files that read back and agree, and that lose no value in silence.
+//! Any schema gives Avro and Parquet files that read back and agree, and that lose no value in
+//! silence.
 
 use std::collections::BTreeSet;
 
@@ -20,15 +21,18 @@ const OUR_COLUMNS: [&str; 5] = [
     "_airbyte_generation_id",
     "_airbyte_rescued",
 ];
-/// An Avro schema takes up to four levels of JSON for each of the type's, and its reader stops at 128.
+/// An Avro schema takes up to four levels of JSON for each of the type's, and its reader stops at
+/// 128.
 const READABLE_DEPTH: usize = 30;
 
-/// The input is a JSON array: a schema, then records. A valid Avro record schema is used as `avro_schema`.
+/// The input is a JSON array: a schema, then records. A valid Avro record schema is used as
+/// `avro_schema`.
 pub fn check(input: &[u8]) {
     unchanged_records(input);
 }
 
-/// Runs the check, and returns the places of the records that were stored with no change. Returns `None` if the input or its schema is refused.
+/// Runs the check, and returns the places of the records that were stored with no change. Returns
+/// `None` if the input or its schema is refused.
 pub(super) fn unchanged_records(input: &[u8]) -> Option<BTreeSet<usize>> {
     let Ok(Value::Array(mut records)) = serde_json::from_slice(input) else {
         return None;
@@ -68,8 +72,8 @@ pub(super) fn unchanged_records(input: &[u8]) -> Option<BTreeSet<usize>> {
     round_trip(&stream, AvroCodec::None, options)
 }
 
-/// The stream must have the metadata and rescue columns. Returns the places of the records that were
-/// stored with no change in both formats; `None` if its `avro_schema` is refused.
+/// The stream must have the metadata and rescue columns. Returns the places of the records that
+/// were stored with no change in both formats, or `None` if its `avro_schema` is refused.
 pub(super) fn round_trip(
     stream: &Stream,
     codec: AvroCodec,
@@ -153,7 +157,8 @@ impl Table {
         })
     }
 
-    /// Asserts that the change entries name exactly the nulled values, and that all lost ones are rescued.
+    /// Asserts that the change entries name exactly the nulled values, and that all lost ones are
+    /// rescued.
     fn unchanged(&self, stream: &Stream) -> BTreeSet<usize> {
         let is_unchanged = |&(&place, row): &(&usize, &Columns)| {
             let record = &stream.records[place];
@@ -164,19 +169,19 @@ impl Table {
                 );
                 return true;
             }
-            let missing = survival::compare(
+            let lost = survival::compare(
                 record,
                 row,
                 &self.fields,
                 stream.settings.avro_schema.is_some(),
             );
-            assert_eq!(changed_paths(row), missing.nulled, "{record}");
+            assert_eq!(changed_paths(row), lost.nulled, "{record}");
             assert_eq!(
                 rescued_paths(row),
-                &missing.nulled | &missing.undeclared,
+                &lost.nulled | &lost.undeclared,
                 "{record}"
             );
-            missing.nulled.is_empty()
+            lost.nulled.is_empty()
         };
         self.kept
             .iter()

@@ -28,32 +28,32 @@ pub fn check(file: &Bytes) {
             };
             let in_order =
                 |bytes: &[u8]| (bytes.first().map(|first| first ^ sign_bit), bytes.to_vec());
-            use {ColumnReader as Reader, Statistics as Stated};
+
             match (
                 group.get_column_reader(number).unwrap(),
                 metadata.statistics().unwrap(),
             ) {
-                (Reader::BoolColumnReader(values), Stated::Boolean(stated)) => {
+                (ColumnReader::BoolColumnReader(values), Statistics::Boolean(stated)) => {
                     chunk.check(values, stated, |&x| x)
                 }
-                (Reader::Int32ColumnReader(values), Stated::Int32(stated)) => {
+                (ColumnReader::Int32ColumnReader(values), Statistics::Int32(stated)) => {
                     chunk.check(values, stated, |&x| x)
                 }
-                (Reader::Int64ColumnReader(values), Stated::Int64(stated)) => {
+                (ColumnReader::Int64ColumnReader(values), Statistics::Int64(stated)) => {
                     chunk.check(values, stated, |&x| x)
                 }
-                (Reader::FloatColumnReader(values), Stated::Float(stated)) => {
+                (ColumnReader::FloatColumnReader(values), Statistics::Float(stated)) => {
                     chunk.check(values, stated, |&x| x)
                 }
-                (Reader::DoubleColumnReader(values), Stated::Double(stated)) => {
+                (ColumnReader::DoubleColumnReader(values), Statistics::Double(stated)) => {
                     chunk.check(values, stated, |&x| x)
                 }
-                (Reader::ByteArrayColumnReader(values), Stated::ByteArray(stated)) => {
+                (ColumnReader::ByteArrayColumnReader(values), Statistics::ByteArray(stated)) => {
                     chunk.check(values, stated, |value| in_order(value.data()));
                 }
                 (
-                    Reader::FixedLenByteArrayColumnReader(values),
-                    Stated::FixedLenByteArray(stated),
+                    ColumnReader::FixedLenByteArrayColumnReader(values),
+                    Statistics::FixedLenByteArray(stated),
                 ) => {
                     chunk.check(values, stated, |value| in_order(value.data()));
                 }
@@ -65,7 +65,8 @@ pub fn check(file: &Bytes) {
 
 /// The footer is written by our own code, and must be what the `parquet` crate would write.
 fn assert_same_footer(file: &[u8], metadata: &ParquetMetaData) {
-    // In reading, the crate numbers the row groups, and forgets that numbers had their bounds in the old fields too.
+    // In reading, the crate numbers the row groups, and forgets that numbers had their bounds in
+    // the old fields too.
     let column = |column: &ColumnChunkMetaData| {
         let statistics = match column.statistics().unwrap().clone() {
             Statistics::Boolean(stated) => {

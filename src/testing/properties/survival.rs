@@ -10,23 +10,23 @@ use crate::schema::{Field, Slot, Type, Unit, names};
 
 /// The paths of a record's values that its row does not hold.
 #[derive(Default)]
-pub struct Missing {
+pub struct LostPaths {
     pub nulled: BTreeSet<String>,
     pub undeclared: BTreeSet<String>,
     is_supplied: bool,
 }
 
 /// Panics if a value was stored as another.
-pub fn compare(record: &Value, row: &Columns, fields: &[Field], is_supplied: bool) -> Missing {
-    let mut missing = Missing {
+pub fn compare(record: &Value, row: &Columns, fields: &[Field], is_supplied: bool) -> LostPaths {
+    let mut lost = LostPaths {
         is_supplied,
-        ..Missing::default()
+        ..LostPaths::default()
     };
-    missing.fields(record, row, fields, "");
-    missing
+    lost.fields(record, row, fields, "");
+    lost
 }
 
-impl Missing {
+impl LostPaths {
     fn fields(&mut self, object: &Value, stored: &Columns, fields: &[Field], prefix: &str) {
         let object = &if self.is_supplied {
             respelled(object, fields)
@@ -53,7 +53,10 @@ impl Missing {
 
     fn slot(&mut self, value: &Value, stored: &Stored, slot: &Slot, path: String) {
         let Stored::Option(option, stored) = stored else {
-            return self.nulled.extend((!value.is_null()).then_some(path));
+            if !value.is_null() {
+                self.nulled.insert(path);
+            }
+            return;
         };
         match (&slot.options[*option], &**stored, value) {
             (Type::Record(record), Stored::Record(stored), Value::Object(_)) => {
@@ -95,10 +98,11 @@ fn respelled(object: &Value, fields: &[Field]) -> Value {
     renamed.into()
 }
 
-/// Compact JSON, with control characters in upper-case hexadecimal as upstream writes them.
+/// Compact JSON, with control characters in upper-case hexadecimal as Airbyte's connector writes
+/// them.
 pub fn json_text(value: &Value) -> String {
-    let upper = |piece: &str| {
-        (0..0x20).fold(piece.to_owned(), |text, code| {
+    let upper = |part: &str| {
+        (0..0x20).fold(part.to_owned(), |text, code| {
             text.replace(&format!(r"\u{code:04x}"), &format!(r"\u{code:04X}"))
         })
     };

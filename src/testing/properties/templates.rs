@@ -10,7 +10,8 @@ use crate::layout::{Fit, KeyInputs, Layout};
 use crate::value::{Record, RowChanges};
 
 /// The input is eight texts with `|` between them: the bucket path, the path format, the file name
-/// pattern, the namespace, the stream, the time zone, the locale, and a record whose time is in `at`.
+/// pattern, the namespace, the stream, the time zone, the locale, and a record whose time is in
+/// `at`.
 pub fn check(input: &[u8]) {
     let input = String::from_utf8_lossy(input);
     let mut parts = input.splitn(8, '|');

@@ -155,7 +155,11 @@ impl Generator {
     fn scalar(&mut self) -> (Value, Declares) {
         let known =
             |name: &str| json!({"$ref": format!("WellKnownTypes.json#/definitions/{name}")});
-        let text = |format: &str, airbyte: &str| json!({"type": "string", "format": format, "airbyte_type": airbyte});
+        let text = |format: &str, airbyte: &str| {
+            json!({
+                "type": "string", "format": format, "airbyte_type": airbyte,
+            })
+        };
         let (declares, spellings) = match self.random.u8(..18) {
             0 => (
                 Declares::Null,
@@ -171,7 +175,8 @@ impl Generator {
             ),
             3 => (
                 Declares::Array(Box::new(Declares::Anything)),
-                json!([{"type": "array"}, {"type": "array", "items": []}, {"type": "array", "items": {}}]),
+                json!([{"type": "array"}, {"type": "array", "items": []},
+                    {"type": "array", "items": {}}]),
             ),
             4..6 => (
                 Declares::Boolean,
@@ -179,12 +184,13 @@ impl Generator {
             ),
             6..8 => (
                 Declares::Integer,
-                json!([{"type": ["integer", "null"]}, {"type": "int"}, {"type": "number", "airbyte_type": "integer"},
-                    known("Integer")]),
+                json!([{"type": ["integer", "null"]}, {"type": "int"},
+                    {"type": "number", "airbyte_type": "integer"}, known("Integer")]),
             ),
             8..10 => (
                 Declares::Number,
-                json!([{"type": "number"}, {"type": "number", "airbyte_type": "big_integer"}, known("Number")]),
+                json!([{"type": "number"}, {"type": "number", "airbyte_type": "big_integer"},
+                    known("Number")]),
             ),
             10..13 => (
                 Declares::Text,
@@ -212,7 +218,7 @@ impl Generator {
         (self.pick(spellings.as_array().unwrap()), declares)
     }
 
-    /// A value as declared, except that each part of it is `wild`ly likely to be anything at all.
+    /// Makes a value as declared, except that each part is arbitrary with the probability `wild`.
     pub fn value(&mut self, declares: &Declares, wild: f32) -> Value {
         match declares {
             Declares::Null => Value::Null,
@@ -278,9 +284,9 @@ impl Generator {
 
     fn anything(&mut self) -> Value {
         let values = json!([
-            true, 0, -7, 7.0, 7.5, 1e19, u64::MAX, "", "text", "TRUE", "7.0", " 7", "1e400", "NaN", "2024-03-05",
-            "2023-02-30", "2024-03-05T10:20:30.1+01:00", "10:20:30", "25:00", "[1]", [], [null], [1, "a", [2]], {},
-            {"id": 1, "type": {"a": []}},
+            true, 0, -7, 7.0, 7.5, 1e19, u64::MAX, "", "text", "TRUE", "7.0", " 7", "1e400", "NaN",
+            "2024-03-05", "2023-02-30", "2024-03-05T10:20:30.1+01:00", "10:20:30", "25:00", "[1]",
+            [], [null], [1, "a", [2]], {}, {"id": 1, "type": {"a": []}},
         ]);
         self.pick(values.as_array().unwrap())
     }

@@ -1,4 +1,4 @@
-//! Runs the invariants on the same inputs every time.
+//! Checks the properties on the same inputs every time.
 
 mod generator;
 mod mutations;

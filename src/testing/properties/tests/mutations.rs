@@ -17,7 +17,7 @@ fn run(check: fn(&[u8]), seeds: &str, edits: usize) {
     }
 }
 
-/// A seed in which a few bytes give way to a few of another's.
+/// Returns a seed in which a few bytes are replaced by a few bytes of another seed.
 fn edit(seeds: &[&[u8]], random: &mut Rng) -> Vec<u8> {
     let mut cut = || {
         let seed = seeds[random.usize(..seeds.len())];

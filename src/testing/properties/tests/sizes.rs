@@ -1,4 +1,4 @@
-//! `Encoder::overhead` bounds a file in every format and codec. [`file::write`] asserts the bound.
+//! `Sizes::overhead` bounds a file in every format and codec. [`file::write`] asserts the bound.
 
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
@@ -74,7 +74,7 @@ fn text_formats() -> impl Iterator<Item = Format> {
     })
 }
 
-/// Without the metadata columns, whose slack would hide a bound that is too low.
+/// This leaves out the metadata columns, whose slack would hide a bound that is too low.
 fn assert_bounded(
     formats: impl Iterator<Item = Format>,
     schema: Value,
@@ -110,7 +110,7 @@ fn every_format() -> impl Iterator<Item = Format> {
     typed_formats().chain(text_formats())
 }
 
-/// A row's weight is the same under every codec, and none leaves the least slack.
+/// A row's size bound is the same under every codec, and uncompressed files come closest to it.
 fn uncompressed() -> impl Iterator<Item = Format> {
     typed_formats().filter(|format| {
         matches!(
@@ -181,7 +181,8 @@ fn values_that_take_more_room_in_columns_than_in_rows() {
     let wide: Map<_, _> = (0..8)
         .map(|column| (format!("c{column}"), json!({"type": "integer"})))
         .collect();
-    let options = json!([{"type": "integer"}, {"$ref": "WellKnownTypes.json#/definitions/TimestampWithoutTimezone"}]);
+    let timestamp = "WellKnownTypes.json#/definitions/TimestampWithoutTimezone";
+    let options = json!([{"type": "integer"}, {"$ref": timestamp}]);
     for (items, choices) in [
         (json!({"type": "integer"}), json!([0, 1, 63])),
         (json!({"properties": wide}), json!([null, {}])),
@@ -207,7 +208,8 @@ fn values_that_take_more_room_in_columns_than_in_rows() {
 fn long_enum_symbols_given_and_by_default() {
     let symbol = "S".repeat(500);
     let kind = json!({"type": "enum", "name": "e", "symbols": [symbol]});
-    let schema = json!({"type": "record", "name": "r", "fields": [{"name": "v", "type": kind, "default": symbol}]});
+    let field = json!({"name": "v", "type": kind, "default": symbol});
+    let schema = json!({"type": "record", "name": "r", "fields": [field]});
     for record in [json!({"v": symbol}), json!({})] {
         assert_bounded(uncompressed(), schema.clone(), &vec![record; 100], 1);
     }
