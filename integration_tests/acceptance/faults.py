@@ -31,7 +31,8 @@ class Raw:
     forward: bool = False
 
 
-Rule = Callable[[Request], tuple[int, bytes] | Raw | str | None]
+Verdict = tuple[int, bytes] | Raw | str | None
+Rule = Callable[[Request], Verdict]
 
 
 def error(status: int, code: str) -> tuple[int, bytes]:

@@ -13,7 +13,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from faults import error
+from common import TWO_RETRIES, as_aws, sent
+from faults import Raw, error
 from harness import KEY, SECRET, Lake, Minio, Running, free_port, overwrite, rows, state, status
 from sts import ROLE, Sts, signer, temporary_keys
 
@@ -38,6 +39,29 @@ def check(lake, env=None, **options):
 
 def signers(store):
     return [signer(headers["authorization"]) for _, _, headers, _ in store.seen]
+
+
+def make_certificate(folder, name, key, *options):
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split()
+    command += ["-subj", f"/CN={name}", "-out", name, "-keyout", key, *options]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return folder / name
+
+
+@pytest.fixture(scope="module")
+def tls_minio(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("certificates")
+    ca = make_certificate(folder, "ca.crt", "ca.key", "-addext", "keyUsage=keyCertSign")
+    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    make_certificate(folder, "public.crt", "private.key", "-CA", "ca.crt", "-CAkey", "ca.key", *extensions)
+    server = Minio(tmp_path_factory.mktemp("tls"), ca)
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def tls_lake(tls_minio, tmp_path):
+    return Lake(tls_minio, tmp_path)
 
 
 def test_a_session_token(lake):
@@ -233,29 +257,6 @@ def test_addressing_styles(lake, proxy, style):
     assert [url.split("?")[0] for operation, url, _, _ in relay.seen if operation == "put"] == [root + lake.keys()[0]]
 
 
-def make_certificate(folder, name, key, *options):
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split()
-    command += ["-subj", f"/CN={name}", "-out", name, "-keyout", key, *options]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return folder / name
-
-
-@pytest.fixture(scope="module")
-def tls_minio(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("certificates")
-    ca = make_certificate(folder, "ca.crt", "ca.key", "-addext", "keyUsage=keyCertSign")
-    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
-    make_certificate(folder, "public.crt", "private.key", "-CA", "ca.crt", "-CAkey", "ca.key", *extensions)
-    server = Minio(tmp_path_factory.mktemp("tls"), ca)
-    yield server
-    server.stop()
-
-
-@pytest.fixture
-def tls_lake(tls_minio, tmp_path):
-    return Lake(tls_minio, tmp_path)
-
-
 @pytest.mark.parametrize("line_break", ["\n", "\r\n", " ", "", "\\n"])
 def test_a_private_ca_however_it_was_pasted(tls_lake, line_break):
     tls_lake.write(rows([1]), ca_certificate=tls_lake.minio.ca.read_text().replace("\n", line_break)).ok()
@@ -312,3 +313,52 @@ def test_tls_through_a_proxy(tls_lake):
         result = tls_lake.write(rows([1]), ca_certificate=tls_lake.minio.ca.read_text(), env=env)
         tunnel.shutdown()
     assert result.ok() and set(asked) == {("CONNECT", f"127.0.0.1:{tls_lake.minio.port}")} and tls_lake.ids() == [1]
+
+
+def test_keys_from_the_environment(lake):
+    env = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
+    assert lake.check(env, access_key_id="", secret_access_key="", role_arn="")["status"] == "SUCCEEDED"
+
+
+def test_an_address_that_the_sdk_refuses_fails_before_any_input(lake):
+    running = lake.start(s3_bucket_name="arn:aws:s3:us-east-1:123456789012:accesspoint/lake")
+    running.process.wait(60)
+    result = running.finish()
+    assert "s3_addressing_style" in result.failed() and result.errors[0]["failure_type"] == "config_error"
+
+
+@pytest.mark.parametrize(
+    "verdict",
+    [
+        Raw([b"HTTP/1.1 301 Moved\r\nx-amz-bucket-region: eu-west-1\r\nConnection: close\r\n\r\n"]),
+        (400, b"<Error><Code>AuthorizationHeaderMalformed</Code><Region>eu-west-1</Region></Error>"),
+    ],
+    ids=["301", "400"],
+)
+def test_the_right_region_is_named(lake, proxy, verdict):
+    store = proxy(lambda request: verdict)
+    result = lake.write(rows([1]), **as_aws(store))
+    assert "set s3_bucket_region to eu-west-1" in result.failed() and result.errors[0]["failure_type"] == "config_error"
+    assert "set s3_bucket_region to eu-west-1" in lake.check(**as_aws(store))["message"]
+
+
+def test_a_skewed_clock_is_set_by_the_stores(lake, proxy):
+    reply = b"HTTP/1.1 403 Forbidden\r\nDate: Tue, 01 Jan 2041 00:00:00 GMT\r\nConnection: close\r\n\r\n"
+    skewed = Raw([reply, error(403, "RequestTimeTooSkewed")[1]])
+    store = proxy(lambda request: None if request.operation == "head" else skewed)
+    assert "clock" in lake.write(rows([1]), [overwrite(2)], s3_endpoint=store.url, **TWO_RETRIES).failed()
+    assert [headers["x-amz-date"].startswith("2041") for headers in sent(store, "list")] == [False, True, True]
+
+
+@pytest.mark.parametrize("path", ["/storage/v1/s3", "/storage/v1/s3/"])
+def test_an_endpoint_may_have_a_path(lake, proxy, path):
+    store = proxy(lambda request: Raw([b"HTTP/1.1 200 OK\r\nETag: x\r\nConnection: close\r\n\r\n"]))
+    lake.write(rows([1]), s3_endpoint=store.url + path, s3_path_format="x/", file_name_pattern="{uuid}").ok()
+    ((_, put, _, _),) = store.seen
+    assert put.startswith(f"/storage/v1/s3/{lake.bucket}/d/x/")
+
+
+def test_a_region_is_free_text(lake, proxy):
+    store = proxy()
+    lake.write(rows([1]), s3_endpoint=store.url, s3_bucket_region="fr.par").ok()
+    assert "/fr.par/s3/" in sent(store, "put")[0]["authorization"]
