@@ -1,4 +1,4 @@
-//! Reads a JSON file as people's editors save it.
+//! Reads a JSON file in UTF-8 or UTF-16, with or without a byte order mark.
 
 use std::fs::File;
 use std::io::{self, BufReader};
@@ -15,18 +15,18 @@ pub struct JsonFile<'a> {
 
 impl JsonFile<'_> {
     pub fn read(&self) -> Result<Document> {
-        self.parse(std::fs::read(self.path).map_err(|error| self.unreadable(&error))?)
+        self.parse(std::fs::read(self.path).map_err(|error| self.unreadable(error))?)
     }
 
-    /// For a file that may be too large to hold. Also returns its outline.
+    /// Reads a file that may be too large to hold in memory, and also returns its outline.
     pub fn read_split(&self) -> Result<(SplitJson, Document)> {
-        let unreadable = |error| self.unreadable(&error);
+        let unreadable = |error| self.unreadable(error);
         let mut split = File::open(self.path)
             .and_then(|file| SplitJson::read(BufReader::new(file)))
             .map_err(unreadable)?;
         let mut outline = split.validate();
         if outline.is_none() {
-            // It is UTF-16, or has a fault whose place only the whole text can tell.
+            // It is UTF-16, or has a syntax error whose line only the whole text can tell.
             let whole = self.parse(split.join().map_err(unreadable)?)?;
             split = SplitJson::read(whole.root().raw_bytes()).map_err(unreadable)?;
             outline = split.validate();
@@ -41,7 +41,7 @@ impl JsonFile<'_> {
         let text = decode(bytes).map_err(|before| {
             self.invalid(&format!(
                 "is not UTF-8 text, at {}. Save it as UTF-8",
-                place(&before)
+                line_and_column(&before)
             ))
         })?;
         let text = text.trim_start_matches('\u{feff}');
@@ -49,32 +49,35 @@ impl JsonFile<'_> {
             return Err(self.invalid("is empty. It must hold a JSON object"));
         }
         Document::parse(text.to_owned()).map_err(|error| {
-            let place = place(text.get(..error.offset).unwrap_or(text));
+            let place = line_and_column(text.get(..error.offset).unwrap_or(text));
             let rules = "JSON takes no comments, trailing commas or single quotes";
             self.invalid(&format!(
                 "is not valid JSON: {} at {place}. Fix it there; {rules}",
                 error.fault
             ))
+            .caused_by(error)
         })
     }
 
-    fn unreadable(&self, error: &io::Error) -> Error {
+    fn unreadable(&self, error: io::Error) -> Error {
         self.invalid(&format!(
             "cannot be read: {error}. Check the path after --{}",
             self.role
         ))
+        .caused_by(error)
     }
 
-    fn invalid(&self, problem: &str) -> Error {
+    fn invalid(&self, reason: &str) -> Error {
         Error::config(format!(
-            "The {} file {} {problem}.",
+            "The {} file {} {reason}.",
             self.role,
             self.path.display()
         ))
     }
 }
 
-/// Windows tools write UTF-16. The error is the text before the first bad byte.
+/// Decodes UTF-8, or the UTF-16 that Windows tools write. The error is the text before the first
+/// bad byte.
 fn decode(bytes: Vec<u8>) -> Result<String, String> {
     let from_pair = match bytes[..] {
         [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
@@ -90,7 +93,7 @@ fn decode(bytes: Vec<u8>) -> Result<String, String> {
     Ok(String::from_utf16_lossy(&units))
 }
 
-fn place(before: &str) -> String {
+fn line_and_column(before: &str) -> String {
     let column = before
         .rsplit('\n')
         .next()

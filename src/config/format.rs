@@ -1,16 +1,33 @@
 //! The `format` object.
 
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::MB;
 use super::section::Section;
+use super::units::MB;
+use super::validate::UNSUPPORTED_CODEC;
 use crate::error::Result;
 
-/// gzip is most of a text sync's CPU. Level 6 costs half as much again, for files 6% smaller.
+/// gzip takes most of the CPU time of a text format. Level 6 costs 50% more than this level, for
+/// files that are 6% smaller.
 const DEFAULT_GZIP_LEVEL: u32 = 3;
 const DEFAULT_ZSTD_LEVEL: i32 = 3;
-/// Spark cannot read an LZ4 block over 256 KB, nor Polars a page of several. The rest is room for levels.
-const MAX_LZ4_PAGE_KB: usize = 192;
+/// Spark cannot read an LZ4 block over 256 KB, and Polars cannot read a page of several blocks.
+/// This limit leaves room for a page's repetition and definition levels.
+const MAX_LZ4_PAGE_KB: u64 = 192;
+
+#[derive(Deserialize)]
+enum FormatType {
+    Avro,
+    #[serde(rename = "CSV")]
+    Csv,
+    #[serde(rename = "JSON")]
+    Json,
+    #[serde(rename = "JSONL")]
+    Jsonl,
+    Parquet,
+}
 
 #[derive(Debug, Clone)]
 pub enum Format {
@@ -28,7 +45,8 @@ pub enum Format {
     Parquet(ParquetOptions),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum JsonLayout {
     Lines,
     Array,
@@ -61,7 +79,8 @@ pub enum AvroCodec {
     Snappy,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
 pub enum ParquetCodec {
     Uncompressed,
     Snappy,
@@ -74,7 +93,7 @@ pub enum ParquetCodec {
 #[derive(Debug, Clone, Copy)]
 pub struct ParquetOptions {
     pub codec: ParquetCodec,
-    /// Before compression.
+    /// The size before compression.
     pub row_group_size: u64,
     pub page_size: usize,
     /// `None` turns dictionary encoding off.
@@ -83,47 +102,46 @@ pub struct ParquetOptions {
 
 impl Format {
     pub(super) fn parse(section: &Section) -> Result<Self> {
-        let json = |layout| {
-            Ok(Format::Json {
-                layout,
+        let format_type = section
+            .get("format_type")?
+            .ok_or_else(|| section.missing("format_type"))?;
+        let format = match format_type {
+            FormatType::Jsonl => Self::parse_json(section, JsonLayout::Lines)?,
+            FormatType::Json => {
+                let layout = section.get("layout")?.unwrap_or(JsonLayout::Array);
+                Self::parse_json(section, layout)?
+            }
+            FormatType::Csv => Format::Csv {
+                options: CsvOptions::parse(section)?,
                 flattened: is_flattened(section)?,
                 codec: TextCodec::parse(section)?,
-            })
+            },
+            FormatType::Avro => Format::Avro(AvroCodec::parse(section)?),
+            FormatType::Parquet => Format::Parquet(ParquetOptions::parse(section)?),
         };
-        let format =
-            match section.word("format_type", &["Avro", "CSV", "JSON", "JSONL", "Parquet"])? {
-                None => Err(section.missing("format_type")),
-                Some("JSONL") => json(JsonLayout::Lines),
-                Some("JSON") => {
-                    let layouts = [("array", JsonLayout::Array), ("object", JsonLayout::Object)];
-                    json(
-                        section
-                            .choice("layout", &layouts)?
-                            .unwrap_or(JsonLayout::Array),
-                    )
-                }
-                Some("CSV") => Ok(Format::Csv {
-                    options: CsvOptions::parse(section)?,
-                    flattened: is_flattened(section)?,
-                    codec: TextCodec::parse(section)?,
-                }),
-                Some("Avro") => AvroCodec::parse(section).map(Format::Avro),
-                Some(_) => ParquetOptions::parse(section).map(Format::Parquet),
-            }?;
         if section.has("part_size_mb") && section.value("part_size_mb").is_some() {
             section.warn(
                 "part_size_mb",
-                "is from an old release of Airbyte's connector and is ignored. Set part_size_mb at the top level",
+                "is from an old release of Airbyte's connector and is ignored. Set part_size_mb \
+                 at the top level",
             );
         }
-        section.finish();
+        section.warn_of_unknown_keys();
         Ok(format)
     }
 
-    /// A regular expression for all that [`Format::extension`] gives, or ever gave.
+    fn parse_json(section: &Section, layout: JsonLayout) -> Result<Self> {
+        Ok(Format::Json {
+            layout,
+            flattened: is_flattened(section)?,
+            codec: TextCodec::parse(section)?,
+        })
+    }
+
+    /// A regular expression for every extension that this or an earlier release writes.
     pub const ANY_EXTENSION: &str = r"\.(?:jsonl|json|csv)(?:\.gz|\.zst)?|\.avro|\.parquet";
 
-    /// Such as `.csv.gz`.
+    /// The file extension, such as `.csv.gz`.
     pub fn extension(&self) -> String {
         let (base, codec) = match self {
             Format::Json {
@@ -190,36 +208,27 @@ impl Format {
 }
 
 fn is_flattened(format: &Section) -> Result<bool> {
-    Ok(format
-        .choice(
-            "flattening",
-            &[("No flattening", false), ("Root level flattening", true)],
-        )?
-        .unwrap_or(false))
+    Ok(format.text("flattening")?.as_deref() == Some("Root level flattening"))
 }
 
 impl TextCodec {
     fn parse(format: &Section) -> Result<Self> {
         format.note_if_blank("compression", Value::Null, "the default, GZIP");
-        let Some(section) = format.section("compression")? else {
+        let Some(section) = format.section("compression") else {
             return Ok(TextCodec::Gzip(DEFAULT_GZIP_LEVEL));
         };
-        let codec = match section.word("compression_type", &["No Compression", "GZIP", "ZSTD"])? {
+        let codec = match section.text("compression_type")?.as_deref() {
             Some("No Compression") => TextCodec::None,
-            Some("ZSTD") => TextCodec::Zstd(
-                section
-                    .number("compression_level", -5..=22)?
-                    .unwrap_or(DEFAULT_ZSTD_LEVEL),
-            ),
-            _ => TextCodec::Gzip(
-                section
-                    .number("compression_level", 0..=9)?
-                    .unwrap_or(DEFAULT_GZIP_LEVEL),
-            ),
+            Some("ZSTD") => TextCodec::Zstd(compression_level(&section, DEFAULT_ZSTD_LEVEL)?),
+            _ => TextCodec::Gzip(compression_level(&section, DEFAULT_GZIP_LEVEL)?),
         };
-        section.finish();
+        section.warn_of_unknown_keys();
         Ok(codec)
     }
+}
+
+fn compression_level<T: DeserializeOwned>(codec: &Section, default: T) -> Result<T> {
+    Ok(codec.get("compression_level")?.unwrap_or(default))
 }
 
 impl CsvOptions {
@@ -231,10 +240,11 @@ impl CsvOptions {
         {
             None => b',',
             Some(b"\\t") => b'\t',
-            // Numbers are written bare, so their characters cannot part the cells.
+            // Numbers are written bare, so their characters cannot separate cells.
             Some(&[byte]) if !byte.is_ascii_alphanumeric() && !b"\"\r\n.+-".contains(&byte) => byte,
             Some(_) => {
-                let rule = "must be one ASCII character such as , ; | or \\t, and not a letter, a digit, a line break or one of \" . + -";
+                let rule = "must be one ASCII character such as , ; | or \\t, and not a letter, \
+                    a digit, a line break or one of \" . + -";
                 return Err(format.invalid("delimiter", rule));
             }
         };
@@ -245,98 +255,71 @@ impl CsvOptions {
         }) {
             return Err(format.invalid(
                 "null_text",
-                "is written without quotes, so it cannot hold the delimiter, a quote or a line break",
+                "is written without quotes, so it cannot hold the delimiter, a quote or a line \
+                 break",
             ));
         }
         Ok(Self {
             delimiter,
             null_text,
-            include_header: format.flag("include_header")?.unwrap_or(true),
-            escape_formulas: format.flag("escape_formulas")?.unwrap_or(false),
+            include_header: format.get("include_header")?.unwrap_or(true),
+            escape_formulas: format.get("escape_formulas")?.unwrap_or(false),
         })
     }
 }
 
 impl AvroCodec {
     fn parse(format: &Section) -> Result<Self> {
-        let Some(section) = format.section("compression_codec")? else {
+        let Some(section) = format.section("compression_codec") else {
             return Ok(AvroCodec::None);
         };
-        let codec = match section.word(
-            "codec",
-            &[
-                "no compression",
-                "Deflate",
-                "bzip2",
-                "xz",
-                "zstandard",
-                "snappy",
-            ],
-        )? {
-            Some("Deflate") => {
-                AvroCodec::Deflate(section.number("compression_level", 0..=9)?.unwrap_or(0))
-            }
+        let codec = match section.text("codec")?.as_deref() {
+            Some("Deflate") => AvroCodec::Deflate(compression_level(&section, 0)?),
             Some("bzip2") => AvroCodec::Bzip2,
-            Some("xz") => AvroCodec::Xz(section.number("compression_level", 0..=9)?.unwrap_or(6)),
+            Some("xz") => AvroCodec::Xz(compression_level(&section, 6)?),
             Some("zstandard") => AvroCodec::Zstandard {
-                level: section
-                    .number("compression_level", -5..=22)?
-                    .unwrap_or(DEFAULT_ZSTD_LEVEL),
-                checksum: section.flag("include_checksum")?.unwrap_or(false),
+                level: compression_level(&section, DEFAULT_ZSTD_LEVEL)?,
+                checksum: section.get("include_checksum")?.unwrap_or(false),
             },
             Some("snappy") => AvroCodec::Snappy,
             _ => AvroCodec::None,
         };
-        section.finish();
+        section.warn_of_unknown_keys();
         Ok(codec)
     }
 }
 
 impl ParquetOptions {
     fn parse(format: &Section) -> Result<Self> {
-        if format
-            .value("compression_codec")
-            .and_then(Value::as_str)
-            .is_some_and(|name| name.trim().eq_ignore_ascii_case("LZO"))
-        {
-            let problem = "is LZO, which this connector cannot write. Choose SNAPPY or LZ4 for speed, or ZSTD, GZIP or BROTLI for size";
-            return Err(format.invalid("compression_codec", problem));
+        if format.text("compression_codec")?.as_deref() == Some(UNSUPPORTED_CODEC) {
+            let reason = "is LZO, which this connector cannot write. Choose SNAPPY or LZ4 for \
+                speed, or ZSTD, GZIP or BROTLI for size";
+            return Err(format.invalid("compression_codec", reason));
         }
-        let codecs = [
-            ("UNCOMPRESSED", ParquetCodec::Uncompressed),
-            ("SNAPPY", ParquetCodec::Snappy),
-            ("GZIP", ParquetCodec::Gzip),
-            ("BROTLI", ParquetCodec::Brotli),
-            ("LZ4", ParquetCodec::Lz4),
-            ("ZSTD", ParquetCodec::Zstd),
-        ];
         let codec = format
-            .choice("compression_codec", &codecs)?
+            .get("compression_codec")?
             .unwrap_or(ParquetCodec::Uncompressed);
-        let most = if codec == ParquetCodec::Lz4 {
-            MAX_LZ4_PAGE_KB
-        } else {
-            usize::MAX
+        let page_bytes = |key, least| -> Result<usize> {
+            let mut kilobytes = format.number_within(key, least..=1 << 20)?.unwrap_or(1024);
+            if codec == ParquetCodec::Lz4 {
+                kilobytes = kilobytes.min(MAX_LZ4_PAGE_KB);
+            }
+            Ok(kilobytes as usize * 1024)
         };
-        let kilobytes = |key, least| {
-            format
-                .number::<usize>(key, least..=1 << 20)
-                .map(|set| set.unwrap_or(1024).min(most) * 1024)
-        };
-        // Padding aligns row groups to HDFS blocks, which an object store does not have.
-        format.number("max_padding_size_mb", 0..=i32::MAX)?;
-        let dictionary_size = kilobytes("dictionary_page_size_kb", 0)?;
-        // Upstream ignores this setting, so its users' configs may hold any number.
+        // The padding is checked but not used. It aligns row groups to HDFS blocks, which an object
+        // store does not have.
+        format.number_within("max_padding_size_mb", 0..=i32::MAX as u64)?;
+        let dictionary_size = page_bytes("dictionary_page_size_kb", 0)?;
+        let has_dictionary = format.get("dictionary_encoding")?.unwrap_or(true);
+        // Airbyte's connector ignores this setting, so its users' configs may hold any number.
         let block_size = format
-            .number("block_size_mb", 0..=i32::MAX as u64)?
+            .number_within("block_size_mb", 0..=i32::MAX as u64)?
             .filter(|&size| size > 0);
         Ok(Self {
             codec,
             row_group_size: block_size.unwrap_or(128) * MB,
-            page_size: kilobytes("page_size_kb", 1)?,
-            dictionary_size: (format.flag("dictionary_encoding")?.unwrap_or(true)
-                && dictionary_size > 0)
-                .then_some(dictionary_size),
+            page_size: page_bytes("page_size_kb", 1)?,
+            dictionary_size: (has_dictionary && dictionary_size > 0).then_some(dictionary_size),
         })
     }
 }

@@ -2,16 +2,18 @@
 
 use jiff::tz::{Offset, TimeZone};
 use pure_rust_locales::Locale;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::format::Format;
 use super::section::Section;
-use super::{Format, MB};
+use super::units::MB;
 use crate::error::{Error, Result};
 use crate::schema::names::Spelling;
 use crate::schema::supplied;
 use crate::value::temporal;
 
-const MAX_MILLIS: i64 = 100 * 365 * 86_400_000;
 /// Languages whose usual country does not share their code, as `de_DE` does.
 const HOME_COUNTRIES: [&str; 25] = [
     "en_US", "ar_SA", "bn_BD", "ca_ES", "cs_CZ", "da_DK", "el_GR", "et_EE", "fa_IR", "fil_PH",
@@ -46,7 +48,7 @@ pub struct Rotation {
 }
 
 /// Where `${TIME:...}` takes a record's time from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 pub enum Extractor {
     Record,
     RecordField,
@@ -55,22 +57,19 @@ pub enum Extractor {
 }
 
 /// What a number in a record's time field counts since 1970.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 pub enum TimestampUnit {
+    #[serde(rename = "s")]
     Seconds,
+    #[serde(rename = "ms")]
     Millis,
+    #[serde(rename = "us")]
     Micros,
+    #[serde(rename = "ns")]
     Nanos,
 }
 
 impl TimestampUnit {
-    const NAMES: [(&str, Self); 4] = [
-        ("s", Self::Seconds),
-        ("ms", Self::Millis),
-        ("us", Self::Micros),
-        ("ns", Self::Nanos),
-    ];
-
     pub fn nanos(self) -> i64 {
         match self {
             Self::Seconds => 1_000_000_000,
@@ -118,48 +117,40 @@ impl StreamSettings {
                 .verbatim(key)
                 .map(|set| set.unwrap_or_else(|| base.clone()))
         };
-        let millis = |key| section.number(key, 1..=MAX_MILLIS);
-        let extractors = [
-            ("Record", Extractor::Record),
-            ("RecordField", Extractor::RecordField),
-            ("Cursor", Extractor::Cursor),
-            ("Wallclock", Extractor::Wallclock),
-        ];
         let settings = Self {
             path_format: template("s3_path_format", &base.path_format)?,
             file_name_pattern: template("file_name_pattern", &base.file_name_pattern)?,
             rotation: Rotation {
                 max_bytes: section
-                    .number("max_file_size_mb", 1..=1_000_000)?
+                    .get("max_file_size_mb")?
                     .map_or(base.rotation.max_bytes, |size: u64| size * MB),
-                max_rows: section
-                    .number("flush_size", 1..=1 << 53)?
-                    .or(base.rotation.max_rows),
-                max_age_ms: millis("rotate_interval_ms")?.unwrap_or(base.rotation.max_age_ms),
-                schedule_ms: millis("rotate_schedule_interval_ms")?.or(base.rotation.schedule_ms),
+                max_rows: section.get("flush_size")?.or(base.rotation.max_rows),
+                max_age_ms: section
+                    .get("rotate_interval_ms")?
+                    .unwrap_or(base.rotation.max_age_ms),
+                schedule_ms: section
+                    .get("rotate_schedule_interval_ms")?
+                    .or(base.rotation.schedule_ms),
             },
-            extractor: inheritable(section, "timestamp_extractor", &extractors, base.extractor)?,
-            timestamp_unit: inheritable(
-                section,
-                "timestamp_unit",
-                &TimestampUnit::NAMES,
-                base.timestamp_unit,
-            )?,
+            extractor: inheritable(section, "timestamp_extractor", base.extractor)?,
+            timestamp_unit: inheritable(section, "timestamp_unit", base.timestamp_unit)?,
             timestamp_field: section
                 .text("timestamp_field")?
                 .or_else(|| base.timestamp_field.clone()),
             timezone: parse_timezone(section)?.unwrap_or_else(|| base.timezone.clone()),
             locale: parse_locale(section)?.unwrap_or(base.locale),
-            partition_duration_ms: millis("partition_duration_ms")?.or(base.partition_duration_ms),
+            partition_duration_ms: section
+                .get("partition_duration_ms")?
+                .or(base.partition_duration_ms),
             drop_partition_fields: section
-                .flag("drop_partition_fields")?
+                .get("drop_partition_fields")?
                 .unwrap_or(base.drop_partition_fields),
             metadata_columns: section
-                .flag("metadata_columns")?
+                .get("metadata_columns")?
                 .unwrap_or(base.metadata_columns),
-            rescue_column: section.flag("rescue_column")?.unwrap_or(base.rescue_column),
+            rescue_column: section.get("rescue_column")?.unwrap_or(base.rescue_column),
             preserve_names: section
-                .flag("preserve_names")?
+                .get("preserve_names")?
                 .unwrap_or(base.preserve_names),
             avro_schema: if section.is_root() {
                 None
@@ -187,30 +178,27 @@ impl StreamSettings {
     pub fn require_time_source(&self) -> Result<()> {
         if self.extractor == Extractor::RecordField && self.timestamp_field.is_none() {
             return Err(Error::config(
-                "The setting timestamp_field is missing. With timestamp_extractor RecordField, it names the field that holds the time.",
+                "The setting timestamp_field is missing. With timestamp_extractor RecordField, \
+                 it names the field that holds the time.",
             ));
         }
         Ok(())
     }
 }
 
-/// One of `options`. Airbyte's form cannot select a blank choice, so an override also takes `inherit`.
-fn inheritable<T: Copy>(
-    section: &Section,
-    key: &str,
-    options: &[(&str, T)],
-    inherited: T,
-) -> Result<T> {
-    let inherit = (!section.is_root()).then_some(("inherit", inherited));
-    let options: Vec<_> = inherit.into_iter().chain(options.iter().copied()).collect();
-    Ok(section.choice(key, &options)?.unwrap_or(inherited))
+/// Reads a choice. Airbyte's form cannot select a blank one, so an override also takes `inherit`.
+fn inheritable<T: DeserializeOwned>(section: &Section, key: &str, inherited: T) -> Result<T> {
+    if section.value(key).is_some_and(|choice| choice == "inherit") {
+        return Ok(inherited);
+    }
+    Ok(section.get(key)?.unwrap_or(inherited))
 }
 
 fn parse_timezone(section: &Section) -> Result<Option<TimeZone>> {
     let Some(name) = section.text("timezone")? else {
         return Ok(None);
     };
-    // Not as a POSIX zone, in which GMT+7 lies west of Greenwich.
+    // An offset is not parsed as a POSIX zone, in which GMT+7 lies west of Greenwich.
     let offset = || {
         Some(TimeZone::fixed(
             Offset::from_seconds(temporal::offset(name.as_bytes())?).ok()?,
@@ -234,7 +222,7 @@ fn parse_locale(section: &Section) -> Result<Option<Locale>> {
     };
     let (language, country) = tag.split_once(['-', '_']).unwrap_or((&tag, ""));
     let language = language.to_ascii_lowercase();
-    // Java's code for Norwegian.
+    // Java calls Norwegian `no`.
     let language = if language == "no" {
         "nb".to_owned()
     } else {
@@ -264,12 +252,14 @@ fn parse_avro_schema(section: &Section, format: &Format) -> Result<Option<Value>
     let schema = match section.value("avro_schema") {
         None => return Ok(None),
         Some(Value::String(text)) => serde_json::from_str(text).map_err(|error| {
-            section.invalid("avro_schema", format!("is not valid JSON: {error}"))
+            section
+                .invalid("avro_schema", format!("is not valid JSON: {error}"))
+                .caused_by(error)
         })?,
         Some(inline) => inline.clone(),
     };
     supplied::validate(&schema)
-        .map_err(|problem| section.invalid("avro_schema", format!("cannot be used: {problem}")))?;
+        .map_err(|reason| section.invalid("avro_schema", format!("cannot be used: {reason}")))?;
     if !format.is_typed() {
         section.warn(
             "avro_schema",

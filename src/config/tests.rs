@@ -1,7 +1,8 @@
 use std::collections::BTreeSet;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::section::Findings;
 use super::*;
 use crate::error::ErrorKind;
 
@@ -18,7 +19,12 @@ struct Form {
 }
 
 fn least() -> Value {
-    json!({"s3_bucket_name": "b", "s3_bucket_path": "p", "timestamp_field": "at", "format": {"format_type": "CSV"}})
+    json!({
+        "s3_bucket_name": "b",
+        "s3_bucket_path": "p",
+        "timestamp_field": "at",
+        "format": {"format_type": "CSV"},
+    })
 }
 
 fn forms() -> Vec<Form> {
@@ -105,8 +111,7 @@ fn for_each_setting(mut check: impl FnMut(&Form, &str, &str, &Value)) {
 }
 
 fn parse(json: &Value) -> Config {
-    Config::parse(json, &Environment::default())
-        .unwrap_or_else(|failure| panic!("{json}: {failure}"))
+    Config::parse(json, &Environment::default()).unwrap_or_else(|error| panic!("{json}: {error}"))
 }
 
 fn meaning(json: &Value) -> String {
@@ -120,13 +125,13 @@ fn meaning(json: &Value) -> String {
 }
 
 fn refusal(json: &Value, setting: &str) -> String {
-    let failure = Config::parse(json, &Environment::default()).expect_err(&json.to_string());
-    assert_eq!(failure.kind, ErrorKind::Config);
+    let error = Config::parse(json, &Environment::default()).expect_err(&json.to_string());
+    assert_eq!(error.kind, ErrorKind::Config);
     assert!(
-        failure.message.contains(setting),
-        "{json} gave {failure}, which does not name {setting}"
+        error.message.contains(setting),
+        "{json} gave {error}, which does not name {setting}"
     );
-    failure.message
+    error.message
 }
 
 fn changed(changes: Value) -> Value {
@@ -154,9 +159,9 @@ fn the_spec_has_exactly_the_settings_that_are_read() {
     for form in forms {
         let findings = Findings::default();
         let config =
-            Config::parse_noting(&form.config, &Environment::default(), &findings).unwrap();
+            Config::parse_with_findings(&form.config, &Environment::default(), &findings).unwrap();
         assert_eq!(config.warnings, [""; 0]);
-        let asked = findings.asked.take();
+        let asked = findings.read.take();
         let read = asked
             .iter()
             .filter_map(|name| name.strip_prefix(&form.prefix))
@@ -186,7 +191,7 @@ fn a_default_means_the_same_as_unset() {
 #[test]
 fn blank_or_null_means_unset() {
     for_each_setting(|form, key, name, _| {
-        // A space can part cells.
+        // A space is a valid delimiter.
         let blanks = [Value::Null, "".into(), "  ".into()]
             .into_iter()
             .take(if key == "delimiter" { 2 } else { 3 });
@@ -231,7 +236,7 @@ fn the_spec_offers_exactly_the_choices_that_are_taken_in_any_letter_case() {
             .filter_map(Value::as_str)
             .filter(|text| !text.is_empty())
             .collect();
-        // It is offered so that a saved config still loads, and gets advice.
+        // It is offered so that a saved config still loads, and its error names other codecs.
         if offered.remove("LZO") {
             assert!(refusal(&form.with(key, "LZO".into()), name).contains("SNAPPY"));
         }
@@ -341,9 +346,8 @@ fn legacy_forms_are_taken() {
             .extension(),
         ".csv.gz"
     );
-    let avro = format(
-        json!({"format_type": "Avro", "compression_codec": {"codec": "zstandard", "compression_level": 5}}),
-    );
+    let codec = json!({"codec": "zstandard", "compression_level": 5});
+    let avro = format(json!({"format_type": "Avro", "compression_codec": codec}));
     assert!(matches!(
         avro.format,
         Format::Avro(AvroCodec::Zstandard {
@@ -409,6 +413,64 @@ fn settings_that_cannot_work_are_refused_without_showing_a_secret() {
     ] {
         assert!(!refusal(&changed(changes), setting).contains("hunter2"));
     }
+}
+
+#[test]
+fn a_codec_without_its_tag_is_checked_as_the_default_codec() {
+    let csv = |level| {
+        changed(
+            json!({"format": {"format_type": "CSV", "compression": {"compression_level": level}}}),
+        )
+    };
+    assert!(matches!(
+        parse(&csv(9)).format,
+        Format::Csv {
+            codec: TextCodec::Gzip(9),
+            ..
+        }
+    ));
+    assert_eq!(
+        refusal(&csv(10), "compression_level"),
+        "The setting format.compression.compression_level is 10, but must be a whole number from \
+         0 to 9."
+    );
+    let avro = json!({"format_type": "Avro", "compression_codec": {}});
+    assert!(matches!(
+        parse(&changed(json!({"format": avro}))).format,
+        Format::Avro(AvroCodec::None)
+    ));
+}
+
+#[test]
+fn text_may_be_a_number_and_an_avro_schema_may_be_inline() {
+    assert_eq!(
+        parse(&changed(json!({"s3_bucket_path": 2024}))).bucket_path,
+        "2024"
+    );
+    let schema = json!({"type": "record", "name": "r", "fields": [{"name": "a", "type": "long"}]});
+    let with =
+        |schema| changed(json!({"stream_overrides": [{"stream": "s", "avro_schema": schema}]}));
+    assert_eq!(
+        meaning(&with(schema.to_string().into())),
+        meaning(&with(schema))
+    );
+}
+
+#[test]
+fn an_override_that_is_not_an_object_is_refused() {
+    for entry in [Value::Null, json!(""), json!([])] {
+        refusal(
+            &changed(json!({"stream_overrides": [entry]})),
+            "stream_overrides[0] ",
+        );
+    }
+}
+
+#[test]
+fn a_wrong_value_for_a_secret_is_in_neither_the_message_nor_a_cause() {
+    let config = changed(json!({"secret_access_key": {"key": "hunter2"}}));
+    let error = Config::parse(&config, &Environment::default()).unwrap_err();
+    assert!(!format!("{error:?}").contains("hunter2"));
 }
 
 #[test]
