@@ -4,11 +4,11 @@ use super::search::next_special;
 
 pub(super) fn unescaped(inner: &str) -> String {
     let mut text = String::with_capacity(inner.len());
-    unescape(inner, |piece| text.push_str(piece));
+    unescape(inner, |chunk| text.push_str(chunk));
     text
 }
 
-/// Gives `emit` the text of a string that the scanner has accepted, piece by piece.
+/// Gives `emit` the text of a string that the scanner has accepted, in chunks.
 #[inline]
 pub(super) fn unescape(mut rest: &str, mut emit: impl FnMut(&str)) {
     loop {

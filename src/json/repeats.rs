@@ -1,4 +1,4 @@
-//! Finds keys that repeat within an object, for which DuckDB and pyarrow refuse a whole file of JSON.
+//! Finds keys that repeat within an object. DuckDB and pyarrow refuse a JSON file that has one.
 
 use std::hash::{BuildHasher, Hasher};
 

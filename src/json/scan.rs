@@ -9,7 +9,7 @@ use super::tape::{Json, Kind, Token};
 
 /// How deep a message may nest. Code that walks a record recurses this far.
 pub const MAX_DEPTH: usize = 1000;
-/// Above this, the tokens of one huge line are not kept for the next.
+/// The most tokens that keep their room between texts, so that one huge line does not pin memory.
 const KEPT_TOKENS: usize = 1 << 17;
 const NO_PARENT: u32 = u32::MAX;
 
@@ -29,10 +29,11 @@ pub enum SyntaxErrorKind {
     TooLong,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("{fault} at byte {offset}")]
 pub struct SyntaxError {
     pub fault: SyntaxErrorKind,
-    /// In bytes, from 0.
+    /// The position in bytes, counted from 0.
     pub offset: usize,
 }
 
@@ -90,7 +91,10 @@ impl Scanner {
                 fault: SyntaxErrorKind::Cut,
                 offset: source.len(),
             }),
-            Err(fault) => Err(SyntaxError { fault, offset: at }),
+            Err(kind) => Err(SyntaxError {
+                fault: kind,
+                offset: at,
+            }),
         }
     }
 }
@@ -101,12 +105,13 @@ struct Pass<'a> {
     /// The end of the latest text that the compact form spells differently.
     irregular_until: usize,
     has_non_finite: bool,
-    /// Borrowed, so that growing it does not force the other fields out of registers.
+    /// The list is borrowed, so that growing it does not force the other fields out of registers.
     tokens: &'a mut Vec<Token>,
 }
 
 impl Pass<'_> {
-    /// An open container keeps its parent's index in `span`, which makes the stack.
+    /// Scans the whole text. An open container keeps its parent's index in `span`, so no separate
+    /// stack is needed.
     #[inline(always)]
     fn document(&mut self, max_depth: usize) -> Result<(), SyntaxErrorKind> {
         let (mut open, mut in_object, mut depth) = (NO_PARENT, false, 0);

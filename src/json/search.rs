@@ -36,7 +36,7 @@ pub(super) fn first_where(
             }
             at += 16;
         }
-        // The last 16 bytes overlap some that are behind us.
+        // The last 16 bytes overlap some that were already tested.
         let found = (found_from(last) | 1 << 16) >> (at - last).min(16);
         return at + found.trailing_zeros() as usize;
     }

@@ -9,7 +9,8 @@ use super::tape::{Json, Kind};
 /// How many containers lie around a part.
 const PART_DEPTH: usize = 2;
 
-/// A text whose containers at the third level, the parts, are cut out and compressed. Nothing is validated yet.
+/// A text whose containers at the third level, the parts, are cut out and compressed. Nothing is
+/// validated yet.
 #[derive(Default)]
 pub struct SplitJson {
     /// The rest of the text, with `[N]` in the place of part N.
@@ -65,7 +66,7 @@ impl SplitJson {
             .then_some(outline)
     }
 
-    /// What a value at the third level of the outline stands for.
+    /// Parses the part that a value at the third level of the outline stands for.
     pub fn expand(&self, value: Json) -> io::Result<Document> {
         let number = value
             .children()
@@ -81,10 +82,10 @@ impl SplitJson {
     /// The text as it was read.
     pub fn join(&self) -> io::Result<Vec<u8>> {
         let (mut text, mut copied) = (Vec::new(), 0);
-        for (place, part) in &self.parts {
-            text.extend_from_slice(&self.outline[copied..place.start]);
+        for (range, part) in &self.parts {
+            text.extend_from_slice(&self.outline[copied..range.start]);
             text.append(&mut part.text()?);
-            copied = place.end;
+            copied = range.end;
         }
         text.extend_from_slice(&self.outline[copied..]);
         Ok(text)
@@ -135,7 +136,7 @@ mod tests {
     }
 
     #[test]
-    fn a_fault_inside_or_outside_a_part_is_found_and_the_text_survives() {
+    fn a_syntax_error_inside_or_outside_a_part_is_found_and_the_text_survives() {
         for text in [
             r#"{"s":[{"a":1,}]}"#,
             r#"{"s":[{"a":1},]}"#,

@@ -169,7 +169,8 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// A tree, for settings. Containers deeper than `depth` are left empty.
+    /// Builds a tree, which is too slow for records but suits settings. Containers deeper than
+    /// `depth` are left empty.
     pub fn to_tree(self, depth: usize) -> serde_json::Value {
         use serde_json::Value;
         let kept = if depth == 0 { 0 } else { usize::MAX };

@@ -18,8 +18,8 @@ fn push_rewritten(value: Json, out: &mut Vec<u8>) {
     match value.kind() {
         Kind::String => {
             out.push(b'"');
-            unescape(inside_quotes(value), |piece| {
-                push_escaped(piece.as_bytes(), out)
+            unescape(inside_quotes(value), |chunk| {
+                push_escaped(chunk.as_bytes(), out)
             });
             out.push(b'"');
         }
@@ -64,8 +64,8 @@ pub fn close(bracket: u8, out: &mut Vec<u8>) {
 #[inline]
 pub fn push_text(value: Json, out: &mut Vec<u8>) {
     if value.kind() == Kind::String {
-        unescape(inside_quotes(value), |piece| {
-            out.extend_from_slice(piece.as_bytes())
+        unescape(inside_quotes(value), |chunk| {
+            out.extend_from_slice(chunk.as_bytes())
         });
     } else {
         push_compact(value, out);
