@@ -10,24 +10,28 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::pages::PageAllocator;
 use crate::sync::lock;
 
 pub const PAGE_SIZE: usize = 8192;
 /// Segments are joined up to this size, to save system calls.
 const WRITE_SIZE: usize = 256 << 10;
+/// The file shrinks by at least 1 MB at a time, so that freeing a page seldom costs a system call.
+const MIN_TRUNCATED_PAGES: u32 = 128;
 
 pub struct SpillFile {
     folder: PathBuf,
     limit: u64,
-    /// Made on first use: most syncs never spill.
+    /// The file is created on first use, since most runs never spill.
     file: OnceLock<File>,
     pages: Mutex<Pages>,
 }
 
 #[derive(Default)]
 struct Pages {
-    free: Vec<u32>,
-    count: u32,
+    allocator: PageAllocator,
+    /// How many pages the file may span.
+    in_file: u32,
 }
 
 impl SpillFile {
@@ -42,8 +46,7 @@ impl SpillFile {
 
     #[cfg(test)]
     pub fn used(&self) -> usize {
-        let pages = lock(&self.pages);
-        (pages.count as usize - pages.free.len()) * PAGE_SIZE
+        lock(&self.pages).allocator.used() * PAGE_SIZE
     }
 
     fn file(&self) -> io::Result<&File> {
@@ -56,22 +59,28 @@ impl SpillFile {
 
     fn take_page(&self) -> io::Result<u32> {
         let mut pages = lock(&self.pages);
-        if let Some(page) = pages.free.pop() {
-            return Ok(page);
-        }
-        if u64::from(pages.count + 1) * PAGE_SIZE as u64 > self.limit {
-            return Err(io::Error::other(format!(
-                "the spill has reached its limit of {} MB",
-                self.limit >> 20
-            )));
-        }
-        pages.count += 1;
-        Ok(pages.count - 1)
+        let page = pages.allocator.allocate(self.limit / PAGE_SIZE as u64);
+        pages.in_file = pages.in_file.max(pages.allocator.end());
+        page.ok_or_else(|| {
+            let megabytes = self.limit >> 20;
+            io::Error::other(format!("the spill has reached its limit of {megabytes} MB"))
+        })
     }
 
-    /// Reversed, so that neighbours are taken again in rising order.
-    fn give_back(&self, pages: impl DoubleEndedIterator<Item = u32>) {
-        lock(&self.pages).free.extend(pages.rev());
+    /// Frees `released`, and returns the unused end of the file to the disk.
+    fn give_back(&self, released: impl Iterator<Item = u32>) {
+        let mut pages = lock(&self.pages);
+        pages.allocator.release(released);
+        let end = pages.allocator.end();
+        if pages.in_file - end < MIN_TRUNCATED_PAGES {
+            return;
+        }
+        pages.in_file = end;
+        if let Some(file) = self.file.get() {
+            // The lock is held, so nothing can be written past `end` meanwhile. If this fails, the
+            // file only stays larger than it needs to be.
+            let _ = file.set_len(u64::from(end) * PAGE_SIZE as u64);
+        }
     }
 }
 
@@ -105,10 +114,12 @@ impl Spilled {
     /// Appends all of `segments`, or on an error none.
     pub fn append<'a>(&mut self, segments: impl Iterator<Item = &'a [u8]>) -> io::Result<()> {
         let (len, pages) = (self.len, self.pages.len());
-        self.write_joined(segments).inspect_err(|_| {
+        let outcome = self.write_joined(segments);
+        if outcome.is_err() {
             self.len = len;
             self.file.give_back(self.pages.drain(pages..));
-        })
+        }
+        outcome
     }
 
     fn write_joined<'a>(&mut self, segments: impl Iterator<Item = &'a [u8]>) -> io::Result<()> {
@@ -199,5 +210,41 @@ impl Spilled {
 impl Drop for Spilled {
     fn drop(&mut self) {
         self.file.give_back(self.pages.drain(..));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MB: usize = 1 << 20;
+
+    fn spill(file: &Arc<SpillFile>, byte: u8, length: usize) -> Spilled {
+        let mut spilled = Spilled::new(file);
+        spilled
+            .append([&vec![byte; length][..]].into_iter())
+            .unwrap();
+        spilled
+    }
+
+    #[test]
+    fn the_file_shrinks_when_its_end_is_freed_and_keeps_what_is_in_use() {
+        let file = Arc::new(SpillFile::new(std::env::temp_dir(), u64::MAX));
+        let size = || file.file().unwrap().metadata().unwrap().len() as usize;
+        let [first, second, third] = [1, 2, 3].map(|byte| spill(&file, byte, 2 * MB));
+        drop(first);
+        drop(second);
+        assert_eq!(size(), 6 * MB);
+
+        // New bytes go to the lowest pages, so they do not hold the end of the file.
+        let kept = spill(&file, 4, MB);
+        drop(third);
+        assert_eq!(size(), MB);
+        let mut bytes = vec![0; MB];
+        kept.read_at(0, &mut bytes).unwrap();
+        assert!(bytes.iter().all(|&byte| byte == 4));
+
+        drop(kept);
+        assert_eq!(size(), 0);
     }
 }
