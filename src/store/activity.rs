@@ -22,7 +22,9 @@ impl Activity {
     pub fn begin(&self) -> Pending<'_> {
         let mut state = lock(&self.0);
         state.pending += 1;
-        state.since.get_or_insert_with(Instant::now);
+        if state.since.is_none() {
+            state.since = Some(Instant::now());
+        }
         Pending(self)
     }
 

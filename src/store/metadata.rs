@@ -9,7 +9,7 @@ const STREAM: &str = "ds3-stream";
 const FILE_ID: &str = "ds3-file-id";
 const TRANSFERRED: &str = "ds3-transferred";
 
-/// Objects from other writers lack some or all of it.
+/// What this connector records on an object. Objects from other writers lack some or all of it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ObjectMetadata {
     pub generation: Option<i64>,

@@ -11,13 +11,20 @@ const FRAME: u64 = 256 << 10;
 
 pub type Body = Arc<dyn Payload>;
 
+/// Bytes that never change, so that a checksum and every retry see the same ones.
 pub trait Payload: Send + Sync {
+    /// The length in bytes. It is the same on every call, and takes no I/O.
     fn size(&self) -> u64;
 
-    /// At least one byte from `offset` on, which is less than the size. It may read a disk.
+    /// Returns at least one byte from `offset` on. `offset` must be less than the size.
+    ///
+    /// Reads may come in any order and from several threads. They consume nothing, so a cancelled
+    /// request leaves the payload whole. A read may block on a disk, and cannot be interrupted.
     fn frame_at(&self, offset: u64) -> io::Result<Bytes>;
 
-    /// Gives `take` every frame with its offset.
+    /// Calls `take` with every frame and its offset, in order and without gaps.
+    ///
+    /// It blocks until the end or the first error, so an error from `take` is the way to cancel it.
     fn for_each_frame(&self, take: &mut dyn FnMut(u64, &[u8]) -> io::Result<()>) -> io::Result<()> {
         let mut offset = 0;
         while offset < self.size() {
@@ -39,6 +46,7 @@ impl Payload for Bytes {
     }
 }
 
+/// A range of a file, which must not change while it is being sent.
 pub struct FileRange {
     pub file: Arc<File>,
     pub start: u64,

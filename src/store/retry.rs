@@ -10,23 +10,25 @@ use tracing::{debug, warn};
 
 use super::{Attempt, StoreError, StoreErrorKind};
 use crate::config::Retries;
-use crate::error::Error;
+use crate::error::ErrorKind;
 use crate::sync::lock;
 use crate::telemetry::{counted, listed};
 
 const MAX_WAIT: Duration = Duration::from_secs(20);
-/// Without `max_retries`, a store that has answered before is given at least this long, and this many retries.
+/// Without `max_retries`, a store that has answered before is given at least this long, and this
+/// many retries.
 const OUTAGE: Duration = Duration::from_secs(150);
-const LEAST_RETRIES: u32 = 8;
+const MIN_RETRIES: u32 = 8;
 /// Past those retries, a small `retry_backoff_ms` must not hammer the store for the whole outage.
-const LEAST_LATE_WAIT: Duration = Duration::from_secs(1);
-/// An endpoint that has never answered is probably wrong, so the first of these limits ends the retries.
+const MIN_LATE_WAIT: Duration = Duration::from_secs(1);
+/// An endpoint that has never answered is probably wrong, so the first of these limits ends the
+/// retries.
 const FIRST_CONTACT: Duration = Duration::from_secs(20);
 const FIRST_CONTACT_RETRIES: u32 = 6;
 /// Retries with one cause get at most one warning in this time.
 const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 
-/// What all requests to one store share.
+/// The retry settings and counts that all requests to one store share.
 pub struct RetryPolicy {
     settings: Retries,
     has_answered: AtomicBool,
@@ -42,7 +44,7 @@ struct RetryCount {
 pub struct Backoff<'a> {
     policy: &'a RetryPolicy,
     retries: u32,
-    first_failure: Option<Instant>,
+    first_error: Option<Instant>,
     has_retried_refusal: bool,
 }
 
@@ -59,12 +61,12 @@ impl RetryPolicy {
         Backoff {
             policy: self,
             retries: 0,
-            first_failure: None,
+            first_error: None,
             has_retried_refusal: false,
         }
     }
 
-    /// Call it with the outcome of every attempt.
+    /// Notes whether the store has ever answered. Call it with the outcome of every attempt.
     pub fn observe<T>(&self, outcome: &Attempt<T>) {
         if outcome
             .as_ref()
@@ -75,7 +77,8 @@ impl RetryPolicy {
         }
     }
 
-    /// Logs a failed attempt that does not end its request. `next_step` is a sentence on what happens instead.
+    /// Logs a failed attempt that does not end its request. `next_step` is a sentence on what
+    /// happens instead.
     pub fn log(&self, error: &StoreError, next_step: &str) {
         let (now, summary) = (Instant::now(), &error.summary);
         let mut by_cause = lock(&self.by_cause);
@@ -97,7 +100,7 @@ impl RetryPolicy {
         }
     }
 
-    /// Gives the counts of the retries that were folded into another's warning.
+    /// Logs the number of retries for each cause, if some had no warning of their own.
     pub fn log_totals(&self) {
         let by_cause = lock(&self.by_cause);
         if by_cause.values().any(|count| count.total > 1) {
@@ -121,10 +124,9 @@ impl Backoff<'_> {
 
     /// Sleeps before the next attempt, or gives up with the error to report.
     pub async fn wait(&mut self, error: StoreError) -> Result<(), StoreError> {
-        let failing_for = self
-            .first_failure
-            .get_or_insert_with(Instant::now)
-            .elapsed();
+        let first_error = self.first_error.unwrap_or_else(Instant::now);
+        self.first_error = Some(first_error);
+        let failing_for = first_error.elapsed();
         let is_exhausted = self.is_exhausted(failing_for);
         match error.problem {
             StoreErrorKind::Retryable if is_exhausted => {
@@ -150,7 +152,7 @@ impl Backoff<'_> {
         match self.policy.settings.max {
             Some(max) => self.retries >= max,
             None if self.policy.has_answered.load(Relaxed) => {
-                self.retries >= LEAST_RETRIES && failing_for >= OUTAGE
+                self.retries >= MIN_RETRIES && failing_for >= OUTAGE
             }
             None => self.retries >= FIRST_CONTACT_RETRIES || failing_for >= FIRST_CONTACT,
         }
@@ -161,35 +163,30 @@ impl Backoff<'_> {
         let mut ceiling = backoff
             .saturating_mul(1 << self.retries.min(20))
             .min(MAX_WAIT.max(backoff));
-        if max.is_none() && self.retries >= LEAST_RETRIES {
-            ceiling = ceiling.max(LEAST_LATE_WAIT);
+        if max.is_none() && self.retries >= MIN_RETRIES {
+            ceiling = ceiling.max(MIN_LATE_WAIT);
         }
         ceiling.mul_f64(0.5 + fastrand::f64() / 2.0)
     }
 
-    fn give_up(&self, error: StoreError, failing_for: Duration) -> StoreError {
-        let (attempts, seconds) = (
-            counted(u64::from(self.retries) + 1, "attempt"),
-            failing_for.as_secs(),
-        );
-        let message = format!(
-            "{} Gave up after {attempts} in {seconds} s (see max_retries).",
-            error.failure
-        );
-        StoreError {
-            failure: Error::transient(message),
-            ..error
-        }
+    fn give_up(&self, mut error: StoreError, failing_for: Duration) -> StoreError {
+        let attempts = counted(u64::from(self.retries) + 1, "attempt");
+        let seconds = failing_for.as_secs();
+        error.failure.kind = ErrorKind::Transient;
+        error.failure.message +=
+            &format!(" Gave up after {attempts} in {seconds} s (see max_retries).");
+        error
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::error::Error;
 
     /// How many attempts a request that always fails gets, and over what time.
     async fn persist(
-        problem: StoreErrorKind,
+        kind: StoreErrorKind,
         is_from_store: bool,
         max: Option<u32>,
         backoff_ms: u64,
@@ -202,7 +199,7 @@ mod tests {
         let (policy, started) = (RetryPolicy::new(settings), Instant::now());
         let error = StoreError {
             is_from_store,
-            ..StoreError::new(problem, Error::transient("down"))
+            ..StoreError::new(kind, Error::transient("down"))
         };
         policy.observe::<()>(&Err(error.clone()));
         let mut backoff = policy.backoff();
@@ -226,6 +223,25 @@ mod tests {
                     < 13
             );
         }
+    }
+
+    #[tokio::test]
+    async fn giving_up_keeps_the_cause() {
+        let policy = RetryPolicy::new(Retries {
+            max: Some(0),
+            backoff: Duration::ZERO,
+            timeout: Duration::MAX,
+        });
+        let error = Error::system("Down.").caused_by("connection reset");
+        let error = StoreError::new(StoreErrorKind::Retryable, error);
+        let error = Error::from(policy.backoff().wait(error).await.unwrap_err());
+        assert_eq!(error.kind, ErrorKind::Transient);
+        assert!(
+            error
+                .causes()
+                .map(ToString::to_string)
+                .eq(["connection reset"])
+        );
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,6 +1,7 @@
 //! Remembers the names in large folders.
 //!
-//! A disk lists only whole folders. Where partitions share one, each would read all of it to find its own few files.
+//! A disk lists only whole folders. Where partitions share one, each would read all of it to find
+//! its own few files.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::fs;
@@ -10,12 +11,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
-use super::unless_missing;
+use super::errors::unless_missing;
 use crate::sync::lock;
 
 /// A smaller folder is read again each time.
 const MIN_NAMES: usize = 256;
-/// For all folders together: about a million names.
+/// The limit for all folders together, which is about a million names.
 const MAX_MEMORY: usize = 16 << 20;
 /// What a name in a `BTreeSet` takes beyond its text.
 const ADDED_NAME_OVERHEAD: usize = 64;
@@ -26,7 +27,8 @@ pub struct FolderIndex(Mutex<VecDeque<Folder>>);
 /// A subfolder's name ends with a slash. Names of deleted files may remain.
 struct Folder {
     path: PathBuf,
-    /// When another process changes the folder, this no longer matches, and the folder is read again.
+    /// When another process changes the folder, this no longer matches, and the folder is read
+    /// again.
     modified: SystemTime,
     /// The names that were read, each followed by a NUL, and where each starts, in their order.
     text: String,
@@ -36,7 +38,8 @@ struct Folder {
 }
 
 impl FolderIndex {
-    /// Calls `visit` with each name in `folder` that starts with `prefix`, in no order. A subfolder's ends with a slash.
+    /// Calls `visit` with each name in `folder` that starts with `prefix`, in no order. A
+    /// subfolder's ends with a slash.
     pub fn names(
         &self,
         folder: &Path,
@@ -85,14 +88,16 @@ impl FolderIndex {
         change: impl FnOnce() -> io::Result<()>,
     ) -> io::Result<()> {
         let mut folders = lock(&self.0);
-        let Some(place) = folders.iter().position(|known| known.path == folder) else {
+        let Some(position) = folders.iter().position(|known| known.path == folder) else {
             return change();
         };
-        let was_current = modified(folder)? == Some(folders[place].modified);
+        let was_current = modified(folder)? == Some(folders[position].modified);
         change()?;
         match modified(folder)? {
-            Some(modified) if was_current => folders[place].add(name, modified),
-            _ => drop(folders.remove(place)),
+            Some(modified) if was_current => folders[position].add(name, modified),
+            _ => {
+                folders.remove(position);
+            }
         }
         evict(&mut folders);
         Ok(())
@@ -136,7 +141,7 @@ impl Folder {
         self.added.insert(name);
     }
 
-    /// A name may come twice.
+    /// The names that start with `prefix`. A name may come twice.
     fn names<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
         let first = self
             .starts

@@ -6,13 +6,13 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use super::errors::unless_missing;
 use super::index::FolderIndex;
-use super::unless_missing;
 use crate::store::{Cursor, Listed, Listing};
 
 /// The first `size` objects under `prefix` whose keys come after `after`.
 ///
-/// Links to folders are not followed: a file would then have two keys, and a label under only one.
+/// Links to folders are not followed: a file would then have two keys, and metadata under only one.
 pub fn page(
     root: &Path,
     index: &FolderIndex,
@@ -23,9 +23,11 @@ pub fn page(
     let mut keys = BTreeSet::<String>::new();
     let mut folders =
         BTreeSet::from([prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)].to_owned()]);
-    while let Some(folder) = folders.pop_first()
-        && (keys.len() < size || keys.last().is_some_and(|last| *last > folder))
-    {
+    while let Some(folder) = folders.pop_first() {
+        let may_add_keys = keys.len() < size || keys.last().is_some_and(|last| *last > folder);
+        if !may_add_keys {
+            break;
+        }
         index.names(
             &root.join(&folder),
             prefix.strip_prefix(&folder).unwrap_or_default(),

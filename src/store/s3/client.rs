@@ -57,7 +57,8 @@ pub async fn build(access: &Access) -> Result<aws_sdk_s3::Client> {
     }
     let shared = loader.load().await;
     check_endpoint(access, &shared).await?;
-    // Retries, time-outs and checksums are ours, so that they suit every store and follow the settings.
+    // Retries, time-outs and checksums are ours, so that they suit every store and follow the
+    // settings.
     let mut config = aws_sdk_s3::config::Builder::from(&shared)
         .force_path_style(access.addressing == Addressing::Path)
         .retry_config(RetryConfig::disabled())
@@ -86,7 +87,8 @@ pub async fn build(access: &Access) -> Result<aws_sdk_s3::Client> {
     Ok(aws_sdk_s3::Client::from_conf(config.build()))
 }
 
-/// Asks the SDK's endpoint rules now, so that a combination which they refuse does not wait for the first file.
+/// Asks the SDK's endpoint rules now, so that a combination which they refuse does not wait for the
+/// first file.
 async fn check_endpoint(access: &Access, shared: &SdkConfig) -> Result<()> {
     let parameters = Params::builder()
         .bucket(&access.bucket)
@@ -103,8 +105,9 @@ async fn check_endpoint(access: &Access, shared: &SdkConfig) -> Result<()> {
             .set_use_fips(shared.use_fips())
             .set_use_dual_stack(shared.use_dual_stack()),
     };
-    let refused = |error: &dyn StdError| {
-        let causes: Vec<String> = std::iter::successors(Some(error), |&cause| cause.source())
+    let refused = |error: BoxError| {
+        let first: &dyn StdError = &*error;
+        let causes: Vec<String> = std::iter::successors(Some(first), |&cause| cause.source())
             .map(ToString::to_string)
             .collect();
         Error::config(format!(
@@ -113,13 +116,14 @@ async fn check_endpoint(access: &Access, shared: &SdkConfig) -> Result<()> {
             access.bucket,
             causes.join(": ").trim_end_matches('.')
         ))
+        .caused_by(error)
     };
-    let parameters = parameters.build().map_err(|error| refused(&error))?;
+    let parameters = parameters.build().map_err(|error| refused(error.into()))?;
     DefaultResolver::new()
         .resolve_endpoint(&parameters)
         .await
         .map(drop)
-        .map_err(|error| refused(&*error))
+        .map_err(refused)
 }
 
 /// Accepts the charges of a Requester Pays bucket, which refuses every request that does not.
@@ -152,8 +156,9 @@ fn http_client(access: &Access) -> Result<SharedHttpClient> {
         roots.add_pem_certificate(checked_pem(pem)?);
     }
     let context = tls::TlsContext::builder().with_trust_store(roots).build();
-    let context =
-        context.map_err(|error| Error::system(format!("TLS could not be set up: {error}.")))?;
+    let context = context.map_err(|error| {
+        Error::system(format!("TLS could not be set up: {error}.")).caused_by(error)
+    })?;
     Ok(
         aws_smithy_http_client::Builder::new().build_with_connector_fn(
             move |settings, components| {
@@ -172,19 +177,28 @@ fn http_client(access: &Access) -> Result<SharedHttpClient> {
     )
 }
 
-/// Mends line breaks that a form has flattened, and refuses what the SDK would panic on.
+/// Restores line breaks that a form has flattened, and refuses what the SDK would panic on.
 fn checked_pem(pasted: &str) -> Result<String> {
     let mut pem = pasted.replace("\\n", "\n");
     for marker in ["-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"] {
         pem = pem.replace(marker, &format!("\n{marker}\n"));
     }
     let mut roots = rustls::RootCertStore::empty();
-    let all_valid = CertificateDer::pem_slice_iter(pem.as_bytes())
-        .all(|entry| entry.is_ok_and(|certificate| roots.add(certificate).is_ok()));
-    if !all_valid || roots.is_empty() {
-        return Err(Error::config(
-            "The setting ca_certificate holds no valid certificate. Paste its PEM text, from -----BEGIN CERTIFICATE----- on.",
-        ));
+    let invalid = || {
+        Error::config(
+            "The setting ca_certificate holds no valid certificate. Paste its PEM text, from \
+             -----BEGIN CERTIFICATE----- on.",
+        )
+    };
+    for entry in CertificateDer::pem_slice_iter(pem.as_bytes()) {
+        // A PEM error is not kept as the cause, since it may quote a line of a pasted private key.
+        let certificate = entry.map_err(|_| invalid())?;
+        roots
+            .add(certificate)
+            .map_err(|error| invalid().caused_by(error))?;
+    }
+    if roots.is_empty() {
+        return Err(invalid());
     }
     Ok(pem)
 }

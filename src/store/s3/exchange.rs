@@ -1,4 +1,5 @@
-//! Watches a request on its way: the progress that keeps it from timing out, and the status of its reply.
+//! Watches a request on its way: the progress that keeps it from timing out, and the status of its
+//! reply.
 
 use std::io;
 use std::pin::Pin;
@@ -41,7 +42,7 @@ impl Exchange {
         })
     }
 
-    /// The reply's HTTP status; 0 until there is one.
+    /// The reply's HTTP status, or 0 until there is a reply.
     pub fn status(&self) -> u16 {
         self.0.status.load(Relaxed)
     }
@@ -73,7 +74,8 @@ impl Intercept for Exchange {
         Ok(())
     }
 
-    /// The reply's frames count as progress too. Completing an upload can take minutes, in which the store sends spaces.
+    /// The reply's frames count as progress too. Completing an upload can take minutes, in which
+    /// the store sends spaces.
     fn modify_before_deserialization(
         &self,
         context: &mut BeforeDeserializationInterceptorContextMut<'_>,
@@ -110,7 +112,8 @@ impl http_body::Body for Reply {
 }
 
 struct Frames {
-    /// A connection whose peer has stopped reading outlives its request, and must not keep the body's memory.
+    /// A connection whose peer has stopped reading outlives its request, and must not keep the
+    /// body's memory.
     body: Weak<dyn Payload>,
     size: u64,
     offset: u64,

@@ -14,7 +14,7 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::config::{Access, Endpoint};
 use crate::telemetry::hide_secret;
 
-/// Upstream's, so that trust policies which name the session keep working.
+/// Airbyte's connector uses this name, so trust policies that name the session keep working.
 const SESSION_NAME: &str = "airbyte-sts-session";
 
 #[derive(Debug)]
@@ -26,7 +26,8 @@ pub struct AssumedRole {
 
 impl AssumedRole {
     pub fn new(arn: &str, access: &Access, shared: &SdkConfig) -> Self {
-        // It is called about once an hour, by when its own credentials may have been replaced.
+        // STS is called about once an hour, so the credentials that sign the call are not cached.
+        // They may have been replaced by then.
         let mut config =
             aws_sdk_sts::config::Builder::from(shared).identity_cache(IdentityCache::no_cache());
         // A store such as MinIO is its own STS, and its keys should not be sent to AWS.

@@ -1,0 +1,236 @@
+//! The blocking file operations behind the local store.
+
+use std::collections::HashMap;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use super::errors::{explain, unless_missing};
+use super::index::FolderIndex;
+use super::listing;
+use crate::digest::sha256_hex;
+use crate::error::{Error, Result};
+use crate::store::{Body, Listing, ObjectMetadata};
+use crate::sync;
+
+const HIDDEN: &str = ".destination-s3";
+/// Ties metadata to its file, in case someone puts another file at the key.
+const SIZE: &str = "size";
+/// An unfinished file this old was left by a process that was killed.
+const STALE: Duration = Duration::from_secs(7 * 86_400);
+/// Each page reads its folders whole, so pages are large.
+const PAGE_SIZE: usize = 20_000;
+
+/// The folders of one bucket.
+pub struct Folders {
+    pub objects: PathBuf,
+    metadata: PathBuf,
+    uploads: PathBuf,
+    lock: PathBuf,
+    /// Threads queue here, since all that wait for a file's lock are woken at once.
+    turn: Mutex<()>,
+    index: FolderIndex,
+}
+
+impl Folders {
+    /// Creates the folders of `bucket` under `root`.
+    pub fn open(root: &Path, bucket: &str) -> Result<Self> {
+        let hidden = root.join(HIDDEN).join(bucket);
+        Ok(Self {
+            objects: open_folder(&root.join(bucket))?,
+            metadata: open_folder(&hidden.join("labels"))?,
+            uploads: open_folder(&hidden.join("uploads"))?,
+            lock: hidden.join("lock"),
+            turn: Mutex::default(),
+            index: FolderIndex::default(),
+        })
+    }
+
+    /// Removes the uploads of killed processes. One that cannot be removed is left for the next
+    /// run.
+    pub fn remove_stale_uploads(&self) {
+        let Ok(entries) = fs::read_dir(&self.uploads) else {
+            return;
+        };
+        for entry in entries.flatten() {
+            let modified = entry.metadata().and_then(|file| file.modified());
+            if modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > STALE)) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+
+    pub fn object(&self, key: &str) -> io::Result<PathBuf> {
+        if key.split('/').any(|step| matches!(step, "" | "." | "..")) {
+            return Err(io::Error::new(
+                ErrorKind::InvalidInput,
+                "a key in a local folder cannot have an empty, . or .. segment",
+            ));
+        }
+        Ok(self.objects.join(key))
+    }
+
+    /// The file that holds a key's metadata. On a disk that ignores case a folder has several
+    /// spellings, so the name is hashed from the disk's own.
+    fn metadata_file(&self, key: &str) -> PathBuf {
+        let respelled = key.rsplit_once('/').and_then(|(folder, name)| {
+            let real = self.objects.join(folder).canonicalize().ok()?.join(name);
+            Some(real.strip_prefix(&self.objects).ok()?.to_str()?.to_owned())
+        });
+        self.metadata
+            .join(sha256_hex(respelled.as_deref().unwrap_or(key), 64))
+    }
+
+    /// Keeps other threads and processes from changing objects until it is dropped.
+    fn lock(&self) -> io::Result<(File, MutexGuard<'_, ()>)> {
+        let turn = sync::lock(&self.turn);
+        let file = OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(&self.lock)?;
+        file.lock()?;
+        Ok((file, turn))
+    }
+
+    pub fn write_at(&self, id: &str, offset: u64, body: &Body) -> io::Result<()> {
+        let file = OpenOptions::new().write(true).open(self.uploads.join(id))?;
+        body.for_each_frame(&mut |at, frame| file.write_all_at(frame, offset + at))?;
+        file.sync_data()
+    }
+
+    /// Starts an upload and returns its id.
+    pub fn create(&self) -> io::Result<String> {
+        let id = uuid::Uuid::new_v4().to_string();
+        File::create_new(self.uploads.join(&id))?;
+        Ok(id)
+    }
+
+    pub fn discard(&self, id: &str) -> io::Result<()> {
+        unless_missing(fs::remove_file(self.staged_metadata(id)))?;
+        unless_missing(fs::remove_file(self.uploads.join(id))).map(drop)
+    }
+
+    /// Moves a finished upload to its key and flushes the move to disk. The metadata moves first,
+    /// so no object is ever without it.
+    pub fn publish(
+        &self,
+        id: &str,
+        key: &str,
+        metadata: &ObjectMetadata,
+        if_absent: bool,
+    ) -> io::Result<()> {
+        let object = self.object(key)?;
+        self.stage_metadata(id, metadata)?;
+        let folder = object.parent().unwrap_or(&self.objects);
+        let lock = self.lock()?;
+        let missing_folders = folder
+            .ancestors()
+            .take_while(|folder| !folder.is_dir())
+            .count();
+        // The deepest folder that exists gains one name: the file's, or that of the first missing
+        // folder.
+        let grown = folder
+            .ancestors()
+            .nth(missing_folders)
+            .unwrap_or(&self.objects);
+        let name = key.rsplit('/').nth(missing_folders).unwrap_or_default();
+        let name = if missing_folders == 0 {
+            name.to_owned()
+        } else {
+            format!("{name}/")
+        };
+        self.index.add(grown, name, || {
+            create_folders(folder)?;
+            match unless_missing(fs::symlink_metadata(&object))? {
+                Some(existing) if existing.is_dir() => return Err(ErrorKind::IsADirectory.into()),
+                Some(_) if if_absent => return Err(ErrorKind::AlreadyExists.into()),
+                _ => {}
+            }
+            fs::rename(self.staged_metadata(id), self.metadata_file(key))?;
+            fs::rename(self.uploads.join(id), &object)
+        })?;
+        drop(lock);
+        folder
+            .ancestors()
+            .take(missing_folders + 1)
+            .chain([self.metadata.as_path()])
+            .try_for_each(|folder| File::open(folder)?.sync_all())
+    }
+
+    /// Writes an upload's metadata beside it, ready to be moved into place.
+    fn stage_metadata(&self, id: &str, metadata: &ObjectMetadata) -> io::Result<()> {
+        let size = fs::metadata(self.uploads.join(id))?.len();
+        let mut entries = metadata.to_metadata();
+        entries.insert(SIZE.to_owned(), size.to_string());
+        let mut file = File::create(self.staged_metadata(id))?;
+        file.write_all(&serde_json::to_vec(&entries)?)?;
+        file.sync_data()
+    }
+
+    fn staged_metadata(&self, id: &str) -> PathBuf {
+        self.uploads.join(format!("{id}.label"))
+    }
+
+    pub fn list(&self, prefix: &str, after: &str) -> io::Result<Listing> {
+        listing::page(&self.objects, &self.index, prefix, after, PAGE_SIZE)
+    }
+
+    pub fn head(&self, key: &str) -> io::Result<Option<ObjectMetadata>> {
+        let Some(file) =
+            unless_missing(fs::metadata(self.object(key)?))?.filter(fs::Metadata::is_file)
+        else {
+            return Ok(None);
+        };
+        let metadata: HashMap<String, String> =
+            match unless_missing(fs::read(self.metadata_file(key)))? {
+                Some(json) => serde_json::from_slice(&json)?,
+                None => HashMap::new(),
+            };
+        let is_of_this_file = metadata.get(SIZE) == Some(&file.len().to_string());
+        Ok(Some(if is_of_this_file {
+            ObjectMetadata::from_metadata(&metadata)
+        } else {
+            ObjectMetadata::default()
+        }))
+    }
+
+    pub fn delete(&self, key: &str) -> io::Result<()> {
+        let object = self.object(key)?;
+        let _lock = self.lock()?;
+        unless_missing(fs::remove_file(&object))?;
+        unless_missing(fs::remove_file(self.metadata_file(key)))?;
+        // A bucket has no empty folders. Removal stops at the first parent that is not empty.
+        let _ = object
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| *folder != self.objects)
+            .try_for_each(fs::remove_dir);
+        Ok(())
+    }
+}
+
+/// Creates `folder` if it is missing, and returns its canonical path.
+fn open_folder(folder: &Path) -> Result<PathBuf> {
+    let opened = fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
+    opened.map_err(|error| {
+        if error.kind() != ErrorKind::NotADirectory {
+            return explain("create the folder", folder, error).into();
+        }
+        let folder = folder.display();
+        Error::config(format!(
+            "{folder} lies under a file. Set s3_endpoint to a folder."
+        ))
+        .caused_by(error)
+    })
+}
+
+/// A file in the folder's place is not reported as `AlreadyExists`, which would mean a taken key.
+fn create_folders(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder).map_err(|error| match error.kind() {
+        ErrorKind::AlreadyExists => ErrorKind::NotADirectory.into(),
+        _ => error,
+    })
+}

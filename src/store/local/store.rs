@@ -1,0 +1,152 @@
+//! The [`Store`] trait on a local folder.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use tracing::debug;
+
+use super::errors::explain;
+use super::folders::Folders;
+use crate::error::Result;
+use crate::store::{
+    Attempt, Body, Cursor, Listing, NewObject, ObjectMetadata, SentPart, Store, Upload,
+};
+
+pub struct LocalStore(Arc<Folders>);
+
+impl LocalStore {
+    pub fn open(root: &Path, bucket: &str) -> Result<Self> {
+        let folders = Folders::open(root, bucket)?;
+        folders.remove_stale_uploads();
+        Ok(Self(Arc::new(folders)))
+    }
+
+    /// Runs `work` on a blocking thread, where it finishes even if the future is dropped.
+    async fn run<T: Send + 'static>(
+        &self,
+        action: &'static str,
+        key: &str,
+        work: impl FnOnce(&Folders, &str) -> io::Result<T> + Send + 'static,
+    ) -> Attempt<T> {
+        let (folders, owned_key) = (self.0.clone(), key.to_owned());
+        let started = Instant::now();
+        let outcome = tokio::task::spawn_blocking(move || work(&folders, &owned_key)).await;
+        let outcome = outcome.unwrap_or_else(|error| Err(error.into()));
+        debug!(
+            "Request to {action} {}: {} in {} ms.",
+            self.url(key),
+            outcome
+                .as_ref()
+                .map_or_else(ToString::to_string, |_| "done".to_owned()),
+            started.elapsed().as_millis()
+        );
+        outcome.map_err(|error| explain(action, &self.0.objects.join(key), error))
+    }
+}
+
+#[async_trait]
+impl Store for LocalStore {
+    fn url(&self, key: &str) -> String {
+        format!("file://{}/{key}", self.0.objects.display())
+    }
+
+    async fn put(&self, key: &str, body: Body, object: &NewObject, if_absent: bool) -> Attempt<()> {
+        let metadata = object.label.clone();
+        self.run("write", key, move |folders, key| {
+            let id = folders.create()?;
+            let outcome = folders
+                .write_at(&id, 0, &body)
+                .and_then(|()| folders.publish(&id, key, &metadata, if_absent));
+            if outcome.is_err() {
+                // The first error is the one to report.
+                let _ = folders.discard(&id);
+            }
+            outcome
+        })
+        .await
+    }
+
+    async fn create_upload(&self, key: &str, _: &NewObject) -> Attempt<String> {
+        self.run("write", key, |folders, key| {
+            folders.object(key).and_then(|_| folders.create())
+        })
+        .await
+    }
+
+    async fn put_part(
+        &self,
+        upload: &Upload,
+        number: u32,
+        offset: u64,
+        body: Body,
+    ) -> Attempt<SentPart> {
+        let id = upload.id.clone();
+        self.run("write", &upload.key, move |folders, _| {
+            folders.write_at(&id, offset, &body)
+        })
+        .await?;
+        Ok(SentPart {
+            number,
+            ..SentPart::default()
+        })
+    }
+
+    async fn complete_upload(
+        &self,
+        upload: &Upload,
+        _: &[SentPart],
+        if_absent: bool,
+    ) -> Attempt<()> {
+        let (id, metadata) = (upload.id.clone(), upload.object.label.clone());
+        self.run("write", &upload.key, move |folders, key| {
+            folders.publish(&id, key, &metadata, if_absent)
+        })
+        .await
+    }
+
+    async fn abort_upload(&self, upload: &Upload) -> Attempt<()> {
+        let id = upload.id.clone();
+        self.run("discard the unfinished", &upload.key, move |folders, _| {
+            folders.discard(&id)
+        })
+        .await
+    }
+
+    async fn head(&self, key: &str) -> Attempt<Option<ObjectMetadata>> {
+        self.run("read the metadata of", key, Folders::head).await
+    }
+
+    async fn list(&self, prefix: &str, cursor: &Cursor) -> Attempt<Listing> {
+        let after = if let Cursor::After(key) = cursor {
+            key.clone()
+        } else {
+            String::new()
+        };
+        self.run("list", prefix, move |folders, prefix| {
+            folders.list(prefix, &after)
+        })
+        .await
+    }
+
+    async fn delete_many(&self, keys: &[String]) -> Attempt<Vec<String>> {
+        let keys = keys.to_vec();
+        self.run("delete in", "", |folders, _| {
+            let mut left = Vec::new();
+            for key in keys {
+                let deleted = folders.delete(&key);
+                if deleted.is_err() {
+                    left.push(key);
+                }
+            }
+            Ok(left)
+        })
+        .await
+    }
+
+    async fn delete(&self, key: &str) -> Attempt<()> {
+        self.run("delete", key, Folders::delete).await
+    }
+}

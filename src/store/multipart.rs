@@ -1,0 +1,76 @@
+//! The steps of a multipart upload, each with retries.
+
+use futures_util::{Stream, StreamExt, TryStreamExt};
+
+use super::commit::{Commit, ConditionSupport};
+use super::requests::Requests;
+use super::{Attempt, Body, SentPart, Upload, WriteMode, WriteOutcome};
+use crate::error::Result;
+
+/// S3's limit for one upload.
+pub const MAX_PARTS: u64 = 10_000;
+const PARTS_AT_ONCE: usize = 16;
+
+pub struct Part {
+    pub body: Body,
+    pub is_last: bool,
+}
+
+/// Numbers the parts of one upload, and gives each its offset in the object.
+#[derive(Default)]
+struct Progress {
+    parts: u32,
+    bytes: u64,
+    has_last_part: bool,
+}
+
+impl Progress {
+    /// Returns the part's number and offset.
+    fn add(&mut self, part: &Part) -> (u32, u64) {
+        let offset = self.bytes;
+        self.parts += 1;
+        self.bytes += part.body.size();
+        self.has_last_part = part.is_last;
+        (self.parts, offset)
+    }
+}
+
+/// Sends `parts` in parallel and completes the upload, unless they end without a last part.
+pub async fn send_and_complete(
+    requests: &Requests,
+    condition: &ConditionSupport,
+    upload: &Upload,
+    parts: impl Stream<Item = Part>,
+    mode: WriteMode,
+) -> Result<WriteOutcome> {
+    let store = &requests.store;
+    let mut progress = Progress::default();
+    let mut sent: Vec<SentPart> = parts
+        .map(|part| {
+            let (number, offset) = progress.add(&part);
+            requests.retrying(move || store.put_part(upload, number, offset, part.body.clone()))
+        })
+        .buffer_unordered(PARTS_AT_ONCE)
+        .try_collect()
+        .await?;
+    if !progress.has_last_part {
+        return Ok(WriteOutcome::Abandoned);
+    }
+    sent.sort_unstable_by_key(|part| part.number);
+    let commit = Commit {
+        requests,
+        condition,
+        key: &upload.key,
+        object: &upload.object,
+        mode,
+    };
+    commit
+        .run(|if_absent| store.complete_upload(upload, &sent, if_absent))
+        .await
+}
+
+pub async fn abort(requests: &Requests, upload: &Upload) -> Attempt<()> {
+    requests
+        .retrying(|| requests.store.abort_upload(upload))
+        .await
+}
