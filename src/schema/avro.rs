@@ -1,4 +1,5 @@
-//! Writes a type tree that came from a catalog as an Avro schema, with the record names of Airbyte's connector.
+//! Writes a type tree that came from a catalog as an Avro schema, with the record names of
+//! Airbyte's connector.
 //!
 //! It writes text, since a JSON tree of a wide schema would take several times the memory.
 
@@ -6,7 +7,7 @@ use foldhash::HashSet;
 use serde_json::Value;
 
 use super::names::{self, Spelling};
-use super::{Field, Slot, Type, Unit};
+use super::types::{Field, Slot, Type, Unit};
 
 /// Readers would take a use of the primitive for the record of that name.
 const PRIMITIVES: [&str; 8] = [

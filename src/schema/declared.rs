@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::Type;
+use super::types::Type;
 
 pub(super) type Properties = Vec<(String, Vec<Declared>)>;
 
@@ -12,8 +12,8 @@ pub(super) enum Declared {
     Scalar(Type),
     Object(Properties),
     Array(Vec<Declared>),
-    /// From a keyword that does not decide the value's type, such as an `allOf` beside `"type": "object"`.
-    /// It can add fields to a record, and changes no column that exists without it.
+    /// From a keyword that does not decide the value's type, such as an `allOf` beside `"type":
+    /// "object"`. It can add fields to a record, and changes no column that exists without it.
     Extra(Box<Declared>),
 }
 
@@ -47,8 +47,8 @@ impl Declared {
     }
 }
 
-/// The properties of all the objects among `options`, in first-seen order, and how many of them are not extras.
-/// The extras come last, so that readers which go by position keep their columns.
+/// The properties of all the objects among `options`, in first-seen order, and how many of them are
+/// not extras. The extras come last, so that readers which go by position keep their columns.
 pub(super) fn merged_properties(options: Vec<Declared>) -> (Properties, usize) {
     let (extras, own): (Vec<_>, Vec<_>) = options.into_iter().partition(Declared::is_extra);
     let properties = |options: Vec<Declared>| {

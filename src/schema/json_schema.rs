@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
 
 use super::declared::Declared;
-use super::{JsonShape, Source, Type, Unit};
+use super::types::{JsonShape, Source, Type, Unit};
 use crate::json::{Json, Kind};
 
 /// Objects and arrays below this level are stored as JSON text.
@@ -21,7 +21,8 @@ const MAX_REFERENCED_PATH_BYTES: usize = 8 << 20;
 const UNIONS: [&str; 3] = ["oneOf", "anyOf", "allOf"];
 const UNKNOWN: Declared = Declared::Scalar(Type::Json(JsonShape::Unknown));
 
-/// The types that a record may have, and whether references were left unfollowed because there were too many.
+/// The types that a record may have, and whether references were left unfollowed because there were
+/// too many.
 pub(super) fn read(root: Json) -> (Vec<Declared>, bool) {
     let mut reader = Reader {
         root,
@@ -84,7 +85,8 @@ impl Place {
 impl<'a> Reader<'a> {
     /// The types that a value may have. Null is always allowed, and is not listed.
     ///
-    /// As in Airbyte's connector, the first of `type`, `$ref` and a union decides them. The other keywords give extras.
+    /// As in Airbyte's connector, the first of `type`, `$ref` and a union decides them. The other
+    /// keywords give extras.
     fn read(&mut self, schema: Json<'a>, place: Place) -> Vec<Declared> {
         if self.trail.len() > 1 {
             self.all.add(place);

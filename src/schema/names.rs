@@ -35,7 +35,7 @@ pub fn without_marks(name: &str) -> impl Iterator<Item = char> {
         .filter(|&character| !is_combining_mark(character))
 }
 
-/// Upstream's spelling of a name in Avro and Parquet.
+/// A name as Airbyte's connector spells it in Avro and Parquet.
 pub fn sanitise(name: &str) -> String {
     let is_valid = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
     if name.bytes().all(is_valid) && name.starts_with(|first: char| !first.is_ascii_digit()) {
@@ -73,7 +73,8 @@ pub fn distinct(keys: &[&str], reserved: &[&str], spell: impl Fn(&str) -> String
     order.sort_by_key(|&index| names[index] != keys[index]);
     order.retain(|&index| !taken.insert(names[index].clone()));
     order.sort_unstable();
-    // Thousands of names in another script may all have one spelling, so each counts on from its last.
+    // Thousands of names in another script may all have one spelling, so each counts on from its
+    // last.
     let mut numbers = HashMap::<String, RangeFrom<u64>>::default();
     for index in order {
         let name = &names[index];
@@ -101,7 +102,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn spellings_match_upstream() {
+    fn spellings_match_airbytes_connector() {
         for (name, clean) in [
             ("café au \t lait", "cafe_au_lait"),
             ("2nd.try", "_2nd_try"),

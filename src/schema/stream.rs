@@ -1,13 +1,16 @@
 //! The fields that a stream declares.
 
 use super::declared::{Declared, Properties, merged_properties};
+use super::json_schema;
+use super::types::{Field, JsonShape, Type};
 use super::union::{self, Style};
-use super::{Field, JsonShape, Type, json_schema};
 use crate::json::Json;
 
 #[derive(Default)]
 pub struct StreamSchema {
     properties: Properties,
+    /// How many of them are not extras.
+    own_count: usize,
     /// Its references unfold into too many columns, so some are stored as JSON text.
     pub is_cut: bool,
 }
@@ -15,7 +18,8 @@ pub struct StreamSchema {
 /// What a schema says of the value at some path.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Declaration {
-    /// Its object has declared fields, and this is none of them. One of them may have a similar name.
+    /// Its object has declared fields, and this is none of them. One of them may have a similar
+    /// name.
     Missing {
         similar: Option<String>,
     },
@@ -26,10 +30,12 @@ pub enum Declaration {
 }
 
 impl StreamSchema {
-    /// `added` names a column of text that the connector fills. It is left out if the schema has no columns.
+    /// `added` names a column of text that the connector fills. It is left out if the schema has no
+    /// columns.
     pub fn read(schema: Json, added: Option<&str>) -> Self {
         let (mut options, is_cut) = json_schema::read(schema);
-        // A record is an object whatever its schema says, so here extras may stand in for a missing one.
+        // A record is an object whatever its schema says, so here extras may stand in for a missing
+        // one.
         while !options.iter().any(Declared::is_object) && options.iter().any(Declared::is_extra) {
             let promote = |option| {
                 if let Declared::Extra(inner) = option {
@@ -40,15 +46,22 @@ impl StreamSchema {
             };
             options = options.into_iter().filter_map(promote).collect();
         }
-        let (mut properties, own_count) = merged_properties(options);
+        let (mut properties, mut own_count) = merged_properties(options);
         if let Some(name) = added.filter(|_| !properties.is_empty()) {
             let text = vec![Declared::Scalar(Type::Text)];
             match properties.iter_mut().find(|(key, _)| key == name) {
                 Some((_, options)) => *options = text,
-                None => properties.insert(own_count, (name.to_owned(), text)),
+                None => {
+                    properties.insert(own_count, (name.to_owned(), text));
+                    own_count += 1;
+                }
             }
         }
-        Self { properties, is_cut }
+        Self {
+            properties,
+            own_count,
+            is_cut,
+        }
     }
 
     /// The top-level keys in catalog order.
@@ -56,7 +69,8 @@ impl StreamSchema {
         self.properties.iter().map(|(key, _)| key.as_str())
     }
 
-    /// The top-level fields in catalog order, without `left_out`; `None` if the schema declares none.
+    /// The top-level fields in catalog order, without `left_out`; `None` if the schema declares
+    /// none.
     pub fn into_fields(
         mut self,
         style: Style,
@@ -66,8 +80,19 @@ impl StreamSchema {
         if self.properties.is_empty() {
             return None;
         }
+        let own = &self.properties[..self.own_count];
+        let own_count = own
+            .iter()
+            .filter(|(key, _)| !left_out.contains(key))
+            .count();
         self.properties.retain(|(key, _)| !left_out.contains(key));
-        Some(union::fields(self.properties, style, reserved, 1))
+        Some(union::fields(
+            self.properties,
+            own_count,
+            style,
+            reserved,
+            1,
+        ))
     }
 
     pub fn find(&self, path: &[String]) -> Declaration {

@@ -4,7 +4,7 @@ use apache_avro::Schema;
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::{Field, RecordType, Slot, Source, Type, Unit};
+use super::types::{Field, RecordType, Slot, Source, Type, Unit};
 
 /// Keeps Parquet's levels within a byte.
 const MAX_LEVELS: usize = 64;
@@ -218,7 +218,8 @@ fn decimal(schema: &Value) -> Result<Type, String> {
     };
     if !(1..=MAX_PRECISION).contains(&precision) || scale > precision || size < needed {
         return Err(format!(
-            "a decimal needs a precision from 1 to {MAX_PRECISION} that its size can hold, and a scale no larger"
+            "a decimal needs a precision from 1 to {MAX_PRECISION} that its size can hold, and a \
+             scale no larger"
         ));
     }
     if size > MAX_SIZE {

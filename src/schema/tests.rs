@@ -217,3 +217,16 @@ fn a_supplied_schema_that_readers_would_refuse_is_refused() {
         assert!(message.contains(problem), "{message}");
     }
 }
+
+#[test]
+fn an_extra_field_takes_no_column_name_from_an_own_one() {
+    let object = json!({
+        "type": "object",
+        "properties": {"a b": {"type": "string"}},
+        "allOf": [{"properties": {"a_b": {"type": "integer"}}}],
+    });
+    let nested = json!({"type": "object", "properties": {"o": object}});
+    let outline = |schema| outline(&declared_fields(schema, Target::Parquet));
+    assert_eq!(outline(&object), "{a_b:string,a_b_1:integer}");
+    assert_eq!(outline(&nested), "{o:{a_b:string,a_b_1:integer}}");
+}

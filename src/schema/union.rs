@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::declared::{Declared, Properties, drop_extras, merged_properties};
 use super::names::{self, Spelling};
-use super::{Field, JsonShape, Slot, Type};
+use super::types::{Field, JsonShape, Slot, Type};
 
 /// pyarrow refuses a whole file whose schema is deeper, and a list takes two levels of it.
 const MAX_PARQUET_DEPTH: usize = 99;
@@ -33,15 +33,27 @@ impl Style {
     }
 }
 
-/// `depth` is that of the fields in a Parquet schema, from 1.
+/// The properties after the first `own_count` are extras, which take no column's name from the
+/// others. `depth` is that of the fields in a Parquet schema, from 1.
 pub(super) fn fields(
     properties: Properties,
+    own_count: usize,
     style: Style,
     reserved: &[&str],
     depth: usize,
 ) -> Vec<Field> {
     let keys: Vec<&str> = properties.iter().map(|(key, _)| key.as_str()).collect();
-    let columns = names::distinct(&keys, reserved, |key| style.spell(key));
+    let (own, extras) = keys.split_at(own_count);
+    let mut columns = names::distinct(own, reserved, |key| style.spell(key));
+    if !extras.is_empty() {
+        let taken: Vec<&str> = columns
+            .iter()
+            .map(String::as_str)
+            .chain(reserved.iter().copied())
+            .collect();
+        let extra_columns = names::distinct(extras, &taken, |key| style.spell(key));
+        columns.extend(extra_columns);
+    }
     let field = |((key, options), column)| Field {
         key,
         column,
@@ -103,7 +115,8 @@ fn slot(declared: Vec<Declared>, style: Style, depth: usize) -> Slot {
     )
 }
 
-/// Gives the items of the arrays among `extras` to the array in `declared`. Returns the other extras.
+/// Gives the items of the arrays among `extras` to the array in `declared`. Returns the other
+/// extras.
 fn add_extra_items(declared: &mut [Declared], extras: Vec<Declared>) -> Vec<Declared> {
     let mut arrays: Vec<&mut Vec<Declared>> = declared
         .iter_mut()
@@ -133,7 +146,7 @@ fn add_extra_items(declared: &mut [Declared], extras: Vec<Declared>) -> Vec<Decl
 
 fn record(objects: Vec<Declared>, style: Style, depth: usize) -> Type {
     let (properties, own_count) = merged_properties(objects);
-    let fields = fields(properties, style, &[], depth);
+    let fields = fields(properties, own_count, style, &[], depth);
     // Parquet has no group without columns, and extras do not turn JSON text into a record.
     if style.target == Target::Parquet
         && fields[..own_count]
