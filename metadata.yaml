@@ -14,5 +14,10 @@ data:
   supportLevel: community
   supportsRefreshes: true
   supportsFileTransfer: true
+  connectorIPCOptions:
+    dataChannel:
+      version: "0.0.2"
+      supportedSerialization: [JSONL]
+      supportedTransport: [SOCKET, STDIO]
   tags:
     - language:rust

@@ -21,7 +21,8 @@ impl QuotedKey {
         quoted
     }
 
-    /// `source` starts after a string's opening quote. `false` does not prove that the string is another.
+    /// `source` starts after a string's opening quote. `false` does not prove that the string is
+    /// another.
     #[inline(always)]
     pub fn starts(&self, source: &[u8]) -> bool {
         let equal = |bytes: &[u8; 32]| {

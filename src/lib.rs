@@ -23,11 +23,14 @@ mod spool;
 mod store;
 mod sync;
 mod telemetry;
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzzing"))]
+#[allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 mod testing;
 mod value;
 
 pub use commands::run;
+#[cfg(feature = "fuzzing")]
+pub use testing::properties;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

@@ -26,7 +26,7 @@ def test_spec_accepts_upstream_configs(lake, verb):
     schema = spec["connectionSpecification"]
     jsonschema.Draft7Validator.check_schema(schema)
     assert set(UPSTREAM["properties"]) <= set(schema["properties"])
-    assert set(schema["required"]) == set(UPSTREAM["required"])
+    assert set(schema["required"]) == set(UPSTREAM["required"]) - {"s3_bucket_region"}
     assert schema["properties"]["secret_access_key"]["airbyte_secret"] is True
     assert set(spec["supported_destination_sync_modes"]) == {"overwrite", "append"}
     for layout in FORMATS.values():

@@ -23,7 +23,6 @@ from harness import CSV, FORMATS, Running, overwrite, record, rows, state, strea
         ({"memory_limit_mb": 64}, "memory_limit_mb"),
         ({"format": {**CSV, "delimiter": "||"}}, "format.delimiter"),
         ({"stream_overrides": [{"stream": "unused", "s3_path_format": "${NOPE}"}]}, "stream_overrides[0]"),
-        ({"env": {"DATA_CHANNEL_MEDIUM": "SOCKET"}}, "stdin"),
     ],
 )
 def test_check_and_write_name_a_bad_setting(lake, options, named):

@@ -1,28 +1,74 @@
 //! Reads the configured catalog, and finds a message's stream in it.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use tracing::warn;
 
+use super::mapping::NameMapping;
 use crate::error::{Error, Result};
 use crate::json::{Json, Kind, SplitJson};
-use crate::pipeline::StreamSpec;
+use crate::pipeline::StreamId;
 use crate::value;
 
-/// The catalog's streams by name.
+/// A stream as its catalog describes it, under the names that it is stored by.
+#[derive(Debug, Clone, Default)]
+pub struct CatalogStream<'a> {
+    pub namespace: Option<String>,
+    pub name: String,
+    pub schema: Option<Json<'a>>,
+    pub cursor_field: Vec<String>,
+    pub is_overwrite: bool,
+    /// The three ids are 0 where the catalog has none.
+    pub generation: i64,
+    pub minimum_generation: i64,
+    pub sync_id: i64,
+    pub includes_files: bool,
+    /// Another stream has the same name and no namespace, so this one's `""` must not pass for
+    /// none.
+    pub has_twin: bool,
+}
+
+impl CatalogStream<'_> {
+    pub fn full_name(&self) -> String {
+        match self.namespace.as_deref() {
+            None | Some("") => self.name.clone(),
+            Some(namespace) => format!("{namespace}.{}", self.name),
+        }
+    }
+}
+
+/// The catalog's streams, by the names that messages use.
 #[derive(Default)]
-pub struct Streams {
+pub struct StreamIndex {
     by_name: HashMap<Box<[u8]>, Vec<Known>>,
 }
 
-pub(super) struct Known {
+pub struct Known {
     namespace: Option<String>,
-    pub index: usize,
+    pub id: StreamId,
     pub includes_files: bool,
 }
 
-impl Streams {
+/// A namespace and a name.
+type Names = (Option<String>, String);
+
+impl StreamIndex {
+    /// The stream that the `stream_descriptor` in `parent` names.
+    pub fn described(&self, parent: Option<Json>) -> Option<StreamId> {
+        let descriptor = parent?.get("stream_descriptor")?;
+        Some(
+            self.named(descriptor.get("namespace"), descriptor.get("name")?)?
+                .id,
+        )
+    }
+
+    #[inline]
+    pub fn named(&self, namespace: Option<Json>, name: Json) -> Option<&Known> {
+        self.find(namespace.map(Json::name).as_deref(), &name.name())
+    }
+
     /// By exact namespace; then with `""` equal to none; then, with no namespace, by a unique name.
     #[inline]
-    pub(super) fn find(&self, namespace: Option<&[u8]>, name: &[u8]) -> Option<&Known> {
+    fn find(&self, namespace: Option<&[u8]>, name: &[u8]) -> Option<&Known> {
         let candidates = self.by_name.get(name)?;
         let exact = |wanted: Option<&[u8]>| {
             candidates
@@ -30,7 +76,9 @@ impl Streams {
                 .find(|known| known.namespace.as_deref().map(str::as_bytes) == wanted)
         };
         exact(namespace).or_else(|| {
-            namespace.is_none_or(<[u8]>::is_empty).then_some(())?;
+            if namespace.is_some_and(|namespace| !namespace.is_empty()) {
+                return None;
+            }
             exact(None)
                 .or_else(|| exact(Some(b"")))
                 .or(candidates.first().filter(|_| candidates.len() == 1))
@@ -38,31 +86,33 @@ impl Streams {
     }
 }
 
-/// Gives `add` one stream at a time, so that only one schema is ever in memory. Also returns warnings.
+/// Gives `add` one stream at a time, so that only one schema is ever in memory.
 pub fn read_catalog(
     catalog: &SplitJson,
     outline: Json,
-    mut add: impl FnMut(&StreamSpec) -> Result<()>,
-) -> Result<(Streams, Vec<String>)> {
+    mapping: &NameMapping,
+    mut add: impl FnMut(&CatalogStream) -> Result<()>,
+) -> Result<StreamIndex> {
     let entries = outline
         .get("streams")
         .filter(|streams| streams.kind() == Kind::Array);
     let entries = entries.ok_or_else(|| {
         Error::config("it has no list \"streams\". It must be a configured catalog.")
     })?;
-    let (mut streams, mut warnings) = (Streams::default(), Vec::new());
     let expand = |entry| {
-        catalog
-            .expand(entry)
-            .map_err(|error| Error::system(format!("it could not be read: {error}.")))
+        let outcome = catalog.expand(entry);
+        outcome.map_err(|error| {
+            Error::system(format!("it could not be read: {error}.")).caused_by(error)
+        })
     };
+    let (mut streams, mut stored_names) = (StreamIndex::default(), HashSet::default());
     for (index, entry) in entries.children().enumerate() {
         let document = expand(entry)?;
         let entry = Entry {
             json: document.root(),
             index,
         };
-        let (namespace, name) = (entry.text(&["stream", "namespace"])?, entry.name()?);
+        let (namespace, name) = entry.names()?;
         let known = streams.by_name.entry(name.as_bytes().into()).or_default();
         if known.iter().any(|known| known.namespace == namespace) {
             return Err(entry.invalid(
@@ -70,22 +120,29 @@ pub fn read_catalog(
                 &format!("repeats the stream {name}. Keep one of the two"),
             ));
         }
+        let is_new = stored_names.insert(mapping.apply(namespace.as_deref(), &name));
+        if !is_new {
+            let problem = format!(
+                "is one of two streams {name} that the connection maps to the same namespace. Keep \
+                 their source namespaces apart, or sync them in two connections"
+            );
+            return Err(entry.invalid("stream", &problem));
+        }
         known.push(Known {
             namespace,
-            index,
-            includes_files: entry
-                .find(&["include_files"])
-                .is_some_and(|flag| flag.kind() == Kind::True),
+            id: index,
+            includes_files: entry.includes_files(),
         });
     }
     for (index, entry) in entries.children().enumerate() {
+        let document = expand(entry)?;
         add(&Entry {
-            json: expand(entry)?.root(),
+            json: document.root(),
             index,
         }
-        .spec(&streams, &mut warnings)?)?;
+        .stream(mapping, &stored_names)?)?;
     }
-    Ok((streams, warnings))
+    Ok(streams)
 }
 
 struct Entry<'a> {
@@ -94,10 +151,22 @@ struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    fn spec(&self, streams: &Streams, warnings: &mut Vec<String>) -> Result<StreamSpec<'a>> {
-        let (namespace, name) = (self.text(&["stream", "namespace"])?, self.name()?);
-        let known =
-            |namespace: Option<&str>| streams.find(namespace.map(str::as_bytes), name.as_bytes());
+    fn names(&self) -> Result<Names> {
+        Ok((self.text(&["stream", "namespace"])?, self.name()?))
+    }
+
+    fn includes_files(&self) -> bool {
+        self.find(&["include_files"])
+            .is_some_and(|flag| flag.kind() == Kind::True)
+    }
+
+    fn stream(
+        &self,
+        mapping: &NameMapping,
+        stored_names: &HashSet<Names>,
+    ) -> Result<CatalogStream<'a>> {
+        let (namespace, name) = self.names()?;
+        let (namespace, name) = mapping.apply(namespace.as_deref(), &name);
         let steps = |path| {
             Some(
                 self.find(path)?
@@ -110,7 +179,7 @@ impl<'a> Entry<'a> {
             .text(&["destination_sync_mode"])?
             .unwrap_or_default()
             .to_ascii_lowercase();
-        let spec = StreamSpec {
+        let stream = CatalogStream {
             schema: self.find(&["stream", "json_schema"]),
             cursor_field: (steps(&["cursor_field"]).filter(|steps| !steps.is_empty()))
                 .or_else(|| steps(&["stream", "default_cursor_field"]))
@@ -119,22 +188,23 @@ impl<'a> Entry<'a> {
             generation: self.id("generation_id")?,
             minimum_generation: self.id("minimum_generation_id")?,
             sync_id: self.id("sync_id")?,
-            includes_files: known(namespace.as_deref()).is_some_and(|known| known.includes_files),
+            includes_files: self.includes_files(),
             has_twin: namespace.as_deref() == Some("")
-                && known(None).is_some_and(|known| known.namespace.is_none()),
+                && stored_names.contains(&(None, name.clone())),
             namespace,
             name,
         };
         match mode.as_str() {
             "append" | "overwrite" => {}
-            "append_dedup" | "overwrite_dedup" => warnings.push(format!(
-                "Stream {} is in mode {mode}, but files cannot be deduplicated: every record is written, as in mode {}.",
-                spec.full_name(),
+            "append_dedup" | "overwrite_dedup" => warn!(
+                "Stream {} is in mode {mode}, but files cannot be deduplicated: every record is \
+                 written, as in mode {}.",
+                stream.full_name(),
                 mode.trim_end_matches("_dedup")
-            )),
+            ),
             _ => return Err(self.invalid("destination_sync_mode", "must be append or overwrite")),
         }
-        Ok(spec)
+        Ok(stream)
     }
 
     fn find(&self, path: &[&str]) -> Option<Json<'a>> {

@@ -1,10 +1,29 @@
-//! Airbyte's side of the engine: the catalog, messages on stdin, and messages on stdout.
+//! Airbyte's protocol as a source for the pipeline: its catalog, its messages on stdin or on
+//! sockets, its STATEs, its overwrite, and its messages on stdout.
 
 mod catalog;
-mod decode;
+mod completion;
+mod frame;
+mod generations;
+mod input_log;
+mod lines;
+mod mapping;
+mod messages;
 mod output;
+mod overwrite;
+mod plan;
+mod socket_states;
+mod socket_totals;
+mod sockets;
+mod source;
+mod states;
 mod stdio;
+mod sync;
+mod transfer;
 
-pub use catalog::{Streams, read_catalog};
+#[cfg(test)]
+pub use lines::Transport;
+pub use mapping::NameMapping;
 pub use output::Output;
-pub use stdio::Stdin;
+pub use plan::SyncPlan;
+pub use sync::{Channel, run_sync};

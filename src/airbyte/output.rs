@@ -2,32 +2,19 @@
 
 use std::io::{BufWriter, Write};
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
-use tracing::{Level, info};
+use tracing::Level;
 
 use super::stdio::Stdout;
 use crate::error::{Error, ErrorKind, Result};
-use crate::pipeline::{Bottleneck, Progress, Reporter};
+use crate::pipeline::Acknowledger;
 use crate::sync::lock;
-use crate::telemetry::redact;
-
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(30);
-const BOTTLENECKS: [(Bottleneck, &str); 4] = [
-    (Bottleneck::Input, "Waiting for input."),
-    (Bottleneck::Store, "Waiting for the store."),
-    (
-        Bottleneck::Memory,
-        "Waiting for memory: open files are moving to the temp folder.",
-    ),
-    (Bottleneck::Workers, "Busy converting records."),
-];
+use crate::telemetry::{Progress, redact};
 
 pub struct Output {
     state: Mutex<State>,
-    started: Instant,
     /// Draws nothing unless stderr is a terminal.
     progress_line: ProgressBar,
 }
@@ -36,25 +23,23 @@ struct State {
     stdout: BufWriter<Stdout>,
     /// Once a write has failed, no later message may seem to follow it.
     error: Option<String>,
-    last_progress: Instant,
-    /// How often each of [`BOTTLENECKS`] was reported since then.
-    samples: [u32; BOTTLENECKS.len()],
 }
 
 impl Output {
     pub fn new() -> Self {
-        let started = Instant::now();
         let state = State {
             stdout: BufWriter::new(Stdout),
             error: None,
-            last_progress: started,
-            samples: Default::default(),
         };
         Self {
             state: Mutex::new(state),
-            started,
             progress_line: ProgressBar::new_spinner(),
         }
+    }
+
+    /// Its live line makes way for messages.
+    pub fn progress(&self) -> Progress {
+        Progress::new(self.progress_line.clone())
     }
 
     fn write(&self, pieces: &[&[u8]], flush: bool) {
@@ -85,26 +70,30 @@ impl Output {
     pub fn connection_status(&self, outcome: &Result<()>) {
         let status = match outcome {
             Ok(()) => json!({"status": "SUCCEEDED"}),
-            Err(failure) => json!({"status": "FAILED", "message": redact(&failure.message)}),
+            Err(error) => json!({"status": "FAILED", "message": redact(&error.message)}),
         };
         self.send(&json!({"type": "CONNECTION_STATUS", "connectionStatus": status}));
     }
 
-    pub fn error(&self, failure: &Error) {
-        let failure_type = match failure.kind {
+    pub fn error(&self, error: &Error) {
+        let failure_type = match error.kind {
             ErrorKind::Config => "config_error",
             ErrorKind::Transient => "transient_error",
             ErrorKind::System => "system_error",
         };
-        let causes: Vec<String> = failure
+        let causes: Vec<String> = error
             .causes()
             .map(|cause| redact(&cause.to_string()))
             .collect();
-        let mut error = json!({"message": redact(&failure.message), "failure_type": failure_type});
-        if !causes.is_empty() {
-            error["internal_message"] = causes.join(": ").into();
+        let mut message = redact(&error.message);
+        if error.kind == ErrorKind::Transient && !message.contains("the sync again") {
+            message.push_str(" To go on, run the sync again.");
         }
-        self.send(&json!({"type": "TRACE", "trace": {"type": "ERROR", "emitted_at": jiff::Timestamp::now().as_millisecond(), "error": error}}));
+        let mut body = json!({"message": message, "failure_type": failure_type});
+        if !causes.is_empty() {
+            body["internal_message"] = causes.join(": ").into();
+        }
+        self.send(&json!({"type": "TRACE", "trace": {"type": "ERROR", "emitted_at": jiff::Timestamp::now().as_millisecond(), "error": body}}));
     }
 
     pub fn log(&self, level: Level, message: &str) {
@@ -116,47 +105,12 @@ impl Output {
     }
 }
 
-impl Reporter for Output {
-    /// `body` holds the members of the STATE, each followed by a comma.
-    fn acknowledge(&self, body: &[u8], records: u64) {
-        let stats = format!("\"destinationStats\":{{\"recordCount\":{records}.0}}}}}}\n");
-        self.write(
-            &[br#"{"type":"STATE","state":{"#, body, stats.as_bytes()],
-            false,
-        );
+impl Acknowledger for Output {
+    fn acknowledge(&self, message: &[u8]) {
+        self.write(&[message], false);
     }
 
-    fn progress(
-        &self,
-        Progress {
-            records,
-            bytes,
-            waiting_for,
-        }: Progress,
-    ) {
-        let megabytes = bytes as f64 / f64::from(1 << 20);
-        let rate = megabytes / self.started.elapsed().as_secs_f64();
-        let totals = format!("Read {records} records, {megabytes:.1} MB, at {rate:.1} MB/s.");
-        let now = BOTTLENECKS
-            .iter()
-            .position(|(kind, _)| *kind == waiting_for)
-            .unwrap_or_default();
-        self.progress_line
-            .set_message(format!("{totals} {}", BOTTLENECKS[now].1));
-        let mut state = lock(&self.state);
-        state.samples[now] += 1;
-        if state.last_progress.elapsed() >= PROGRESS_INTERVAL {
-            state.last_progress = Instant::now();
-            let samples = std::mem::take(&mut state.samples);
-            drop(state);
-            let commonest = (0..samples.len())
-                .max_by_key(|&index| samples[index])
-                .unwrap_or(now);
-            info!("{totals} {}", BOTTLENECKS[commonest].1);
-        }
-    }
-
-    fn check_open(&self) -> Result<()> {
+    fn flush(&self) -> Result<()> {
         self.write(&[], true);
         match &lock(&self.state).error {
             None => Ok(()),

@@ -1,38 +1,55 @@
 //! Standard input and output, unbuffered. Either may be a pipe that was left non-blocking.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use crate::pipeline::Input;
+use super::lines::Transport;
+use crate::error::{Error, Result};
 
 pub struct Stdin(io::Stdin);
 
 impl Stdin {
     pub fn new() -> Self {
         let stdin = io::stdin();
-        // A larger pipe lets the source run on while we are busy. If stdin is no pipe, this fails harmlessly.
+        // A larger pipe lets the source run on while we are busy. If stdin is no pipe, this fails
+        // harmlessly.
         #[cfg(target_os = "linux")]
         let _ = rustix::pipe::fcntl_setpipe_size(&stdin, 1 << 20);
         Self(stdin)
     }
 }
 
-impl Read for Stdin {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        Ok(rustix::io::read(&self.0, buffer)?)
+impl Transport for Stdin {
+    fn read(&mut self, buffer: &mut [u8], timeout: Duration) -> Result<Option<usize>> {
+        read_within(&self.0, buffer, timeout).map_err(|error| {
+            let message = format!(
+                "the input could not be read: {error}. Check what feeds the connector's stdin."
+            );
+            Error::system(message).caused_by(error)
+        })
     }
 }
 
-impl Input for Stdin {
-    fn is_ready(&self, limit: Duration) -> bool {
-        poll(
-            &mut [PollFd::new(&self.0, PollFlags::IN)],
-            Timespec::try_from(limit).ok().as_ref(),
-        )
-        .is_ok_and(|ready| ready > 0)
+/// Reads as [`Transport::read`] does.
+pub fn read_within(
+    file: impl AsFd,
+    buffer: &mut [u8],
+    timeout: Duration,
+) -> io::Result<Option<usize>> {
+    let timeout = Timespec::try_from(timeout).ok();
+    let outcome = match poll(&mut [PollFd::new(&file, PollFlags::IN)], timeout.as_ref()) {
+        Ok(0) => return Ok(None),
+        Ok(_) => rustix::io::read(&file, buffer),
+        Err(error) => Err(error),
+    };
+    match outcome {
+        Ok(count) => Ok(Some(count)),
+        Err(Errno::INTR | Errno::AGAIN) => Ok(None),
+        Err(error) => Err(error.into()),
     }
 }
 

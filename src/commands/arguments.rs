@@ -84,7 +84,8 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Command> {
 
 fn usage(problem: &str) -> Error {
     Error::config(format!(
-        "The command line is wrong: {problem}. Use one of: spec; check --config FILE; write --config FILE --catalog FILE."
+        "The command line is wrong: {problem}. Use one of: spec; check --config FILE; write \
+         --config FILE --catalog FILE."
     ))
 }
 

@@ -2,10 +2,11 @@ use std::path::Path;
 
 use tracing::{info, warn};
 
-use super::{load_catalog, load_config, warn_all, with_runtime};
+use super::probe::probe;
+use super::setup::{load_config, warn_all, with_runtime};
+use crate::airbyte::{NameMapping, SyncPlan};
 use crate::config::{Config, Endpoint, Environment, Retries};
 use crate::error::Result;
-use crate::pipeline::{self, Plan};
 use crate::store::{self, Bucket};
 
 /// Someone is waiting for the answer.
@@ -13,15 +14,14 @@ const MAX_RETRIES: u32 = 2;
 
 pub fn run(config: &Path, catalog: Option<&Path>) -> Result<()> {
     let environment = Environment::detect();
-    environment.require_stdin()?;
     let config = load_config(config, &environment)?;
-    let mut plan = Plan::new(&config, &environment, jiff::Timestamp::now())?;
+    let mut plan = SyncPlan::new(&config, &environment, jiff::Timestamp::now())?;
     if let Some(catalog) = catalog {
-        load_catalog(catalog, &config, &mut plan)?;
+        plan.add_catalog(&config, catalog, &NameMapping::default())?;
     }
-    warn_all(&pipeline::advise(&config, &plan));
-    warn_all(pipeline::advise_on_fields(&plan));
-    warn_of_risks(&config, &plan);
+    warn_all(&plan.undeclared_fields());
+    warn_all(&plan.take_warnings(&config));
+    warn_of_risks(&config, &plan)?;
     with_runtime(&environment, |runtime| {
         let retries = Retries {
             max: Some(config.retries.max.unwrap_or(MAX_RETRIES).min(MAX_RETRIES)),
@@ -31,32 +31,35 @@ pub fn run(config: &Path, catalog: Option<&Path>) -> Result<()> {
             runtime.block_on(store::connect(&config, &environment))?,
             retries,
         );
-        if let Some((stream, key)) = plan.sample_key() {
-            info!(
-                "A file of the stream {stream} would get a key like {}",
-                bucket.url(&key)
-            );
-        }
-        runtime.block_on(pipeline::probe(&plan, &bucket))
+        let first = plan.first();
+        let url = bucket.url(&first.layout.sample_key(plan.started_at));
+        info!(
+            "A file of the stream {} would get a key like {url}",
+            first.name
+        );
+        runtime.block_on(probe(&plan, config.format.content_type(), &bucket))
     })
 }
 
-fn warn_of_risks(config: &Config, plan: &Plan) {
+fn warn_of_risks(config: &Config, plan: &SyncPlan) -> Result<()> {
     if matches!(&config.access.endpoint, Endpoint::Custom(url) if url.starts_with("http://")) {
         warn!(
-            "s3_endpoint starts with http://, so records travel unencrypted. Use https:// outside a trusted network."
+            "s3_endpoint starts with http://, so records travel unencrypted. Use https:// outside \
+             a trusted network."
         );
     }
     let reasons: Vec<&str> = config
         .moved_keys
         .iter()
         .map(String::as_str)
-        .chain(plan.moved_keys.iter().copied())
+        .chain(plan.moved_keys(config)?)
         .collect();
     if !reasons.is_empty() {
         warn!(
-            "This config gives other keys than it does in Airbyte's S3 connector: {}. If that connector wrote here before, check what reads the files.",
+            "This config gives other keys than it does in Airbyte's S3 connector: {}. If that \
+             connector wrote here before, check what reads the files.",
             reasons.join("; ")
         );
     }
+    Ok(())
 }

@@ -1,22 +1,19 @@
-//! The three commands, and what they share.
+//! The three commands.
 
 mod arguments;
 mod check;
+mod probe;
+mod setup;
 mod spec;
 mod write;
 
 use std::ffi::OsString;
-use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use secrecy::ExposeSecret;
-use tracing::warn;
-
-use crate::airbyte::{Output, Streams, read_catalog};
-use crate::config::{Config, Environment, JsonFile};
-use crate::error::{Error, Result};
-use crate::pipeline::{Plan, Reporter};
+use crate::airbyte::Output;
+use crate::error::Error;
+use crate::pipeline::Acknowledger;
 use crate::telemetry;
 use arguments::Command;
 
@@ -35,10 +32,10 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Write { config, catalog } => write::run(&config, &catalog, &output),
     });
     output.finish();
-    match outcome.and_then(|()| output.check_open()) {
+    match outcome.and_then(|()| output.flush()) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => {
-            output.error(&failure);
+        Err(error) => {
+            output.error(&error);
             ExitCode::FAILURE
         }
     }
@@ -48,69 +45,10 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
 fn exit_on_panic() {
     std::panic::set_hook(Box::new(|panic| {
         let message = format!(
-            "The connector hit a bug: {panic}. No STATE was echoed early, so the sync can be run again. Please report this."
+            "The connector hit a bug: {panic}. No STATE was echoed early, so the sync can be run \
+             again. Please report this."
         );
         Output::new().error(&Error::system(message));
         std::process::exit(1);
     }));
-}
-
-fn load_config(path: &Path, environment: &Environment) -> Result<Config> {
-    // Deep enough for an `avro_schema` that is given as an object.
-    const DEPTH: usize = 256;
-    let config = Config::parse(
-        &JsonFile {
-            role: "config",
-            path,
-        }
-        .read()?
-        .root()
-        .to_tree(DEPTH),
-        environment,
-    )?;
-    config
-        .access
-        .secrets()
-        .iter()
-        .for_each(|secret| telemetry::hide_secret(secret.expose_secret()));
-    warn_all(&config.warnings);
-    Ok(config)
-}
-
-/// Adds the catalog's streams to `plan`.
-fn load_catalog(path: &Path, config: &Config, plan: &mut Plan) -> Result<Streams> {
-    let (catalog, outline) = JsonFile {
-        role: "catalog",
-        path,
-    }
-    .read_split()?;
-    let (streams, warnings) = read_catalog(&catalog, outline.root(), |spec| {
-        plan.add_stream(config, spec)
-    })
-    .map_err(|failure| failure.at(format!("In the catalog file {}", path.display())))?;
-    warn_all(&warnings);
-    Ok(streams)
-}
-
-fn warn_all(warnings: &[String]) {
-    warnings.iter().for_each(|warning| warn!("{warning}"));
-}
-
-/// Runs `work` with a runtime for the network, and does not wait for requests that it leaves behind.
-fn with_runtime<T>(
-    environment: &Environment,
-    work: impl FnOnce(&tokio::runtime::Runtime) -> Result<T>,
-) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(environment.cores.div_ceil(4).min(4))
-        .enable_all()
-        .build();
-    let runtime = runtime.map_err(|error| {
-        Error::system(format!(
-            "The connector could not start its threads: {error}."
-        ))
-    })?;
-    let outcome = work(&runtime);
-    runtime.shutdown_background();
-    outcome
 }

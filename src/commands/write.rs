@@ -7,23 +7,23 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use super::{load_catalog, load_config, warn_all, with_runtime};
-use crate::airbyte::{Output, Stdin};
+use super::setup::{load_config, warn_all, with_runtime};
+use crate::airbyte::{Channel, NameMapping, Output, SyncPlan, run_sync};
 use crate::config::Environment;
 use crate::error::{Error, Result};
-use crate::pipeline::{self, Budget, Engine, Plan};
+use crate::pipeline::{Budget, Pipeline};
 use crate::store::{self, Bucket};
 
-/// After a signal, the engine's time for aborting uploads and a little more.
+/// After a signal, the pipeline's time for aborting uploads and a little more.
 const LAST_DELAY: Duration = Duration::from_secs(25);
 
 pub fn run(config: &Path, catalog: &Path, output: &Arc<Output>) -> Result<()> {
     let environment = Environment::detect();
-    environment.require_stdin()?;
+    let channel = Channel::new(&environment)?;
     let config = load_config(config, &environment)?;
-    let mut plan = Plan::new(&config, &environment, jiff::Timestamp::now())?;
-    let streams = load_catalog(catalog, &config, &mut plan)?;
-    warn_all(&pipeline::advise(&config, &plan));
+    let mut plan = SyncPlan::new(&config, &environment, jiff::Timestamp::now())?;
+    plan.add_catalog(&config, catalog, &NameMapping::load(&environment)?)?;
+    warn_all(&plan.take_warnings(&config));
     with_runtime(&environment, |runtime| {
         let stop = stop_on_signal(runtime)?;
         let bucket = Bucket::new(
@@ -36,17 +36,18 @@ pub fn run(config: &Path, catalog: &Path, output: &Arc<Output>) -> Result<()> {
             bucket.url(config.bucket_path.trim_matches('/')),
             config.access.endpoint.describe()
         );
-        let engine = Engine {
-            stop,
-            bucket,
-            budget: Budget::new(&config, &environment, &plan),
-            plan,
-            decoder: Box::new(streams),
-            reporter: output.clone(),
-            clock: Box::new(jiff::Timestamp::now),
+        let pipeline = Pipeline {
+            run_id: plan.run_id.clone(),
+            plans: plan.plans.clone(),
+            budget: Budget::new(&config, &environment, &plan.plans),
+            bucket: Arc::new(bucket),
+            temp_folder: environment.temp_folder.clone(),
+            progress: Arc::new(output.progress()),
+            clock: Arc::new(jiff::Timestamp::now),
             runtime: runtime.handle().clone(),
+            stop,
         };
-        engine.run(Box::new(Stdin::new()))
+        run_sync(plan, pipeline, channel, output.clone())
     })
 }
 

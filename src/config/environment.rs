@@ -3,8 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::MB;
-use crate::error::{Error, Result};
+use super::units::MB;
 
 const MAX_SPILL: u64 = 4096 * MB;
 
@@ -13,7 +12,8 @@ pub struct Environment {
     /// Airbyte or Pipeloom started this run, rather than PyAirbyte or a shell.
     pub on_platform: bool,
     pub in_image: bool,
-    pub wants_sockets: bool,
+    /// Set if the platform sends the input over sockets, in place of stdin.
+    pub sockets: Option<SocketSettings>,
     pub legacy_file_transfer: bool,
     pub staging_folder: PathBuf,
     pub temp_folder: PathBuf,
@@ -22,6 +22,14 @@ pub struct Environment {
     pub cores: usize,
     pub container_memory: Option<u64>,
     pub spill_limit: u64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct SocketSettings {
+    /// Parted by commas.
+    pub paths: String,
+    pub format: Option<String>,
+    pub mapping_file: Option<PathBuf>,
 }
 
 impl Environment {
@@ -40,7 +48,11 @@ impl Environment {
         Self {
             on_platform: variable("WORKER_JOB_ID").is_some(),
             in_image: variable("AIRBYTE_ENTRYPOINT").is_some(),
-            wants_sockets: is("DATA_CHANNEL_MEDIUM", "SOCKET"),
+            sockets: is("DATA_CHANNEL_MEDIUM", "SOCKET").then(|| SocketSettings {
+                paths: variable("DATA_CHANNEL_SOCKET_PATHS").unwrap_or_default(),
+                format: variable("DATA_CHANNEL_FORMAT"),
+                mapping_file: variable("NAMESPACE_MAPPING_PATH").map(PathBuf::from),
+            }),
             legacy_file_transfer: is("USE_FILE_TRANSFER", "true"),
             staging_folder: variable("AIRBYTE_STAGING_DIRECTORY")
                 .unwrap_or("/staging/files".to_owned())
@@ -64,17 +76,6 @@ impl Environment {
                 .ok()
         });
         kilobytes.unwrap_or(0usize) * 1024
-    }
-
-    /// In socket mode nothing ever comes on stdin, and the sync would hang.
-    pub fn require_stdin(&self) -> Result<()> {
-        if !self.wants_sockets {
-            return Ok(());
-        }
-        Err(Error::config(
-            "The platform chose socket mode (DATA_CHANNEL_MEDIUM=SOCKET), but this connector reads stdin. Add the image as a \
-             custom Docker connector, or give it a tag that Airbyte's registry does not know, so that the platform uses stdin.",
-        ))
     }
 }
 

@@ -7,9 +7,10 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::json::{Document, SplitJson};
 
-/// A file that the flag `--{role}` names. Errors name both.
+/// Errors say what the file is for, and which flag or variable names it.
 pub struct JsonFile<'a> {
     pub role: &'a str,
+    pub named_by: &'a str,
     pub path: &'a Path,
 }
 
@@ -61,8 +62,8 @@ impl JsonFile<'_> {
 
     fn unreadable(&self, error: io::Error) -> Error {
         self.invalid(&format!(
-            "cannot be read: {error}. Check the path after --{}",
-            self.role
+            "cannot be read: {error}. Check the path after {}",
+            self.named_by
         ))
         .caused_by(error)
     }

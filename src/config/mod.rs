@@ -18,7 +18,7 @@ mod units;
 mod validate;
 
 pub use access::{Access, Addressing, Endpoint};
-pub use environment::Environment;
+pub use environment::{Environment, SocketSettings};
 pub use file::JsonFile;
 pub use format::{
     AvroCodec, CsvOptions, Format, JsonLayout, ParquetCodec, ParquetOptions, TextCodec,

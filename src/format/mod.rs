@@ -21,8 +21,7 @@ mod typed;
 
 pub use codec::Compressors;
 pub use encoder::{
-    Block, Buffered, EncodeJob, Ends, FileEncoder, Overhead, RowEncoder, RowScratch, Sizes,
-    StreamEncoder, StreamShape,
+    Block, Ends, FileEncoder, Overhead, RowEncoder, RowScratch, Sizes, StreamEncoder, StreamShape,
 };
 pub use metadata::{FILE_PATH, META, RESCUED, reserved};
 pub use select::stream_encoder;

@@ -5,7 +5,7 @@ use pure_rust_locales::Locale;
 
 use super::inputs::KeyInputs;
 use super::template::{self, Segment, UUID_PATTERN};
-use super::time_pattern::{self, TimePiece};
+use super::time_pattern::{self, TimeField, TimePiece};
 
 const VARIABLES: &str = "{part_number}, {format_extension}, {sync_id}, {uuid}, {date}, {date:yyyy_MM}, {timestamp}, \
     {timestamp:millis} and {timestamp:micros}";
@@ -13,11 +13,9 @@ const VARIABLES: &str = "{part_number}, {format_extension}, {sync_id}, {uuid}, {
 #[derive(Debug, Clone)]
 enum Token {
     Text(String),
-    /// The same for the whole run, with the pattern that other runs' values fit.
-    OfRun {
-        value: String,
-        pattern: String,
-    },
+    SyncId(i64),
+    /// A piece of the keys' date.
+    Date(TimeField),
     PartNumber,
     Uuid,
     Millis,
@@ -122,7 +120,7 @@ impl FileName {
     }
 
     /// The name, cut where its number goes, and whether that number is a suffix such as `-1`.
-    pub fn render(&self, now: jiff::Timestamp) -> (Vec<String>, bool) {
+    pub fn render(&self, date: jiff::Timestamp, now: jiff::Timestamp) -> (Vec<String>, bool) {
         let is_suffix = !self.has_part_number();
         let (mut pieces, mut piece) = (Vec::new(), String::new());
         for token in self
@@ -132,7 +130,13 @@ impl FileName {
             .chain(&self.ending)
         {
             match token {
-                Token::Text(text) | Token::OfRun { value: text, .. } => piece.push_str(text),
+                Token::Text(text) => piece.push_str(text),
+                Token::SyncId(id) => piece.push_str(&id.to_string()),
+                Token::Date(field) => field.push(
+                    &date.to_zoned_datetime(TimeZone::UTC),
+                    Locale::en_US,
+                    &mut piece,
+                ),
                 Token::Extension => piece.push_str(&self.extension),
                 Token::Uuid => piece.push_str(&uuid::Uuid::new_v4().to_string()),
                 Token::Millis => piece.push_str(&now.as_millisecond().to_string()),
@@ -150,7 +154,8 @@ impl FileName {
         let join = |tokens: &[Token]| -> String {
             let pattern = |token: &Token| match token {
                 Token::Text(text) => regex_lite::escape(text),
-                Token::OfRun { pattern, .. } => pattern.clone(),
+                Token::SyncId(_) => r"-?\d+".to_owned(),
+                Token::Date(field) => field.pattern(Locale::en_US),
                 Token::PartNumber => format!(r"(?:(\d+)|{UUID_PATTERN})"),
                 Token::Uuid => UUID_PATTERN.to_owned(),
                 Token::Millis | Token::Micros => r"\d+".to_owned(),
@@ -170,7 +175,6 @@ impl FileName {
 }
 
 fn parse_tokens(source: &str, inputs: &KeyInputs) -> Result<Vec<Token>, String> {
-    let started_at = inputs.started_at.to_zoned_datetime(TimeZone::UTC);
     let mut tokens: Vec<Token> = Vec::new();
     let mut push = |token| match (tokens.last_mut(), token) {
         (Some(Token::Text(text)), Token::Text(more)) => text.push_str(&more),
@@ -186,7 +190,8 @@ fn parse_tokens(source: &str, inputs: &KeyInputs) -> Result<Vec<Token>, String> 
                 ..
             } => {
                 return Err(format!(
-                    "has {source}, but such variables go in s3_path_format. A file name takes {VARIABLES}"
+                    "has {source}, but such variables go in s3_path_format. A file name takes \
+                     {VARIABLES}"
                 ));
             }
             Segment::Variable {
@@ -200,14 +205,7 @@ fn parse_tokens(source: &str, inputs: &KeyInputs) -> Result<Vec<Token>, String> 
                 {
                     push(match piece {
                         TimePiece::Text(text) => Token::Text(text),
-                        TimePiece::Field(field) => {
-                            let mut value = String::new();
-                            field.push(&started_at, Locale::en_US, &mut value);
-                            Token::OfRun {
-                                value,
-                                pattern: field.pattern(Locale::en_US),
-                            }
-                        }
+                        TimePiece::Field(field) => Token::Date(field),
                     });
                 }
             }
@@ -220,10 +218,7 @@ fn parse_tokens(source: &str, inputs: &KeyInputs) -> Result<Vec<Token>, String> 
                 ("part_number", None) => Token::PartNumber,
                 ("format_extension", None) => Token::Extension,
                 ("uuid", None) => Token::Uuid,
-                ("sync_id", None) => Token::OfRun {
-                    value: inputs.sync_id.to_string(),
-                    pattern: r"-?\d+".to_owned(),
-                },
+                ("sync_id", None) => Token::SyncId(inputs.sync_id),
                 ("timestamp", None | Some("millis")) => Token::Millis,
                 ("timestamp", Some("micros" | "micro")) => Token::Micros,
                 _ => {

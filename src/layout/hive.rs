@@ -46,7 +46,8 @@ pub fn with_plain_start(segment: &str) -> String {
 /// Appends `value`, and tells whether it had to be cut.
 pub fn push_escaped(value: &str, position: Position, out: &mut String) -> bool {
     let start = out.len();
-    // As a folder's whole name, dots would mean this folder or its parent. MinIO ignores spaces around them.
+    // As a folder's whole name, dots would mean this folder or its parent. MinIO ignores spaces
+    // around them.
     let escapes_dots = position != Position::Labelled && matches!(value.trim(), "." | "..");
     let mut cut = start;
     for character in value.chars() {

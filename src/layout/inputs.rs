@@ -13,5 +13,28 @@ pub struct KeyInputs<'a> {
     pub settings: &'a StreamSettings,
     /// Such as `.csv.gz`.
     pub extension: &'a str,
-    pub started_at: jiff::Timestamp,
+    /// What `${YEAR}`, `${EPOCH}`, `{date}` and their like show. With `None`, which suits a run
+    /// that never ends, each file shows the time at which it opens.
+    pub date: Option<jiff::Timestamp>,
+}
+
+impl<'a> KeyInputs<'a> {
+    /// A made-up stream, named as the one that Airbyte's connector checks with.
+    pub fn sample(
+        bucket_path: &'a str,
+        settings: &'a StreamSettings,
+        extension: &'a str,
+        date: Option<jiff::Timestamp>,
+    ) -> Self {
+        Self {
+            bucket_path,
+            namespace: Some("testing"),
+            name: "test",
+            sync_id: 1,
+            time_cursor: None,
+            settings,
+            extension,
+            date,
+        }
+    }
 }

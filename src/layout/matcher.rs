@@ -144,7 +144,8 @@ impl Matcher {
                 regex_lite::escape(&text[self.path.fixed_prefix().len()..])
             }
             Token::Text(text) => regex_lite::escape(text),
-            Token::RunTime { pattern, .. } => (*pattern).to_owned(),
+            Token::Date(_, pattern) => (*pattern).to_owned(),
+            Token::Epoch => r"\d+".to_owned(),
             Token::Uuid => UUID_PATTERN.to_owned(),
             Token::Field(_) => VALUE_PATTERN.to_owned(),
             Token::Time(field) => time(*field),
@@ -156,7 +157,8 @@ impl Matcher {
         let Some(rest) = key.strip_prefix(self.path.fixed_prefix()) else {
             return Fit::None;
         };
-        // Where many streams share a prefix, this spares each of them the patterns for the others' keys.
+        // Where many streams share a prefix, this spares each of them the patterns for the others'
+        // keys.
         if self
             .path
             .timeless()

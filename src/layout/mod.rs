@@ -26,6 +26,8 @@ use path::{PathTemplate, Token, Unresolved};
 
 pub struct Layout {
     keys: Matcher,
+    /// As in [`KeyInputs`].
+    date: Option<jiff::Timestamp>,
     /// The keys that the stream had before `preserve_names` was set, if they differ.
     cleaned_keys: Option<Box<Matcher>>,
     /// `None` if the path is the same for every record.
@@ -38,6 +40,8 @@ pub struct KeyNames {
     pub path: String,
     /// The same if the names were not cleaned.
     pub uncleaned_path: String,
+    /// The same with `preserve_names`.
+    pub preserved_path: String,
     /// The names that the path uses, each with its spelling there.
     pub spellings: Vec<(String, String)>,
 }
@@ -49,14 +53,23 @@ pub struct KeySeries {
     pub id: String,
     /// Earlier files of the series are under this prefix.
     pub prefix: String,
-    /// Whether no other run can have made these keys.
-    pub is_unique: bool,
+    /// What the keys' date variables show.
+    pub date: jiff::Timestamp,
+    pub uniqueness: Uniqueness,
     /// Whether no other file of this run can have this id.
     pub is_single: bool,
     /// The number goes between each two of these.
     pieces: Vec<String>,
     /// The number is `-1`, `-2`, ..., and the first file has none.
     is_suffix: bool,
+}
+
+/// Why no other run can have made a series' keys.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Uniqueness {
+    None,
+    ByDate,
+    ByUuid,
 }
 
 fn invalid(setting: &str) -> impl Fn(String) -> Error {
@@ -79,8 +92,12 @@ impl KeyNames {
             _ => None,
         };
         Ok(Self {
-            path: PathTemplate::new(&path, inputs, spell).outline(),
-            uncleaned_path: PathTemplate::new(&path, inputs, str::to_owned).outline(),
+            path: PathTemplate::new(&path, inputs, spell).outline(inputs.date),
+            preserved_path: PathTemplate::new(&path, inputs, |name| {
+                path::spell_name(name, Spelling::Preserved)
+            })
+            .outline(inputs.date),
+            uncleaned_path: PathTemplate::new(&path, inputs, str::to_owned).outline(inputs.date),
             spellings: path
                 .iter()
                 .filter_map(name)
@@ -106,11 +123,12 @@ impl Layout {
             .then(|| keys_in(Spelling::Cleaned))
             .transpose()?;
         let cleaned_keys = cleaned_keys
-            .filter(|cleaned| cleaned.path.outline() != keys.path.outline())
+            .filter(|cleaned| cleaned.path.outline(None) != keys.path.outline(None))
             .map(Box::new);
         Ok(Self {
             partitioner: Partitioner::new(&keys.path, inputs),
             keys,
+            date: inputs.date,
             cleaned_keys,
         })
     }
@@ -140,14 +158,15 @@ impl Layout {
         }
     }
 
-    /// Names the folder of one of the stream's keys. Every form that a partition's folder has had gets the same name.
+    /// Names the folder of one of the stream's keys. Every form that a partition's folder has had
+    /// gets the same name.
     pub fn partition_of(&self, key: &str) -> String {
         let cleaned = self
             .cleaned_keys
             .as_ref()
             .filter(|_| self.fit(key) == Fit::None);
-        let key = match cleaned.and_then(|keys| key.strip_prefix(keys.path.fixed_prefix())) {
-            Some(rest) => format!("{}{rest}", self.fixed_prefix()),
+        let key = match cleaned {
+            Some(cleaned) => cleaned.path.respell(key, &self.keys.path),
             None => key.to_owned(),
         };
         let folder = key.rsplit_once('/').map_or("", |(folder, _)| folder);
@@ -157,7 +176,11 @@ impl Layout {
             .collect::<Vec<_>>()
             .join("/");
         if folder.contains(DEFAULT_PARTITION) {
-            for (earlier, now) in self.keys.path.earlier_markers() {
+            for (earlier, now) in self
+                .keys
+                .path
+                .earlier_markers(self.date.unwrap_or_default())
+            {
                 folder = folder.replace(&earlier, &now);
             }
         }
@@ -166,7 +189,7 @@ impl Layout {
 
     /// The folder that holds all of this run's files.
     pub fn folder(&self) -> String {
-        self.keys.path.folder()
+        self.keys.path.folder(self.date)
     }
 
     /// The key of a first file, for a record of `time` whose partition fields all hold `example`.
@@ -181,8 +204,9 @@ impl Layout {
 
     /// The keys for a file that opens now. `partition` comes from [`Partitioner::push`].
     pub fn series(&self, partition: &str, now: jiff::Timestamp) -> KeySeries {
-        let path = self.keys.path.expand(partition);
-        let (mut pieces, is_suffix) = self.keys.file_name.render(now);
+        let date = self.date.unwrap_or(now);
+        let path = self.keys.path.expand(partition, date);
+        let (mut pieces, is_suffix) = self.keys.file_name.render(date, now);
         if let Some(first) = pieces.first_mut() {
             first.insert_str(0, &path);
         }
@@ -191,10 +215,18 @@ impl Layout {
             _ => (format!("{path}\0{}", self.keys.file_name.source), path),
         };
         let is_single = self.keys.path.has_uuid() || (is_suffix && self.keys.file_name.has_uuid());
+        let uniqueness = if self.keys.path.has_uuid() || self.keys.file_name.has_uuid() {
+            Uniqueness::ByUuid
+        } else if self.keys.path.is_unique() {
+            Uniqueness::ByDate
+        } else {
+            Uniqueness::None
+        };
         KeySeries {
             id,
             prefix,
-            is_unique: self.keys.path.is_unique() || self.keys.file_name.has_uuid(),
+            date,
+            uniqueness,
             is_single,
             pieces,
             is_suffix,
@@ -208,7 +240,7 @@ impl Layout {
             return self.keys.part_number(rest);
         }
         let extension = series.pieces.last()?;
-        // Upstream puts the number after the extension.
+        // Airbyte's connector puts the number after the extension.
         match rest
             .strip_suffix(extension)
             .or_else(|| rest.strip_prefix(extension))?
@@ -219,7 +251,12 @@ impl Layout {
     }
 
     /// The key of a transferred file, which keeps its own name under the stream's path.
-    pub fn transfer_key(&self, partition: &str, relative_path: &str) -> Result<String, String> {
+    pub fn transfer_key(
+        &self,
+        partition: &str,
+        relative_path: &str,
+        now: jiff::Timestamp,
+    ) -> Result<String, String> {
         let mut steps = Vec::new();
         for step in relative_path
             .split('/')
@@ -234,11 +271,12 @@ impl Layout {
         if steps.is_empty() {
             return Err("names no file".to_owned());
         }
-        let path = self.keys.path.expand(partition);
+        let path = self.keys.path.expand(partition, self.date.unwrap_or(now));
         // Such an ending is harmless in front of a file's name, but here it would be a folder's.
         if matches!(path.rsplit('/').next(), Some("." | "..")) {
             return Err(format!(
-                "would go under {path}, which leaves the stream's folder unless s3_path_format ends with /"
+                "would go under {path}, which leaves the stream's folder unless s3_path_format \
+                 ends with /"
             ));
         }
         let joint = if self.keys.path.ends_a_folder() {

@@ -1,5 +1,6 @@
 //! The bucket path and the path format, resolved for one stream and one run.
 
+use jiff::Timestamp;
 use unicode_normalization::char::is_combining_mark;
 
 use super::hive;
@@ -12,18 +13,16 @@ const VARIABLES: &str = "NAMESPACE, STREAM_NAME, SYNC_ID, YEAR, MONTH, DAY, HOUR
     FIELD:name and TIME:pattern, each written like ${YEAR}";
 /// Marks a dot that came from a name until the path's segments are known. Templates cannot hold it.
 const NAME_DOT: char = '\u{1}';
-const EPOCH_PATTERN: &str = r"\d+";
 /// Parts the values of a partition, which never hold it.
 pub const VALUE_END: char = '\0';
 
 #[derive(Debug, Clone)]
 pub enum Token {
     Text(String),
-    /// A piece of the run's start time, and the pattern that other runs' values fit.
-    RunTime {
-        value: String,
-        pattern: &'static str,
-    },
+    /// A piece of the keys' date: a `strftime` format, and the pattern that its values fit.
+    Date(&'static str, &'static str),
+    /// The keys' date in milliseconds.
+    Epoch,
     Uuid,
     Field(String),
     Time(TimeField),
@@ -36,33 +35,24 @@ impl Token {
 
     /// Whether no other run has the same value.
     pub fn is_unique(&self) -> bool {
-        matches!(
-            self,
-            Token::Uuid
-                | Token::RunTime {
-                    pattern: EPOCH_PATTERN,
-                    ..
-                }
-        )
+        matches!(self, Token::Uuid | Token::Epoch)
     }
 }
 
-/// A token whose value depends on the stream or the run.
+/// A token whose value may depend on the stream.
 #[derive(Clone)]
 pub enum Unresolved {
     Ready(Token),
     Namespace,
     StreamName,
     SyncId,
-    /// A `strftime` format, and the pattern that its values fit.
-    StartTime(&'static str, &'static str),
-    Epoch,
 }
 
 pub struct PathTemplate {
     /// No two neighbours are both text.
     pub tokens: Vec<Token>,
-    /// The path of a record that has no time, in which each [`Token::Time`] is a marker. `None` if no time is used.
+    /// The path of a record that has no time, in which each [`Token::Time`] is a marker. `None` if
+    /// no time is used.
     timeless: Option<Vec<Token>>,
     pub moved: Vec<&'static str>,
 }
@@ -82,19 +72,19 @@ pub fn parse(source: &str) -> Result<Vec<Unresolved>, String> {
                 continue;
             }
         };
-        let two_digits = |format| Unresolved::StartTime(format, r"\d{2}");
+        let two_digits = |format| Unresolved::Ready(Token::Date(format, r"\d{2}"));
         tokens.push(match (has_dollar, name, argument) {
             (true, "NAMESPACE", None) => Unresolved::Namespace,
             (true, "STREAM_NAME", None) => Unresolved::StreamName,
             (true, "SYNC_ID", None) => Unresolved::SyncId,
-            (true, "YEAR", None) => Unresolved::StartTime("%Y", r"\d{4}"),
+            (true, "YEAR", None) => Unresolved::Ready(Token::Date("%Y", r"\d{4}")),
             (true, "MONTH", None) => two_digits("%m"),
             (true, "DAY", None) => two_digits("%d"),
             (true, "HOUR", None) => two_digits("%H"),
             (true, "MINUTE", None) => two_digits("%M"),
             (true, "SECOND", None) => two_digits("%S"),
-            (true, "MILLISECOND", None) => Unresolved::StartTime("0%3f", r"\d{4}"),
-            (true, "EPOCH", None) => Unresolved::Epoch,
+            (true, "MILLISECOND", None) => Unresolved::Ready(Token::Date("0%3f", r"\d{4}")),
+            (true, "EPOCH", None) => Unresolved::Ready(Token::Epoch),
             (true, "UUID", None) => Unresolved::Ready(Token::Uuid),
             (true, "FIELD", Some(field)) if !field.is_empty() => {
                 Unresolved::Ready(Token::Field(field.to_owned()))
@@ -146,7 +136,8 @@ impl Unresolved {
     }
 }
 
-/// Leaves one time field in the place of each folder's value, so that engines read its marker as null.
+/// Leaves one time field in the place of each folder's value, so that engines read its marker as
+/// null.
 fn without_time(path: &[Unresolved], ends_a_folder: bool) -> Vec<Unresolved> {
     let by_character = |token: &Unresolved| match token.text() {
         Some(text) => text
@@ -230,14 +221,6 @@ impl PathTemplate {
             Unresolved::Namespace => name(inputs.namespace.unwrap_or_default()),
             Unresolved::StreamName => name(inputs.name),
             Unresolved::SyncId => Token::Text(inputs.sync_id.to_string()),
-            Unresolved::StartTime(format, pattern) => Token::RunTime {
-                value: inputs.started_at.strftime(format).to_string(),
-                pattern,
-            },
-            Unresolved::Epoch => Token::RunTime {
-                value: inputs.started_at.as_millisecond().to_string(),
-                pattern: EPOCH_PATTERN,
-            },
         };
         match (self.tokens.last_mut(), token) {
             (Some(Token::Text(text)), Token::Text(more)) => text.push_str(&more),
@@ -276,7 +259,7 @@ impl PathTemplate {
     }
 
     /// The path for one file. A `${UUID}` is new on each call.
-    pub fn expand(&self, partition: &str) -> String {
+    pub fn expand(&self, partition: &str, date: Timestamp) -> String {
         let values = || {
             let variables = self.tokens.iter().filter(|token| token.is_partition());
             variables.zip(partition.split(VALUE_END).chain(std::iter::repeat("")))
@@ -285,7 +268,7 @@ impl PathTemplate {
             let mut fields = values()
                 .filter(|(token, _)| matches!(token, Token::Field(_)))
                 .map(|(_, value)| value);
-            return render(self.timeless(), |token| {
+            return render(self.timeless(), date, |token| {
                 if matches!(token, Token::Field(_)) {
                     fields.next()
                 } else {
@@ -294,17 +277,20 @@ impl PathTemplate {
             });
         }
         let mut values = values();
-        render(&self.tokens, |_| values.next().map(|(_, value)| value))
+        render(&self.tokens, date, |_| {
+            values.next().map(|(_, value)| value)
+        })
     }
 
     pub fn timeless(&self) -> &[Token] {
         self.timeless.as_ref().unwrap_or(&self.tokens)
     }
 
-    /// Pairs of texts for a missing time: with a marker for each time field, as earlier releases wrote it, and as it is now.
-    pub fn earlier_markers(&self) -> Vec<(String, String)> {
+    /// Pairs of texts for a missing time: with a marker for each time field, as earlier releases
+    /// wrote it, and as it is now.
+    pub fn earlier_markers(&self, date: Timestamp) -> Vec<(String, String)> {
         let pieces = |tokens| {
-            let path = render(tokens, |token| {
+            let path = render(tokens, date, |token| {
                 matches!(token, Token::Field(_)).then_some("/")
             });
             path.split('/')
@@ -320,26 +306,46 @@ impl PathTemplate {
     }
 
     /// The folder that holds all of this run's files.
-    pub fn folder(&self) -> String {
-        let fixed = self
-            .tokens
-            .iter()
-            .take_while(|token| matches!(token, Token::Text(_) | Token::RunTime { .. }))
-            .count();
-        let mut path = render(&self.tokens[..fixed], |_| None);
+    pub fn folder(&self, date: Option<Timestamp>) -> String {
+        let is_fixed = |token: &&Token| match token {
+            Token::Text(_) => true,
+            Token::Date(..) | Token::Epoch => date.is_some(),
+            _ => false,
+        };
+        let fixed = self.tokens.iter().take_while(is_fixed).count();
+        let mut path = render(&self.tokens[..fixed], date.unwrap_or_default(), |_| None);
         path.truncate(path.rfind('/').map_or(0, |slash| slash + 1));
         path
     }
 
     /// The path with a placeholder for each variable that differs from file to file.
-    pub fn outline(&self) -> String {
+    pub fn outline(&self, date: Option<Timestamp>) -> String {
         let piece = |token: &Token| match token {
-            Token::Text(text) | Token::RunTime { value: text, .. } => text.clone(),
+            Token::Text(text) => text.clone(),
+            Token::Date(..) | Token::Epoch => match date {
+                Some(date) => render(std::slice::from_ref(token), date, |_| None),
+                None => "${DATE}".to_owned(),
+            },
             Token::Uuid => "${UUID}".to_owned(),
             Token::Field(name) => format!("${{FIELD:{name}}}"),
             Token::Time(field) => format!("${{TIME:{field}}}"),
         };
         self.tokens.iter().map(piece).collect()
+    }
+
+    /// Turns a key of this path into one of `other`, which is the same path with its names spelled
+    /// otherwise.
+    pub fn respell(&self, key: &str, other: &Self) -> String {
+        let (mut respelled, mut rest) = (String::new(), key);
+        for pair in self.tokens.iter().zip(&other.tokens) {
+            if let (Token::Text(own), Token::Text(others)) = pair
+                && let Some((before, after)) = rest.split_once(own.as_str())
+            {
+                respelled.extend([before, others]);
+                rest = after;
+            }
+        }
+        respelled + rest
     }
 
     pub fn fixed_prefix(&self) -> &str {
@@ -367,11 +373,17 @@ impl PathTemplate {
 }
 
 /// `value_of` gives the value of each partition variable in turn.
-fn render<'a>(tokens: &[Token], mut value_of: impl FnMut(&Token) -> Option<&'a str>) -> String {
+fn render<'a>(
+    tokens: &[Token],
+    date: Timestamp,
+    mut value_of: impl FnMut(&Token) -> Option<&'a str>,
+) -> String {
     let mut path = String::new();
     for token in tokens {
         match token {
-            Token::Text(text) | Token::RunTime { value: text, .. } => path.push_str(text),
+            Token::Text(text) => path.push_str(text),
+            Token::Date(format, _) => path.push_str(&date.strftime(format).to_string()),
+            Token::Epoch => path.push_str(&date.as_millisecond().to_string()),
             Token::Uuid => path.push_str(&uuid::Uuid::new_v4().to_string()),
             Token::Field(_) | Token::Time(_) => match value_of(token) {
                 None | Some("") => hive::push_default(&mut path),

@@ -6,6 +6,7 @@ use super::time_pattern::from_strftime;
 const HOURS: &str = "HhKk";
 const MONTHS: &str = "ML";
 const YEARS: &str = "yYu";
+const NOT_STRFTIME: &str = "strftime's % codes are not understood, and stay in the key as text";
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Slip {
@@ -23,8 +24,27 @@ struct Piece {
     reason: Option<&'static str>,
 }
 
-/// The slips in the `${TIME:...}` or `{date:...}` variables of a template, which are read together.
-pub fn find(source: &str, has_hour_elsewhere: bool) -> Vec<Slip> {
+/// The slips in the date patterns of a path, and then in those of a file name.
+pub fn find(path: &str, file_name: &str) -> Vec<Slip> {
+    let variables = letters_of_variables(path);
+    let path_patterns = patterns(path);
+    let mut slips = bare_strftime(path);
+    slips.extend(find_together(&path_patterns, &variables));
+    let path_pieces = path_patterns.iter().flat_map(|pattern| split(0, pattern));
+    let in_path: String = path_pieces
+        .filter_map(|piece| piece.letter)
+        .chain(variables.chars())
+        .collect();
+    slips.extend(find_together(&patterns(file_name), &in_path));
+    slips
+}
+
+fn segments(template: &str) -> impl Iterator<Item = Segment<'_>> {
+    template::split(template).into_iter().flatten()
+}
+
+/// The arguments of the `${TIME:...}` or `{date:...}` variables.
+fn patterns(template: &str) -> Vec<&str> {
     let pattern = |segment| match segment {
         Segment::Variable {
             name: "TIME" | "date",
@@ -33,17 +53,49 @@ pub fn find(source: &str, has_hour_elsewhere: bool) -> Vec<Slip> {
         } => argument,
         _ => None,
     };
-    let patterns: Vec<&str> = template::split(source)
-        .into_iter()
-        .flatten()
-        .filter_map(pattern)
-        .collect();
+    segments(template).filter_map(pattern).collect()
+}
+
+/// The pattern letters for which a path has a variable of their own.
+fn letters_of_variables(path: &str) -> String {
+    let letter = |segment| match segment {
+        Segment::Variable { name: "HOUR", .. } => Some('H'),
+        Segment::Variable { name: "MONTH", .. } => Some('M'),
+        _ => None,
+    };
+    segments(path).filter_map(letter).collect()
+}
+
+/// A strftime format that stands in the path's text, outside any variable.
+fn bare_strftime(path: &str) -> Vec<Slip> {
+    let slip = |segment| {
+        let Segment::Text(text) = segment else {
+            return None;
+        };
+        // Without a year, the % is more likely that of an escape such as %20.
+        text.find("%Y")
+            .or_else(|| text.find("%y"))
+            .or_else(|| text.find("%F"))?;
+        let (start, last) = (text.find('%')?, text.rfind('%')?);
+        let pattern = text.get(start..last + 2)?;
+        let likely = format!("${{TIME:{}}}", from_strftime(pattern)?);
+        Some(Slip {
+            pattern: pattern.to_owned(),
+            likely,
+            reasons: vec![NOT_STRFTIME],
+        })
+    };
+    segments(path).filter_map(slip).collect()
+}
+
+/// Reads a template's patterns as one. `elsewhere` has the letters of the rest of the key.
+fn find_together(patterns: &[&str], elsewhere: &str) -> Vec<Slip> {
     let mut pieces: Vec<Piece> = patterns
         .iter()
         .enumerate()
         .flat_map(|(index, pattern)| split(index, pattern))
         .collect();
-    correct(&mut pieces, has_hour_elsewhere);
+    correct(&mut pieces, elsewhere);
     let slip = |(index, &pattern): (usize, &&str)| {
         let own = || pieces.iter().filter(|piece| piece.pattern == index);
         let mut reasons: Vec<_> = own().filter_map(|piece| piece.reason).collect();
@@ -70,11 +122,7 @@ fn split(index: usize, pattern: &str) -> Vec<Piece> {
         })
     };
     if translated.is_some() {
-        push(
-            String::new(),
-            None,
-            Some("% is plain text, since this is no strftime format"),
-        );
+        push(String::new(), None, Some(NOT_STRFTIME));
     }
     while let Some(first) = rest.chars().next() {
         let word = rest
@@ -105,7 +153,7 @@ fn split(index: usize, pattern: &str) -> Vec<Piece> {
     pieces
 }
 
-fn correct(pieces: &mut [Piece], has_hour_elsewhere: bool) {
+fn correct(pieces: &mut [Piece], elsewhere: &str) {
     let mut fields: Vec<&mut Piece> = pieces
         .iter_mut()
         .filter(|piece| piece.letter.is_some())
@@ -117,7 +165,7 @@ fn correct(pieces: &mut [Piece], has_hour_elsewhere: bool) {
             let context = Context {
                 before: &letters[..index],
                 after: &letters[index + 1..],
-                has_hour_elsewhere,
+                elsewhere,
             };
             if let Some((meant, reason)) = rules(
                 char::from(letters.as_bytes()[index]),
@@ -136,7 +184,7 @@ fn correct(pieces: &mut [Piece], has_hour_elsewhere: bool) {
 struct Context<'a> {
     before: &'a str,
     after: &'a str,
-    has_hour_elsewhere: bool,
+    elsewhere: &'a str,
 }
 
 impl Context<'_> {
@@ -155,12 +203,15 @@ impl Context<'_> {
 type Correction = Option<(String, &'static str)>;
 
 fn minute_slip(letter: char, count: usize, context: &Context) -> Correction {
-    let has_hour = context.has_hour_elsewhere || context.has(HOURS);
+    let has_hour =
+        context.elsewhere.contains(|letter| HOURS.contains(letter)) || context.has(HOURS);
     let is_in_a_date = !context.follows(HOURS)
-        && (context.follows(YEARS) || context.after.starts_with(['y', 'Y']));
+        && (context.follows(YEARS) || context.after.starts_with(['y', 'Y', 'd', 'D']));
     match letter {
         'm' if !has_hour || is_in_a_date => Some(("M".repeat(count), "m is the minute")),
-        'M' if count <= 2 && context.follows(HOURS) => Some(("m".repeat(count), "M is the month")),
+        'M' if count <= 2 && context.follows(HOURS) && !context.after.starts_with('d') => {
+            Some(("m".repeat(count), "M is the month"))
+        }
         _ => None,
     }
 }
@@ -168,7 +219,7 @@ fn minute_slip(letter: char, count: usize, context: &Context) -> Correction {
 fn other_slip(letter: char, count: usize, context: &Context) -> Correction {
     match letter {
         // Three letters show that the day of the year is meant.
-        'D' if count <= 2 && context.has(MONTHS) => {
+        'D' if count <= 2 && (context.has(MONTHS) || context.elsewhere.contains('M')) => {
             Some(("d".repeat(count), "D is the day of the year"))
         }
         'h' | 'K' if !context.has("a") => Some((
@@ -194,7 +245,7 @@ mod tests {
     use super::*;
 
     fn likely(source: &str) -> Vec<String> {
-        find(source, false)
+        find(source, "")
             .into_iter()
             .map(|slip| slip.likely)
             .collect()
@@ -211,6 +262,7 @@ mod tests {
             ("dd.mm.yyyy HH", "dd.MM.yyyy HH"),
             ("yyyy/MM/dd/hh", "yyyy/MM/dd/HH"),
             ("yyyyMMddHHMMSS", "yyyyMMddHHmmss"),
+            ("mm-dd-yyyy/HH", "MM-dd-yyyy/HH"),
             ("day=dd", "'day'=dd"),
             ("yyyy-'W'ww", "xxxx-'W'ww"),
             ("xxxx-MM", "yyyy-MM"),
@@ -218,6 +270,8 @@ mod tests {
             assert_eq!(likely(&format!("a/${{TIME:{pattern}}}/")), [meant]);
         }
         assert_eq!(likely("m=${TIME:MM}/d=${TIME:DD}"), ["dd"]);
+        assert_eq!(likely("${MONTH}/${TIME:DD}"), ["dd"]);
+        assert_eq!(likely("d/%Y/%m/%d/"), ["${TIME:yyyy/MM/dd}"]);
         assert_eq!(likely("{date:yyyy_mm}"), ["yyyy_MM"]);
     }
 
@@ -233,6 +287,8 @@ mod tests {
         ] {
             assert_eq!(likely(source), [""; 0], "{source}");
         }
-        assert_eq!(find("{date:mm}", true), []);
+        assert_eq!(find("${HOUR}/", "{date:mm}"), []);
+        assert_eq!(find("${TIME:yyyy/MM/dd/HH}/", "{date:mm}"), []);
+        assert_eq!(likely("a%20b/${TIME:HH/MM-dd}"), [""; 0]);
     }
 }

@@ -26,7 +26,7 @@ fn layout_at(changes: &Value, started_at: jiff::Timestamp) -> Result<Layout> {
         time_cursor: None,
         settings: &config.stream_defaults,
         extension: json["extension"].as_str().unwrap(),
-        started_at,
+        date: Some(started_at),
     })
 }
 
@@ -237,7 +237,7 @@ fn a_bad_template_is_an_error_that_names_the_setting_and_the_cause() {
 }
 
 #[test]
-fn a_taken_key_gets_its_number_before_the_extension_and_upstreams_is_counted() {
+fn a_taken_key_gets_its_number_before_the_extension_and_airbytes_form_is_counted() {
     for (pattern, second) in [
         ("{date}", "d/u/2020_01_02-1.csv"),
         ("x.json.gz", "d/u/x-1.json.gz"),
@@ -282,7 +282,7 @@ fn a_key_fits_as_closely_as_its_name_does() {
 fn a_transferred_file_stays_in_its_streams_folder() {
     let key = |name, path, relative| {
         layout(json!({"name": name, "s3_path_format": path}))
-            .transfer_key("", relative)
+            .transfer_key("", relative, Default::default())
             .ok()
     };
     assert_eq!(
@@ -298,10 +298,10 @@ fn a_transferred_file_stays_in_its_streams_folder() {
 fn time_folder(pattern: &str, mut settings: Value, time: &str) -> String {
     settings["s3_path_format"] = format!("${{TIME:{pattern}}}").into();
     let layout = layout(settings);
-    layout
-        .keys
-        .path
-        .expand(&partition(&layout, &json!({}), time.parse().unwrap()))["d/".len()..]
+    layout.keys.path.expand(
+        &partition(&layout, &json!({}), time.parse().unwrap()),
+        START.parse().unwrap(),
+    )["d/".len()..]
         .to_owned()
 }
 
@@ -475,7 +475,7 @@ fn a_number_is_read_in_the_timestamp_unit() {
         }));
         let partition = partition(&layout, &json!({"at": value}), START.parse().unwrap());
         assert_eq!(
-            layout.keys.path.expand(&partition),
+            layout.keys.path.expand(&partition, START.parse().unwrap()),
             "d/20240305-102030.123/",
             "{unit}"
         );
@@ -600,9 +600,54 @@ fn every_key_that_a_template_makes_fits_it_in_any_run_and_gives_its_number_back(
             );
             assert_eq!(writer.number_in(&series, &key), number, "{case}");
             assert_ne!(series.key(number.map(|number| number + 1)), key, "{case}");
-            if let Ok(key) = writer.transfer_key(&partition, "a/b\n.pdf") {
+            if let Ok(key) = writer.transfer_key(&partition, "a/b\n.pdf", Default::default()) {
                 assert!(later.fit(&key) >= Fit::Folder, "{case}");
             }
         }
+    }
+}
+
+#[test]
+fn without_a_date_each_file_shows_when_it_opened() {
+    let settings = crate::config::StreamSettings {
+        path_format: "${YEAR}/${EPOCH}_".to_owned(),
+        file_name_pattern: "{date}{format_extension}".to_owned(),
+        ..Default::default()
+    };
+    let layout = Layout::new(&KeyInputs::sample("d", &settings, ".csv", None)).unwrap();
+    let key = |time: &str| layout.series("", time.parse().unwrap()).key(Some(0));
+    assert_eq!(
+        key("2020-12-31T23:59:59Z"),
+        "d/2020/1609459199000_2020_12_31.csv"
+    );
+    assert_eq!(
+        key("2021-01-01T00:00:00Z"),
+        "d/2021/1609459200000_2021_01_01.csv"
+    );
+    assert_eq!(layout.folder(), "d/");
+}
+
+#[test]
+fn a_cleaned_folder_is_the_same_partition_wherever_the_name_stands() {
+    for (path, cleaned, preserved) in [
+        (
+            "${STREAM_NAME}/k=${FIELD:k}/",
+            "d/__/k=1/0.csv",
+            "d/订单/k=1",
+        ),
+        (
+            "k=${FIELD:k}/${STREAM_NAME}/",
+            "d/k=1/__/0.csv",
+            "d/k=1/订单",
+        ),
+        (
+            "${YEAR}/${STREAM_NAME}/k=${FIELD:k}/",
+            "d/2019/__/k=__/0.csv",
+            "d/2019/订单/k=__",
+        ),
+    ] {
+        let layout =
+            layout(json!({"name": "订单", "preserve_names": true, "s3_path_format": path}));
+        assert_eq!(layout.partition_of(cleaned), preserved);
     }
 }

@@ -42,7 +42,8 @@ pub fn parse(pattern: &str) -> Result<Vec<TimePiece>, String> {
             ));
         } else {
             return Err(format!(
-                "in which {character} is no pattern letter. Put plain words in single quotes, as in 'year'=yyyy"
+                "in which {character} is no pattern letter. Put plain words in single quotes, as \
+                 in 'year'=yyyy"
             ));
         }
     }
@@ -57,11 +58,12 @@ pub fn parse(pattern: &str) -> Result<Vec<TimePiece>, String> {
 
 /// The pattern for a format such as `%Y-%m-%d`; `None` if it is none.
 pub fn from_strftime(format: &str) -> Option<String> {
-    const FIELDS: [(&str, &str); 19] = [
+    const FIELDS: [(&str, &str); 20] = [
         ("%Y", "yyyy"),
         ("%y", "yy"),
         ("%m", "MM"),
         ("%d", "dd"),
+        ("%e", "d"),
         ("%H", "HH"),
         ("%I", "hh"),
         ("%M", "mm"),

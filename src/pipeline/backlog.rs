@@ -1,80 +1,84 @@
 //! Finds the quiet files that hold a checkpoint back while full files are stored behind it.
 //!
-//! A crash repeats everything that was stored after the last acknowledged checkpoint. Closing the quiet files bounds
-//! that, and waiting until enough has piled up keeps them few.
+//! A crash repeats everything that was stored after the last acknowledged checkpoint. Closing the
+//! quiet files bounds that, and waiting until enough has piled up keeps them few.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
-use super::seam::Scope;
-
-/// Rises in the order in which files were opened.
-pub type FileId = u64;
+use super::ids::{FileId, Ordinal, Scope, StreamId};
 
 pub struct Backlog {
     /// For each stream, the open files that no checkpoint covers yet.
-    uncovered: Vec<BTreeSet<FileId>>,
-    /// By their lines, the checkpoints that were the first to cover a file which is still open.
-    waiting: BTreeMap<u64, Waiting>,
-    covered_at: HashMap<FileId, u64>,
+    uncovered: HashMap<StreamId, BTreeSet<FileId>>,
+    /// By their ordinals, the checkpoints that were the first to cover a file which is still open.
+    waiting: BTreeMap<Ordinal, Waiting>,
+    covered_at: HashMap<FileId, Ordinal>,
     bytes_per_file: u64,
 }
 
 struct Waiting {
     scope: Scope,
     files: BTreeSet<FileId>,
-    /// The size of the files that were stored with records from after the checkpoint: in its scope, and in all.
+    /// The size of the files that were stored with records from after the checkpoint: in its scope,
+    /// and in all.
     own_bytes: u64,
     all_bytes: u64,
 }
 
 /// A file that is now in the bucket.
 pub struct StoredFile {
-    pub stream: usize,
-    pub last_line: u64,
+    pub stream: StreamId,
+    pub last_ordinal: Ordinal,
     pub bytes: u64,
     /// The size at which its stream's files are full.
     pub full_size: u64,
 }
 
 impl Backlog {
-    pub fn new(streams: usize, bytes_per_file: u64) -> Self {
+    pub fn new(bytes_per_file: u64) -> Self {
         Self {
-            uncovered: vec![BTreeSet::new(); streams],
+            uncovered: HashMap::default(),
             waiting: BTreeMap::new(),
             covered_at: HashMap::default(),
             bytes_per_file,
         }
     }
 
-    pub fn opened(&mut self, id: FileId, stream: usize) {
-        self.uncovered[stream].insert(id);
+    pub fn opened(&mut self, id: FileId, stream: StreamId) {
+        self.uncovered.entry(stream).or_default().insert(id);
     }
 
-    pub fn closed(&mut self, id: FileId, stream: usize) {
-        self.uncovered[stream].remove(&id);
-        if let Some(line) = self.covered_at.remove(&id)
-            && let Some(waiting) = self.waiting.get_mut(&line)
+    pub fn closed(&mut self, id: FileId, stream: StreamId) {
+        if let Some(uncovered) = self.uncovered.get_mut(&stream) {
+            uncovered.remove(&id);
+        }
+        if let Some(ordinal) = self.covered_at.remove(&id)
+            && let Some(waiting) = self.waiting.get_mut(&ordinal)
         {
             waiting.files.remove(&id);
             if waiting.files.is_empty() {
-                self.waiting.remove(&line);
+                self.waiting.remove(&ordinal);
             }
         }
     }
 
-    pub fn checkpoint(&mut self, scope: Scope, line: u64) {
-        let covered = match scope {
-            Scope::Stream(stream) => &mut self.uncovered[stream..=stream],
-            Scope::All => &mut self.uncovered[..],
-            Scope::Unknown => &mut [],
+    pub fn checkpoint(&mut self, scope: Scope, ordinal: Ordinal) {
+        let files: BTreeSet<FileId> = match scope {
+            Scope::Stream(stream) => self.uncovered.remove(&stream).unwrap_or_default(),
+            Scope::All => self
+                .uncovered
+                .drain()
+                .flat_map(|(_, files)| files)
+                .collect(),
+            Scope::Unknown => return,
         };
-        let files: BTreeSet<FileId> = covered.iter_mut().flat_map(std::mem::take).collect();
         if !files.is_empty() {
-            self.covered_at.extend(files.iter().map(|&id| (id, line)));
+            self.covered_at
+                .extend(files.iter().map(|&id| (id, ordinal)));
             self.waiting.insert(
-                line,
+                ordinal,
                 Waiting {
                     scope,
                     files,
@@ -85,10 +89,15 @@ impl Backlog {
         }
     }
 
-    /// Returns the files that must close now. `last_line` tells where an open file's latest row was.
-    pub fn stored(&mut self, file: &StoredFile, last_line: impl Fn(FileId) -> u64) -> Vec<FileId> {
+    /// Returns the files that must close now. `last_ordinal` tells where an open file's latest row
+    /// was.
+    pub fn stored(
+        &mut self,
+        file: &StoredFile,
+        last_ordinal: impl Fn(FileId) -> Ordinal,
+    ) -> Vec<FileId> {
         let (mut due, mut blocked) = (Vec::new(), HashSet::default());
-        for (&line, waiting) in self.waiting.range_mut(..file.last_line) {
+        for (&ordinal, waiting) in self.waiting.range_mut(..file.last_ordinal) {
             waiting.all_bytes += file.bytes;
             if matches!(waiting.scope, Scope::All) || waiting.scope == Scope::Stream(file.stream) {
                 waiting.own_bytes += file.bytes;
@@ -96,8 +105,9 @@ impl Backlog {
             let enough = file
                 .full_size
                 .max(waiting.files.len() as u64 * self.bytes_per_file);
-            // Another stream's files are not repeated for this checkpoint's sake, so they do not cut a file that still grows.
-            let is_idle = || waiting.files.iter().all(|&id| last_line(id) < line);
+            // Another stream's files are not repeated for this checkpoint's sake, so they do not
+            // cut a file that still grows.
+            let is_idle = || waiting.files.iter().all(|&id| last_ordinal(id) < ordinal);
             let is_due = waiting.own_bytes >= enough || (waiting.all_bytes >= enough && is_idle());
             // A checkpoint also waits for the files of the earlier ones.
             if is_due && !blocked.contains(&waiting.scope) {
@@ -114,9 +124,9 @@ impl Backlog {
 mod tests {
     use super::*;
 
-    /// Stream 0 has `quiet` open files, whose rows came before a checkpoint at line 10.
+    /// Stream 0 has `quiet` open files, whose rows came before a checkpoint at ordinal 10.
     fn backlog(quiet: u64, scope: Scope) -> Backlog {
-        let mut backlog = Backlog::new(2, 10);
+        let mut backlog = Backlog::new(10);
         (0..quiet).for_each(|id| backlog.opened(id, 0));
         backlog.checkpoint(scope, 10);
         backlog
@@ -125,17 +135,17 @@ mod tests {
     /// How many files of 25 bytes it takes to close them, where 100 bytes are a full file.
     fn files_needed(
         mut backlog: Backlog,
-        stream: usize,
-        stored_line: u64,
-        quiet_line: u64,
+        stream: StreamId,
+        stored_ordinal: Ordinal,
+        quiet_ordinal: Ordinal,
     ) -> Option<usize> {
         let file = StoredFile {
             stream,
-            last_line: stored_line,
+            last_ordinal: stored_ordinal,
             bytes: 25,
             full_size: 100,
         };
-        (1..100).find(|_| !backlog.stored(&file, |_| quiet_line).is_empty())
+        (1..100).find(|_| !backlog.stored(&file, |_| quiet_ordinal).is_empty())
     }
 
     #[test]
@@ -170,7 +180,7 @@ mod tests {
         backlog.checkpoint(Scope::All, 11);
         let file = StoredFile {
             stream: 0,
-            last_line: 20,
+            last_ordinal: 20,
             bytes: 100,
             full_size: 100,
         };

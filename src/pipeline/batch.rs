@@ -1,289 +1,244 @@
-//! A worker's first job: turns a chunk of lines into rows, checkpoints and notes for the sequencer.
+//! A batch is what a worker makes of a frame: rows, and the source's other messages between them.
 
-use std::borrow::Cow;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::Engine;
-use super::encoders::BatchEncoders;
-use super::reader::Chunk;
-use super::seam::{FileReference, Message, Scope, Status};
-use super::transfer::Transfer;
+use foldhash::HashMap;
+
+use super::ids::{PlanId, StreamId};
+use super::plan::Plan;
+use super::plans::Plans;
 use crate::compare::same;
 use crate::error::{Error, Result};
-use crate::format::{FILE_PATH, RowScratch};
-use crate::json::{MAX_DEPTH, Scanner, text};
-use crate::value::{ColumnCount, Finding, LIKELY_MILLIS, Path, Record, RowChanges};
+use crate::format::{RowEncoder, RowScratch};
+use crate::value::{ColumnCount, Finding, Path, Record, RowChanges};
 
-#[derive(Default)]
-pub struct BatchScratch {
-    scanner: Scanner,
-    row: RowScratch,
+/// What a source wants to be told back about its records.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Origin<'a> {
+    /// Records are told of together only if this is the same.
+    pub group: &'a str,
+    /// Their size in the input.
+    pub bytes: u64,
 }
 
-#[derive(Default)]
-pub struct Batch {
-    /// Each with its line's place in the batch, from 0.
-    pub items: Vec<(u64, Item)>,
+pub struct Batch<C> {
+    /// Each with its message's offset in the batch.
+    pub items: Vec<(u64, Item<C>)>,
+    /// The rows, one after another.
     pub bytes: Vec<u8>,
     pub rows: Vec<Row>,
-    pub partitions: String,
+    /// The runs' partitions and groups.
+    pub text: String,
+    /// Here a count's `stream` is the id of a plan.
     pub findings: Vec<ColumnCount>,
-    /// Whether any line is a message of a known type.
-    pub has_message: bool,
-    pub lines: u64,
-    pub input_bytes: usize,
+    pub messages: u64,
+    pub input_bytes: u64,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub struct Row {
     pub length: usize,
-    pub weight: usize,
+    pub size_bound: usize,
 }
 
-pub enum Item {
+pub enum Item<C> {
     Run(Run),
-    Checkpoint(Scope, Vec<u8>),
-    Status(Option<usize>, Status),
-    Transfer(Box<Transfer>),
-    SourceFailed(String),
-    OtherCommand(&'static str),
-    UnknownType,
-    Stray,
-    InvalidUtf8,
+    Control(C),
     /// Always the last item.
     Failed(Error),
 }
 
-/// Neighbouring rows of one stream and partition.
+/// Neighbouring rows of one plan, partition and group.
 pub struct Run {
-    pub stream: usize,
+    pub plan: PlanId,
+    pub stream: StreamId,
     pub partition: Range<usize>,
+    pub group: Range<usize>,
     pub rows: Range<usize>,
     /// Where the first row starts in the batch's bytes.
     pub start: usize,
+    pub input_bytes: u64,
 }
 
-struct Builder<'a> {
-    engine: &'a Engine,
+/// A frame adds its messages to this.
+pub struct BatchBuilder<'a, C> {
+    batch: Batch<C>,
+    /// The batch is full at this many bytes.
+    room: usize,
     now: jiff::Timestamp,
+    plans: LoadedPlans<'a>,
     scratch: &'a mut RowScratch,
-    encoders: BatchEncoders,
-    batch: Batch,
 }
 
-impl Batch {
-    /// Takes lines from `chunk` until it is empty, or the rows would outgrow its lease.
-    pub fn build(chunk: &mut Chunk, engine: &Engine, scratch: &mut BatchScratch) -> Self {
-        let (lines, now) = (chunk.lines(), (engine.clock)());
-        let room = 2 * engine.budget.chunk_size.max(lines.len());
-        let bytes = Vec::with_capacity(lines.len() + lines.len() / 4);
-        let batch = Self {
-            bytes,
-            ..Self::default()
-        };
-        scratch.row.raw_ids.reseed(now.as_millisecond());
-        let mut builder = Builder {
-            engine,
-            now,
-            scratch: &mut scratch.row,
-            encoders: BatchEncoders::default(),
-            batch,
-        };
-        let text = simdutf8::basic::from_utf8(lines).ok();
-        let mut start = 0;
-        while start < lines.len()
-            && builder.batch.memory() + builder.scratch.row_changes.findings.memory() < room
-        {
-            let end =
-                memchr::memchr(b'\n', &lines[start..]).map_or(lines.len(), |length| start + length);
-            let line = text.map_or_else(
-                || String::from_utf8_lossy(&lines[start..end]),
-                |text| text[start..end].into(),
-            );
-            if matches!(line, Cow::Owned(_)) {
-                builder.push(Item::InvalidUtf8);
-            }
-            if let Err(failure) = builder.add_line(&line, &mut scratch.scanner) {
-                builder.push(Item::Failed(failure));
-                break;
-            }
-            builder.batch.lines += 1;
-            start = lines.len().min(end + 1);
-        }
-        chunk.advance(start);
+/// The plans that one batch has used, so that most records need no lock.
+pub struct LoadedPlans<'a> {
+    registry: &'a Plans,
+    by_id: HashMap<PlanId, (Arc<Plan>, Arc<dyn RowEncoder>)>,
+    memory: usize,
+    memory_limit: usize,
+}
+
+impl<'a> LoadedPlans<'a> {
+    /// Holding a resolved schema keeps it in memory even if the registry drops it. So the `workers`
+    /// together hold at most a quarter of the registry's share.
+    pub fn new(registry: &'a Plans, workers: usize) -> Self {
         Self {
-            input_bytes: start,
-            findings: builder.scratch.row_changes.findings.take(),
-            ..builder.batch
+            registry,
+            by_id: HashMap::default(),
+            memory: 0,
+            memory_limit: registry.memory_limit() / 4 / workers,
         }
     }
 
-    fn memory(&self) -> usize {
-        self.bytes.len()
-            + self.partitions.len()
-            + self.items.len() * size_of::<(u64, Item)>()
-            + self.rows.len() * size_of::<Row>()
+    #[inline]
+    fn get(&mut self, id: PlanId) -> Result<&(Arc<Plan>, Arc<dyn RowEncoder>)> {
+        if self.memory > self.memory_limit && !self.by_id.contains_key(&id) {
+            self.by_id.clear();
+            self.memory = 0;
+        }
+        Ok(match self.by_id.entry(id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                let plan = self.registry.get(id);
+                self.memory += plan.sizes.encoder_memory;
+                place.insert((plan, self.registry.load(id)?))
+            }
+        })
     }
 }
 
-impl Builder<'_> {
-    fn push(&mut self, item: Item) {
-        self.batch.items.push((self.batch.lines, item));
+impl<'a, C> BatchBuilder<'a, C> {
+    pub(super) fn new(
+        input_bytes: usize,
+        room: usize,
+        now: jiff::Timestamp,
+        plans: LoadedPlans<'a>,
+        scratch: &'a mut RowScratch,
+    ) -> Self {
+        scratch.raw_ids.reseed(now.as_millisecond());
+        let batch = Batch {
+            items: Vec::new(),
+            bytes: Vec::with_capacity(input_bytes + input_bytes / 4),
+            rows: Vec::new(),
+            text: String::new(),
+            findings: Vec::new(),
+            messages: 0,
+            input_bytes: 0,
+        };
+        Self {
+            batch,
+            room,
+            now,
+            plans,
+            scratch,
+        }
     }
 
-    fn add_line(&mut self, line: &str, scanner: &mut Scanner) -> Result<()> {
-        let message = self
-            .engine
-            .decoder
-            .decode(line, scanner, self.now.as_millisecond())?;
-        self.batch.has_message |= !matches!(
-            message,
-            Message::UnknownType | Message::Stray | Message::Blank
-        );
-        match message {
-            Message::Record {
-                stream,
-                record,
-                file,
-            } => {
-                let outcome = match file {
-                    None => self.add_row(stream, &record),
-                    Some(file) => self.add_transfer(stream, record, *file),
-                };
-                outcome.map_err(|failure| {
-                    failure.at(format_args!(
-                        "stream {}",
-                        self.engine.plan.streams[stream].name
-                    ))
-                })?;
-            }
-            Message::Checkpoint { scope, body } => self.push(Item::Checkpoint(scope, body)),
-            Message::Status { stream, status } => self.push(Item::Status(stream, status)),
-            Message::SourceFailed(message) => self.push(Item::SourceFailed(message)),
-            Message::OtherCommand(command) => self.push(Item::OtherCommand(command)),
-            Message::UnknownType => self.push(Item::UnknownType),
-            Message::Stray => self.push(Item::Stray),
-            Message::Ignored | Message::Blank => {}
-        }
-        Ok(())
+    /// When the batch was started.
+    pub fn now(&self) -> jiff::Timestamp {
+        self.now
     }
 
-    fn add_row(&mut self, stream: usize, record: &Record) -> Result<()> {
-        let (plan, batch) = (&self.engine.plan.streams[stream], &mut self.batch);
-        let encoder = self.encoders.get(
-            stream,
-            &self.engine.plan.encoders,
-            self.engine.budget.workers,
-        )?;
-        self.scratch.row_changes.findings.start_row(stream);
-        encoder.start_row(record, self.scratch);
-        if i128::from(record.emitted_at) >= LIKELY_MILLIS.end {
-            self.scratch.row_changes.findings.note(
-                Finding::UnlikelyEmittedAt,
-                &Path::Field(&Path::Root, "emitted_at"),
-            );
-        }
-        let (start, partition_start) = (batch.bytes.len(), batch.partitions.len());
+    /// Rows can be many times the size of their messages, so a frame may need several batches.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        let batch = &self.batch;
+        let memory = batch.bytes.len()
+            + batch.text.len()
+            + size_of_val(&batch.items[..])
+            + size_of_val(&batch.rows[..])
+            + self.scratch.row_changes.findings.memory();
+        memory >= self.room
+    }
+
+    /// Moves on to the next offset. Call it after each message, with the message's size.
+    #[inline]
+    pub fn end_message(&mut self, bytes: usize) {
+        self.batch.messages += 1;
+        self.batch.input_bytes += bytes as u64;
+    }
+
+    pub fn add_control(&mut self, control: C) {
+        self.batch
+            .items
+            .push((self.batch.messages, Item::Control(control)));
+    }
+
+    /// Counts a value for the warnings about the plan's stream.
+    pub fn note(&mut self, plan: PlanId, finding: Finding, path: &Path) {
+        let findings = &mut self.scratch.row_changes.findings;
+        findings.start_row(plan);
+        findings.note(finding, path);
+    }
+
+    /// Fails only if the record cannot fill a field that the stream's `avro_schema` requires.
+    pub fn add_record(&mut self, id: PlanId, record: &Record, origin: Origin) -> Result<()> {
+        let (plan, encoder) = self.plans.get(id)?;
+        let (batch, scratch) = (&mut self.batch, &mut *self.scratch);
+        let (start, text_start) = (batch.bytes.len(), batch.text.len());
+        scratch.row_changes.findings.start_row(id);
+        encoder.start_row(record, scratch);
         if let Some(partitioner) = &plan.layout.partitioner {
-            partitioner.push(
-                record,
-                self.now,
-                &mut self.scratch.row_changes,
-                &mut batch.partitions,
-            );
+            partitioner.push(record, self.now, &mut scratch.row_changes, &mut batch.text);
         }
-        let weight = encoder.push_row(record, self.scratch, &mut batch.bytes)?;
+        let size_bound = encoder.push_row(record, scratch, &mut batch.bytes)?;
         batch.rows.push(Row {
             length: batch.bytes.len() - start,
-            weight,
+            size_bound,
         });
-        let partition = partition_start..batch.partitions.len();
-        let partitions = batch.partitions.as_bytes();
-        match batch.items.last_mut() {
-            Some((_, Item::Run(run)))
-                if run.stream == stream
-                    && same(
-                        &partitions[run.partition.clone()],
-                        &partitions[partition.clone()],
-                    ) =>
-            {
-                batch.partitions.truncate(partition_start);
-                run.rows.end += 1;
-            }
-            _ => {
-                let rows = batch.rows.len() - 1..batch.rows.len();
-                batch.items.push((
-                    batch.lines,
-                    Item::Run(Run {
-                        stream,
-                        partition,
-                        rows,
-                        start,
-                    }),
-                ));
-            }
+
+        let partition = text_start..batch.text.len();
+        let text = batch.text.as_bytes();
+        if let Some((_, Item::Run(run))) = batch.items.last_mut()
+            && run.plan == id
+            && same(&text[run.partition.clone()], &text[partition.clone()])
+            && same(&text[run.group.clone()], origin.group.as_bytes())
+        {
+            batch.text.truncate(text_start);
+            run.rows.end += 1;
+            run.input_bytes += origin.bytes;
+            return Ok(());
         }
+        batch.text.push_str(origin.group);
+        let run = Run {
+            plan: id,
+            stream: plan.stream,
+            group: partition.end..batch.text.len(),
+            partition,
+            rows: batch.rows.len() - 1..batch.rows.len(),
+            start,
+            input_bytes: origin.bytes,
+        };
+        batch.items.push((batch.messages, Item::Run(run)));
         Ok(())
     }
 
-    fn add_transfer(&mut self, stream: usize, record: Record, file: FileReference) -> Result<()> {
-        let layout = &self.engine.plan.streams[stream].layout;
+    /// The partition of a record, for the key of its attachment. A missing value is counted in the
+    /// warnings only if `is_counted`, since a record that is also added counts its own.
+    pub fn partition_of(&mut self, id: PlanId, record: &Record, is_counted: bool) -> String {
         let mut partition = String::new();
-        if let Some(partitioner) = &layout.partitioner {
-            // What the partitioner finds is counted with the file's row, if it has one.
-            let row_changes = if file.has_row {
-                &mut RowChanges::default()
-            } else {
+        if let Some(partitioner) = &self.plans.registry.get(id).layout.partitioner {
+            let mut uncounted = RowChanges::default();
+            let changes = if is_counted {
                 &mut self.scratch.row_changes
+            } else {
+                &mut uncounted
             };
-            row_changes.findings.start_row(stream);
-            partitioner.push(&record, self.now, row_changes, &mut partition);
+            changes.findings.start_row(id);
+            partitioner.push(record, self.now, changes, &mut partition);
         }
-        let key = layout
-            .transfer_key(&partition, &file.relative_path)
-            .map_err(|problem| {
-                Error::system(format!(
-                    "the file's relative path {:?} {problem}. Rename the file at the source.",
-                    file.relative_path
-                ))
-            })?;
-        let data = with_file_path(&record, &key);
-        self.push(Item::Transfer(Box::new(Transfer {
-            stream,
-            staged: file.staged,
-            key,
-            has_row: file.has_row,
-        })));
-        if !file.has_row {
-            return Ok(());
-        }
-        let mut scanner = Scanner::default();
-        let scanned = scanner
-            .scan(&data, MAX_DEPTH)
-            .map_err(|error| Error::system(error.fault.to_string()))?;
-        self.add_row(
-            stream,
-            &Record {
-                data: scanned.root,
-                ..record
-            },
-        )
+        partition
     }
-}
 
-/// The record's text, with the key of its file as the last field.
-fn with_file_path(record: &Record, key: &str) -> String {
-    let mut data = b"{".to_vec();
-    for (name, value) in record
-        .data
-        .members()
-        .filter(|(name, _)| !name.is(FILE_PATH))
-    {
-        data.extend([name.raw_bytes(), b":", value.raw_bytes(), b","].concat());
+    pub(super) fn finish(mut self, outcome: Result<()>) -> Batch<C> {
+        if let Err(error) = outcome {
+            self.batch
+                .items
+                .push((self.batch.messages, Item::Failed(error)));
+        }
+        self.batch.findings = self.scratch.row_changes.findings.take();
+        self.batch
     }
-    text::push_quoted(FILE_PATH, &mut data);
-    data.push(b':');
-    text::push_quoted(key, &mut data);
-    data.push(b'}');
-    String::from_utf8_lossy(&data).into_owned()
 }

@@ -1,87 +1,86 @@
 //! The memory limit, cut into one share for each stage so that none can starve another.
 //!
-//! A full share makes the sequencer wait or spill, which keeps chunks in the input's share, which
-//! makes the reader wait. What the shares leave is for the program itself and the allocator.
+//! A full share makes the sequencer wait or spill. That keeps frames in the input's share, which
+//! makes the lanes wait. What the shares leave is for the program itself and the allocator.
 
-use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
-use super::Plan;
+use tracing::warn;
+
+use super::plans::Plans;
 use crate::config::{self, Config, Environment, Format};
-use crate::sync::{lock, wait_while};
 
 const MB: usize = config::MB as usize;
-/// What the program takes with a small catalog, which the shares leave room for.
+/// What the program takes with a few streams, which the shares leave room for.
 const PROGRAM: usize = 12 * MB;
-/// A chunk's lease covers it and the rows made of it.
-pub const LEASE_PER_INPUT_BYTE: usize = 3;
-/// A block's lease covers it and its piece.
-pub const LEASE_PER_BLOCK_BYTE: usize = 2;
+/// A frame's reservation covers it and the rows that are made of it.
+pub const MEMORY_PER_INPUT_BYTE: usize = 3;
+/// A block's reservation covers its rows and their encoded form.
+pub const MEMORY_PER_BLOCK_BYTE: usize = 2;
 
+/// Sizes are in bytes.
 #[derive(Debug, Clone)]
 pub struct Budget {
     pub workers: usize,
-    pub chunk_size: usize,
-    pub max_line: usize,
+    /// What a lane aims at for one frame.
+    pub frame_size: usize,
     pub max_block: usize,
     pub part_size: usize,
-    /// Chunks, from their reading until the sequencer is done with them.
+    /// The share of frames, from their reading until the sequencer is done with them.
     pub input: usize,
-    /// Open files and waiting checkpoints.
+    /// The share of open files and waiting checkpoints.
     pub held: usize,
-    /// Blocks being packed.
-    pub packing: usize,
-    /// Parts and files being sent.
+    /// The share of blocks that are being encoded.
+    pub encoding: usize,
+    /// The share of parts and files that are being sent.
     pub uploading: usize,
+    /// The most that may be spilled to disk.
     pub spill: u64,
     /// What must be stored behind a checkpoint for each file that is closed early for its sake.
     pub backlog_per_file: u64,
-    /// How often an idle sequencer looks at the clock, and how often checkpoints are handed back.
+    /// How often an idle sequencer looks at the clock and at the stop signal.
     pub tick: Duration,
 }
 
 impl Budget {
-    pub fn new(config: &Config, environment: &Environment, plan: &Plan) -> Self {
-        // The plans of a large catalog can take a good part of the limit before any record comes.
+    /// Call it once the plans are registered, since what they take comes off the limit.
+    pub fn new(config: &Config, environment: &Environment, plans: &Plans) -> Self {
         let whole = config.memory_limit as usize;
-        let taken =
-            Environment::resident_memory().saturating_sub(PROGRAM) + plan.encoders.reserve();
+        let taken = Environment::resident_memory().saturating_sub(PROGRAM) + plans.reload_reserve();
+        if taken > whole {
+            warn!(
+                "The streams' plans alone take {} MB, so the run will pass its memory limit. \
+                 Raise memory_limit_mb, or write fewer streams at once.",
+                taken / MB
+            );
+        }
         let limit = whole.saturating_sub(taken).max(whole / 4);
         let percent = |share: usize| limit / 100 * share;
-        let per_worker = 10 * MB
-            + plan
-                .encoders
-                .all_sizes()
-                .map(|sizes| sizes.worker_memory)
-                .max()
-                .unwrap_or(0);
+        let per_worker = 10 * MB + plans.most_worker_memory();
         let workers = environment.cores.min(percent(50) / per_worker).max(1);
         let part_size = config.part_size as usize;
-        // Parquet gives out a whole row group at once.
-        let is_bursty = matches!(config.format, Format::Parquet(_));
-        let enough_parts = if is_bursty {
-            usize::MAX
+
+        // More than keeps the workers and the network busy would only raise the peak.
+        let enough_frames = (2 * workers + 2) * MEMORY_PER_INPUT_BYTE * MB;
+        let enough_parts = (workers.max(2) * 2 - 1) * part_size.max(16 * MB);
+        let (held, uploading) = if matches!(config.format, Format::Parquet(_)) {
+            // Parquet's waiting rows and its pages lie in different threads' heaps, and each heap
+            // keeps its peak, so a small limit has no room for both. It also gives out a whole row
+            // group at once.
+            let held = (limit.saturating_sub(72 * MB) / 2).clamp(percent(22), percent(35));
+            (held, percent(20))
         } else {
-            (workers.max(2) * 2 - 1) * part_size.max(16 * MB)
-        };
-        // Parquet's waiting rows and its pages lie in different threads' heaps, and each heap keeps its peak.
-        // A small limit has no room for both.
-        let held = if is_bursty {
-            (limit.saturating_sub(72 * MB) / 2).clamp(percent(22), percent(35))
-        } else {
-            percent(35)
+            (percent(35), percent(20).min(enough_parts))
         };
         Self {
             workers,
-            chunk_size: MB,
-            max_line: 128 * MB,
-            max_block: percent(15) / LEASE_PER_BLOCK_BYTE / (workers + 1),
+            frame_size: MB,
+            max_block: percent(15) / MEMORY_PER_BLOCK_BYTE / (workers + 1),
             part_size,
-            // More than keeps the workers and the network busy would only raise the peak.
-            input: percent(15).min((2 * workers + 2) * LEASE_PER_INPUT_BYTE * MB),
+            input: percent(15).min(enough_frames),
             held,
-            packing: percent(15),
-            uploading: percent(20).min(enough_parts),
+            encoding: percent(15),
+            uploading,
             spill: environment.spill_limit,
             backlog_per_file: config::MB,
             tick: Duration::from_millis(200),
@@ -92,49 +91,11 @@ impl Budget {
     pub fn set_aside(&mut self, bytes: usize) {
         self.held -= bytes.min(self.held / 2);
     }
-}
 
-/// A share that a thread of its own waits for.
-pub struct Gate {
-    limit: usize,
-    used: Mutex<usize>,
-    freed: Condvar,
-}
-
-/// Gives its bytes back when dropped.
-pub struct Lease {
-    gate: Arc<Gate>,
-    bytes: usize,
-}
-
-impl Gate {
-    pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self {
-            limit,
-            used: Mutex::new(0),
-            freed: Condvar::new(),
-        })
-    }
-
-    pub fn is_unused(&self) -> bool {
-        *lock(&self.used) == 0
-    }
-
-    /// A lease larger than the whole share is granted once it would be the only one.
-    pub fn lease(self: &Arc<Self>, bytes: usize) -> Lease {
-        *wait_while(&self.freed, lock(&self.used), |used| {
-            *used > 0 && *used + bytes > self.limit
-        }) += bytes;
-        Lease {
-            gate: self.clone(),
-            bytes,
-        }
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        *lock(&self.gate.used) -= self.bytes;
-        self.gate.freed.notify_one();
+    /// The size of a frame, such that those which `lanes` lanes are still filling take little.
+    pub fn frame_size_for(&self, lanes: usize) -> usize {
+        const SMALLEST: usize = 64 << 10;
+        let each = self.input / MEMORY_PER_INPUT_BYTE / lanes.max(1);
+        self.frame_size.min(each.max(SMALLEST))
     }
 }

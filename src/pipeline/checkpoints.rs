@@ -1,66 +1,108 @@
-//! Keeps the text of waiting checkpoints beside the ledger, where it can be spilled.
+//! Keeps the messages of waiting checkpoints, and acknowledges them when the ledger says so.
 
 use std::io;
 use std::sync::Arc;
 
-use super::ledger::{Ledger, Order};
-use super::seam::{Reporter, Scope};
+use foldhash::HashMap;
+
+use super::ids::{Ordinal, Scope, StreamId};
+use super::ledger::{Hold, Ledger, Order};
+use super::memory::{Reservation, Share};
+use crate::error::Result;
 use crate::spool::{SpillFile, Spool};
 
+/// Tells a source's peer that records are durable.
+pub trait Acknowledger: Send + Sync {
+    /// Takes a checkpoint's message. Every record that the checkpoint covers is in a completed
+    /// object. The checkpoints of one scope come in their order, each once. The message may be
+    /// buffered.
+    fn acknowledge(&self, message: &[u8]);
+
+    /// Sends what is buffered, and may block for that. It is called several times a second. An
+    /// error means that the peer has gone, and cancels the run.
+    fn flush(&self) -> Result<()>;
+}
+
 pub struct Checkpoints {
-    /// Each checkpoint's payload is the length of its text.
-    pub ledger: Ledger<usize>,
-    /// For each of the ledger's queues.
-    texts: Vec<Spool>,
-    text_memory: usize,
+    /// Each checkpoint's payload is the length of its message.
+    ledger: Ledger<usize>,
+    /// Each scope's messages, one after another, where they can be spilled.
+    messages: HashMap<Scope, Spool>,
+    message_memory: usize,
+    memory: Reservation,
+    acknowledger: Arc<dyn Acknowledger>,
 }
 
 impl Checkpoints {
-    pub fn new(streams: usize) -> Self {
-        let ledger = Ledger::new(streams);
+    pub fn new(held: &Arc<Share>, acknowledger: Arc<dyn Acknowledger>) -> Self {
         Self {
-            texts: (0..ledger.queue_count())
-                .map(|_| Spool::default())
-                .collect(),
-            ledger,
-            text_memory: 0,
+            ledger: Ledger::default(),
+            messages: HashMap::default(),
+            message_memory: 0,
+            memory: held.reserve(0),
+            acknowledger,
         }
     }
 
-    pub fn push(&mut self, scope: Scope, line: u64, body: &[u8]) {
-        let texts = &mut self.texts[self.ledger.checkpoint(scope, line, body.len())];
-        self.text_memory -= texts.memory();
-        texts.extend_from_slice(body);
-        self.text_memory += texts.memory();
+    /// Keeps later checkpoints waiting until the hold is released.
+    pub fn hold(&mut self, stream: StreamId, ordinal: Ordinal) -> Hold {
+        self.ledger.hold(stream, ordinal)
     }
 
-    pub fn hand_back(&mut self, order: Order, reporter: &dyn Reporter) -> io::Result<()> {
-        let outcome = self.ledger.take_due(order, |due| {
-            reporter.acknowledge(&self.texts[due.queue].pop_front(due.payload)?, due.records);
+    /// Call it only once the records are stored.
+    pub fn release(&mut self, hold: Hold) {
+        self.ledger.release(hold);
+    }
+
+    /// Whether a checkpoint has come that covers the first of the held records.
+    pub fn is_awaited(&self, hold: &Hold) -> bool {
+        self.ledger.is_awaited(hold)
+    }
+
+    pub fn push(&mut self, scope: Scope, ordinal: Ordinal, message: &[u8]) {
+        self.ledger.checkpoint(scope, ordinal, message.len());
+        let messages = self.messages.entry(scope).or_default();
+        self.message_memory -= messages.memory();
+        messages.extend_from_slice(message);
+        self.message_memory += messages.memory();
+        self.account();
+    }
+
+    /// Fails if a message cannot be read back from the spill.
+    pub fn acknowledge_due(&mut self, order: Order) -> io::Result<()> {
+        let outcome = self.ledger.take_due(order, |scope, length| {
+            let messages = self.messages.entry(scope).or_default();
+            self.message_memory -= messages.memory();
+            let message = messages.pop_front(length);
+            self.message_memory += messages.memory();
+            self.acknowledger.acknowledge(&message?);
             Ok(())
         });
-        self.recount();
+        self.account();
         outcome
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        self.acknowledger.flush()
+    }
+
+    /// What [`Checkpoints::spill`] would free.
+    pub fn spillable_memory(&self) -> usize {
+        self.message_memory
     }
 
     pub fn spill(&mut self, file: &Arc<SpillFile>) -> io::Result<()> {
         let outcome = self
-            .texts
-            .iter_mut()
-            .try_for_each(|texts| texts.spill(file));
-        self.recount();
+            .messages
+            .values_mut()
+            .try_for_each(|messages| messages.spill(file));
+        self.message_memory = self.messages.values().map(Spool::memory).sum();
+        self.account();
         outcome
     }
 
-    fn recount(&mut self) {
-        self.text_memory = self.texts.iter().map(Spool::memory).sum();
-    }
-
-    pub fn text_memory(&self) -> usize {
-        self.text_memory
-    }
-
-    pub fn memory(&self) -> usize {
-        self.text_memory + self.ledger.memory()
+    fn account(&mut self) {
+        self.memory
+            .resize(self.message_memory + self.ledger.memory());
     }
 }

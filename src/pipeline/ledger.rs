@@ -1,182 +1,135 @@
-//! Decides when a checkpoint may be handed back: once every record that it covers is stored.
+//! Decides when a checkpoint may be acknowledged: once every record that it covers is stored.
 //!
-//! Places are line numbers. Whatever has unstored records, a file or a transfer, holds the line of
-//! its first one. A checkpoint is due when nothing in its scope holds an earlier line.
+//! Whatever has unstored records, a file or an attachment, holds the ordinal of its first one. A
+//! checkpoint is due when nothing in its scope holds an earlier ordinal. Nothing here does I/O.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
-use super::seam::Scope;
+use foldhash::HashMap;
+
+use super::ids::{Ordinal, Scope, StreamId};
 
 /// Proof of unstored records. It cannot be copied, so it is released at most once.
 #[derive(Debug)]
 pub struct Hold {
-    stream: usize,
-    line: u64,
+    stream: StreamId,
+    ordinal: Ordinal,
 }
 
 /// Whether one stream's checkpoints may overtake another's.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Order {
     OfInput,
+    #[default]
     PerStream,
 }
 
-#[derive(Debug)]
-pub struct Due<T> {
-    pub queue: usize,
-    /// Since the checkpoint before.
-    pub records: u64,
-    pub payload: T,
-}
-
+#[derive(Default)]
 pub struct Ledger<T> {
-    /// One for each stream, then one for checkpoints that cover all streams, and one for those of unknown streams.
-    queues: Vec<Queue<T>>,
-    waiting: usize,
+    all_holds: Counts<Ordinal>,
+    stream_holds: Counts<(StreamId, Ordinal)>,
+    /// Only the scopes that have a waiting checkpoint.
+    waiting: HashMap<Scope, VecDeque<(Ordinal, T)>>,
+    waiting_count: usize,
+    last_checkpoint: HashMap<Scope, Ordinal>,
 }
 
-struct Queue<T> {
-    /// How many holds each line has.
-    holds: BTreeMap<u64, u32>,
-    checkpoints: VecDeque<Waiting<T>>,
-    /// Records since the last checkpoint that covers the stream.
-    uncovered: u64,
-    last_checkpoint: u64,
-}
+/// An ordered set in which a key may be several times.
+#[derive(Default)]
+struct Counts<K>(BTreeMap<K, u32>);
 
-struct Waiting<T> {
-    line: u64,
-    records: u64,
-    payload: T,
-}
+impl<K: Ord> Counts<K> {
+    fn add(&mut self, key: K) {
+        *self.0.entry(key).or_default() += 1;
+    }
 
-impl<T> Ledger<T> {
-    pub fn new(streams: usize) -> Self {
-        let queue = |_| Queue {
-            holds: BTreeMap::new(),
-            checkpoints: VecDeque::new(),
-            uncovered: 0,
-            last_checkpoint: 0,
-        };
-        Self {
-            queues: (0..streams + 2).map(queue).collect(),
-            waiting: 0,
+    fn remove(&mut self, key: &K) {
+        match self.0.get_mut(key) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => _ = self.0.remove(key),
         }
     }
+}
 
-    pub fn queue_count(&self) -> usize {
-        self.queues.len()
-    }
-
-    fn shared(&self) -> usize {
-        self.queues.len() - 2
-    }
-
-    fn unknown(&self) -> usize {
-        self.queues.len() - 1
-    }
-
-    pub fn count(&mut self, stream: usize, records: u64) {
-        self.queues[stream].uncovered += records;
-    }
-
-    pub fn hold(&mut self, stream: usize, line: u64) -> Hold {
-        for queue in [stream, self.shared()] {
-            *self.queues[queue].holds.entry(line).or_default() += 1;
-        }
-        Hold { stream, line }
+impl<T: Copy> Ledger<T> {
+    pub fn hold(&mut self, stream: StreamId, ordinal: Ordinal) -> Hold {
+        self.all_holds.add(ordinal);
+        self.stream_holds.add((stream, ordinal));
+        Hold { stream, ordinal }
     }
 
     /// Call it only once the records are stored.
     pub fn release(&mut self, hold: Hold) {
-        for queue in [hold.stream, self.shared()] {
-            let holds = &mut self.queues[queue].holds;
-            if let Some(count @ 2..) = holds.remove(&hold.line) {
-                holds.insert(hold.line, count - 1);
-            }
-        }
+        self.all_holds.remove(&hold.ordinal);
+        self.stream_holds.remove(&(hold.stream, hold.ordinal));
     }
 
-    /// Returns the queue that the checkpoint waits in.
-    pub fn checkpoint(&mut self, scope: Scope, line: u64, payload: T) -> usize {
-        let (queue, covered) = match scope {
-            Scope::Stream(stream) => (stream, stream..stream + 1),
-            Scope::All => (self.shared(), 0..self.shared()),
-            Scope::Unknown => (self.unknown(), 0..0),
-        };
-        let mut records = 0;
-        for stream in &mut self.queues[covered] {
-            records += std::mem::take(&mut stream.uncovered);
-            stream.last_checkpoint = line;
-        }
-        self.queues[queue].checkpoints.push_back(Waiting {
-            line,
-            records,
-            payload,
-        });
-        self.waiting += 1;
-        queue
+    pub fn checkpoint(&mut self, scope: Scope, ordinal: Ordinal, payload: T) {
+        self.waiting
+            .entry(scope)
+            .or_default()
+            .push_back((ordinal, payload));
+        self.waiting_count += 1;
+        self.last_checkpoint.insert(scope, ordinal);
     }
 
     /// Whether a checkpoint has come that covers the first of the held records.
     pub fn is_awaited(&self, hold: &Hold) -> bool {
-        hold.line < self.queues[hold.stream].last_checkpoint
-    }
-
-    pub fn covers_every_record(&self) -> bool {
-        self.queues.iter().all(|queue| queue.uncovered == 0)
+        let is_later = |scope| {
+            self.last_checkpoint
+                .get(&scope)
+                .is_some_and(|&last| last > hold.ordinal)
+        };
+        is_later(Scope::Stream(hold.stream)) || is_later(Scope::All)
     }
 
     pub fn memory(&self) -> usize {
         // A queue's capacity may be twice its length.
-        self.waiting * size_of::<Waiting<T>>() * 2
+        self.waiting_count * size_of::<(Ordinal, T)>() * 2
+    }
+
+    fn is_held_back(&self, scope: Scope, ordinal: Ordinal) -> bool {
+        match scope {
+            Scope::Stream(stream) => self
+                .stream_holds
+                .0
+                .range((stream, 0)..(stream, ordinal))
+                .next()
+                .is_some(),
+            Scope::All | Scope::Unknown => self.all_holds.0.range(..ordinal).next().is_some(),
+        }
     }
 
     /// Hands `take` the checkpoints that are due, earliest first. One that it fails on stays.
     pub fn take_due<E>(
         &mut self,
         order: Order,
-        mut take: impl FnMut(Due<T>) -> Result<(), E>,
-    ) -> Result<(), E>
-    where
-        T: Copy,
-    {
-        let head = |queues: &[Queue<T>], index: usize| {
-            Some(Reverse((queues[index].checkpoints.front()?.line, index)))
+        mut take: impl FnMut(Scope, T) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let first = |(&scope, queue): (&Scope, &VecDeque<(Ordinal, T)>)| {
+            Some(Reverse((queue.front()?.0, scope)))
         };
-        let mut heads: BinaryHeap<_> = (0..self.queues.len())
-            .filter_map(|index| head(&self.queues, index))
-            .collect();
-        while let Some(Reverse((line, index))) = heads.pop() {
-            // An unknown stream may be one of ours in disguise, so it waits for all of them. None of them waits for it.
-            let holds = &self.queues[index.min(self.shared())].holds;
-            if holds
-                .first_key_value()
-                .is_some_and(|(&held, _)| held < line)
-            {
-                if index == self.shared() || (order == Order::OfInput && index != self.unknown()) {
-                    break;
+        let mut firsts: BinaryHeap<_> = self.waiting.iter().filter_map(first).collect();
+        while let Some(Reverse((ordinal, scope))) = firsts.pop() {
+            if self.is_held_back(scope, ordinal) {
+                match (scope, order) {
+                    (Scope::All, _) | (Scope::Stream(_), Order::OfInput) => break,
+                    (Scope::Unknown, _) | (Scope::Stream(_), Order::PerStream) => continue,
                 }
+            }
+            let Some(queue) = self.waiting.get_mut(&scope) else {
                 continue;
+            };
+            if let Some(&(_, payload)) = queue.front() {
+                take(scope, payload)?;
+                queue.pop_front();
+                self.waiting_count -= 1;
             }
-            let queue = &mut self.queues[index];
-            if let Some(&Waiting {
-                records, payload, ..
-            }) = queue.checkpoints.front()
-            {
-                take(Due {
-                    queue: index,
-                    records,
-                    payload,
-                })?;
-                queue.checkpoints.pop_front();
-                self.waiting -= 1;
+            match queue.front() {
+                Some(&(next, _)) => firsts.push(Reverse((next, scope))),
+                None => _ = self.waiting.remove(&scope),
             }
-            if queue.checkpoints.is_empty() {
-                queue.checkpoints.shrink_to(16);
-            }
-            heads.extend(head(&self.queues, index));
         }
         Ok(())
     }
@@ -216,50 +169,86 @@ mod tests {
         #![proptest_config(crate::seeded(1000))]
 
         #[test]
-        fn checkpoints_are_never_early_always_in_order_and_their_counts_add_up(steps in prop::collection::vec(step(), 0..80)) {
-            let mut ledger = Ledger::new(STREAMS);
-            let mut files: Vec<(Hold, Vec<u64>)> = Vec::new();
-            let mut uncounted: Vec<usize> = Vec::new();
-            let mut waiting: Vec<(u64, Scope, u64)> = Vec::new();
-            let store_all = std::iter::repeat_n(None, steps.len()).chain([Some(Step::Poll(Order::OfInput))]);
-            for (line, step) in (1..).zip(steps.into_iter().map(Some).chain(store_all)) {
-                match step {
-                    Some(Step::Record { stream, opens_file }) => {
-                        ledger.count(stream, 1);
-                        uncounted.push(stream);
-                        match files.iter_mut().find(|(hold, _)| hold.stream == stream && !opens_file) {
-                            Some((_, lines)) => lines.push(line),
-                            None => files.push((ledger.hold(stream, line), vec![line])),
-                        }
-                    }
-                    Some(Step::Checkpoint(scope)) => {
-                        ledger.checkpoint(scope, line, line);
-                        waiting.push((line, scope, uncounted.extract_if(.., |&mut stream| covers(scope, stream)).count() as u64));
-                    }
-                    Some(Step::Store(index)) if !files.is_empty() => ledger.release(files.remove(index.index(files.len())).0),
-                    Some(Step::Store(_)) => {}
-                    None => files.pop().into_iter().for_each(|(hold, _)| ledger.release(hold)),
-                    Some(Step::Poll(order)) => {
-                        let is_early = |at: u64, scope| files.iter().any(|(hold, lines)| covers(scope, hold.stream) && lines[0] < at);
-                        ledger.take_due(order, |due| {
-                            let place = waiting.iter().position(|(at, ..)| *at == due.payload).unwrap();
-                            let (at, scope, records) = waiting.remove(place);
-                            prop_assert!(!is_early(at, scope));
-                            prop_assert_eq!(due.records, records);
-                            let may_overtake = |other: Scope| matches!((scope, other), (Scope::Stream(a), Scope::Stream(b)) if a != b);
-                            let is_unknown = |other: Scope| other == Scope::Unknown && scope != Scope::Unknown;
-                            let may_overtake = |other| is_unknown(other) || (order == Order::PerStream && may_overtake(other));
-                            prop_assert!(waiting[..place].iter().all(|(_, other, _)| may_overtake(*other)));
-                            Ok(())
-                        })?;
-                        if let Some(&(at, scope, _)) = waiting.iter().find(|(_, scope, _)| *scope != Scope::Unknown) {
-                            prop_assert!(is_early(at, scope), "a checkpoint that is due was kept back");
-                        }
+        fn checkpoints_are_never_early_and_always_in_order(steps in prop::collection::vec(step(), 0..80)) {
+            let mut model = Model::default();
+            for (ordinal, step) in (1..).zip(steps) {
+                model.apply(ordinal, step)?;
+            }
+            while let Some(hold) = model.files.pop() {
+                model.ledger.release(hold);
+            }
+            model.poll(Order::OfInput)?;
+            prop_assert!(model.waiting.is_empty() && model.ledger.memory() == 0);
+        }
+    }
+
+    /// The ledger, beside plain lists of what it should know.
+    #[derive(Default)]
+    struct Model {
+        ledger: Ledger<Ordinal>,
+        files: Vec<Hold>,
+        waiting: Vec<(Ordinal, Scope)>,
+    }
+
+    impl Model {
+        fn apply(&mut self, ordinal: Ordinal, step: Step) -> Result<(), TestCaseError> {
+            match step {
+                Step::Record { stream, opens_file } => {
+                    if opens_file || self.files.iter().all(|hold| hold.stream != stream) {
+                        self.files.push(self.ledger.hold(stream, ordinal));
                     }
                 }
-                prop_assert_eq!(ledger.covers_every_record(), uncounted.is_empty());
+                Step::Checkpoint(scope) => {
+                    self.ledger.checkpoint(scope, ordinal, ordinal);
+                    self.waiting.push((ordinal, scope));
+                }
+                Step::Store(_) if self.files.is_empty() => {}
+                Step::Store(index) => self
+                    .ledger
+                    .release(self.files.remove(index.index(self.files.len()))),
+                Step::Poll(order) => self.poll(order)?,
             }
-            prop_assert!(waiting.is_empty());
+            Ok(())
+        }
+
+        fn poll(&mut self, order: Order) -> Result<(), TestCaseError> {
+            let Self {
+                ledger,
+                files,
+                waiting,
+            } = self;
+            let is_early = |at, scope| {
+                files
+                    .iter()
+                    .any(|hold| covers(scope, hold.stream) && hold.ordinal < at)
+            };
+            ledger.take_due(order, |scope, at| {
+                let place = waiting
+                    .iter()
+                    .position(|&known| known == (at, scope))
+                    .unwrap();
+                waiting.remove(place);
+                prop_assert!(!is_early(at, scope));
+                let may_overtake = |other| match (scope, other) {
+                    (Scope::Stream(own), Scope::Stream(other)) => {
+                        own != other && order == Order::PerStream
+                    }
+                    (_, other) => other == Scope::Unknown && scope != Scope::Unknown,
+                };
+                prop_assert!(
+                    waiting[..place]
+                        .iter()
+                        .all(|&(_, other)| may_overtake(other))
+                );
+                Ok(())
+            })?;
+            if let Some(&(at, scope)) = waiting.iter().find(|(_, scope)| *scope != Scope::Unknown) {
+                prop_assert!(
+                    is_early(at, scope),
+                    "a checkpoint that is due was kept back"
+                );
+            }
+            Ok(())
         }
     }
 }

@@ -10,7 +10,7 @@ use futures_util::TryStreamExt;
 use tokio::sync::OnceCell;
 
 use crate::error::{Error, Result};
-use crate::layout::{KeySeries, Layout};
+use crate::layout::{KeySeries, Layout, Uniqueness};
 use crate::store::Bucket;
 use crate::sync::lock;
 
@@ -18,17 +18,21 @@ use crate::sync::lock;
 const MAX_LISTED: usize = 10_000;
 /// Past this many taken keys, another writer is ahead of us for good.
 const MAX_COLLISIONS: u32 = 100;
-/// Past this many paths, the idle ones are forgotten, and counted again from a listing if need be.
-const MAX_REMEMBERED: usize = 50_000;
+/// The counters of at least this many of the latest paths are remembered. Another path is counted
+/// again from a listing.
+const MAX_REMEMBERED: usize = 25_000;
 /// At least this many of the latest keys are remembered.
 const MAX_CLAIMS: usize = 100_000;
 
 #[derive(Default)]
 pub struct Numbering {
     /// By the hash of the series' id. Two that collide share numbers, which does no harm.
-    counters: HashMap<u64, Arc<Counter>>,
+    recent: HashMap<u64, Arc<Counter>>,
+    /// Those that have not been used since `recent` was last full.
+    older: HashMap<u64, Arc<Counter>>,
     hasher: RandomState,
-    has_forgotten: bool,
+    /// The latest date in the keys of a series whose counter was forgotten.
+    forgotten_until: Option<jiff::Timestamp>,
     claims: Arc<Mutex<Claims>>,
 }
 
@@ -53,13 +57,15 @@ impl Claims {
 
 #[derive(Default)]
 struct Counter {
+    /// The date in the keys of the series, when it was first used.
+    date: jiff::Timestamp,
     issued: AtomicU64,
     /// The first free number; `None` if there are too many objects to tell.
     first: OnceCell<Option<u64>>,
 }
 
-/// One file's place in its series.
-pub struct Ticket {
+/// One file's place in its series, which becomes a key when its upload starts.
+pub struct FileKey {
     series: KeySeries,
     counter: Arc<Counter>,
     place: u64,
@@ -69,35 +75,63 @@ pub struct Ticket {
 }
 
 impl Numbering {
-    pub fn ticket(&mut self, series: KeySeries) -> Ticket {
-        if self.counters.len() >= MAX_REMEMBERED && self.counters.len() == self.counters.capacity()
-        {
-            self.counters
-                .retain(|_, counter| Arc::strong_count(counter) > 1);
-            self.has_forgotten = true;
-        }
+    pub fn next_key(&mut self, series: KeySeries) -> FileKey {
         let counter = if series.is_single {
             Arc::default()
         } else {
-            self.counters
-                .entry(self.hasher.hash_one(&series.id))
-                .or_default()
-                .clone()
+            self.counter(&series)
         };
-        let needs_listing = !series.is_single && (!series.is_unique || self.has_forgotten);
+        let may_be_forgotten = self
+            .forgotten_until
+            .is_some_and(|until| series.date <= until);
+        let needs_listing = match series.uniqueness {
+            Uniqueness::None => true,
+            Uniqueness::ByDate => may_be_forgotten,
+            Uniqueness::ByUuid => false,
+        };
         let place = counter.issued.fetch_add(1, Relaxed);
-        Ticket {
-            place,
+        FileKey {
             series,
             counter,
+            place,
             needs_listing,
             collisions: 0,
             claims: self.claims.clone(),
         }
     }
+
+    fn counter(&mut self, series: &KeySeries) -> Arc<Counter> {
+        if self.recent.len() >= MAX_REMEMBERED {
+            self.forget_older();
+        }
+        let id = self.hasher.hash_one(&series.id);
+        let new_counter = || {
+            Arc::new(Counter {
+                date: series.date,
+                ..Counter::default()
+            })
+        };
+        let counter = self
+            .recent
+            .entry(id)
+            .or_insert_with(|| self.older.remove(&id).unwrap_or_else(new_counter));
+        counter.clone()
+    }
+
+    fn forget_older(&mut self) {
+        let older = std::mem::replace(&mut self.older, std::mem::take(&mut self.recent));
+        for (id, counter) in older {
+            // A listing cannot show the numbers of files that are still being written.
+            if Arc::strong_count(&counter) > 1 {
+                self.older.insert(id, counter);
+            } else {
+                self.forgotten_until = self.forgotten_until.max(Some(counter.date));
+            }
+        }
+    }
 }
 
-impl Ticket {
+impl FileKey {
     /// A key that seems free. Only the write itself can make sure.
     pub async fn free_key(&mut self, bucket: &Bucket, layout: &Layout) -> Result<String> {
         loop {
@@ -128,7 +162,8 @@ impl Ticket {
         // By now the number is a fresh UUID, which no other writer can have.
         if self.collisions > MAX_COLLISIONS {
             return Err(Error::system(format!(
-                "The store says that every key is taken, even {taken}. Check that s3_endpoint is its S3 address."
+                "The store says that every key is taken, even {taken}. Check that s3_endpoint is \
+                 its S3 address."
             )));
         }
         self.place = self.counter.issued.fetch_add(1, Relaxed);
@@ -158,6 +193,29 @@ impl Ticket {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_busy_path_is_remembered_and_forgetting_does_not_last() {
+        let settings = crate::config::StreamSettings::default();
+        let inputs = crate::layout::KeyInputs::sample("d", &settings, ".csv", None);
+        let layout = Layout::new(&inputs).unwrap();
+        let series = |millis| layout.series("", jiff::Timestamp::from_millisecond(millis).unwrap());
+        let mut numbering = Numbering::default();
+        for millis in 1..=3 * MAX_REMEMBERED as i64 {
+            assert!(
+                !numbering.next_key(series(millis)).needs_listing,
+                "a path of a later date is new"
+            );
+            if millis % 1000 == 0 {
+                assert_eq!(
+                    numbering.next_key(series(0)).place as i64,
+                    millis / 1000 - 1
+                );
+            }
+        }
+        assert!(numbering.next_key(series(1)).needs_listing);
+        assert!(numbering.recent.len() + numbering.older.len() <= 2 * MAX_REMEMBERED);
+    }
 
     #[test]
     fn a_recent_key_is_claimed_only_once_and_old_ones_are_forgotten() {

@@ -8,55 +8,51 @@ use crate::config::Rotation;
 use crate::format::Overhead;
 
 /// From this share of its size, the next checkpoint closes a file.
-const RIPE: f64 = 0.8;
+const NEARLY_FULL: f64 = 0.8;
 /// From this share, filling the rest would take many small blocks.
 const FULL: f64 = 0.94;
 
-/// What is known of a file's size. Rows count at their worst until they are packed.
+/// What is known of a file's size. Rows count at their size bound until they are encoded.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Fill {
+pub struct FileSize {
     pub rows: u64,
-    /// Of the rows that have been packed.
-    pub packed_weight: u64,
-    pub packed_bytes: u64,
-    /// What the packed rows may yet add, at worst.
+    /// The size bound of the rows that have been encoded.
+    pub encoded_bound: u64,
+    /// What those rows came to.
+    pub encoded_bytes: u64,
+    /// What those rows may yet add, at worst.
     pub margin: u64,
-    /// Of the rows that wait, or are being packed.
-    pub unpacked_weight: u64,
+    /// The size bound of the rows that wait, or are being encoded.
+    pub unencoded_bound: u64,
     pub blocks_in_flight: u64,
 }
 
-impl Fill {
-    /// How many of `rows` are sure to fit, up to a weight of about `most_weight`.
+impl FileSize {
+    /// How many of `rows` are sure to fit, up to a size bound of about `most_bytes`.
     pub fn fitting(
         &self,
         rows: &[Row],
         rotation: &Rotation,
         overhead: &Overhead,
-        most_weight: usize,
+        most_bytes: usize,
     ) -> usize {
-        let spoken_for = self.packed_bytes
-            + self.margin
-            + overhead.per_file
-            + (self.blocks_in_flight + 1) * overhead.per_block;
-        let room =
-            (rotation.max_bytes.saturating_sub(spoken_for) as f64 / overhead.per_byte) as u64;
-        let room = room.saturating_sub(self.unpacked_weight) as usize;
+        let blocks = (self.blocks_in_flight + 1) * overhead.per_block;
+        let taken = self.encoded_bytes + self.margin + overhead.per_file + blocks;
+        let room = (rotation.max_bytes.saturating_sub(taken) as f64 / overhead.per_byte) as u64;
+        let room = room.saturating_sub(self.unencoded_bound) as usize;
         let most_rows = rotation
             .max_rows
             .map_or(usize::MAX, |most| (most - self.rows) as usize);
-        let mut weight = 0;
-        let fits = |row: &&Row| {
-            let is_wanted = weight < most_weight;
-            weight += row.weight;
-            is_wanted && weight <= room
-        };
+        let (mut count, mut bytes) = (0, 0);
+        for row in rows.iter().take(most_rows) {
+            if bytes >= most_bytes || bytes + row.size_bound > room {
+                break;
+            }
+            bytes += row.size_bound;
+            count += 1;
+        }
         // A row that is too large for any file gets one to itself.
-        rows.iter()
-            .take(most_rows)
-            .take_while(fits)
-            .count()
-            .max(usize::from(self.rows == 0))
+        if self.rows == 0 { count.max(1) } else { count }
     }
 
     pub fn has_all_its_rows(&self, rotation: &Rotation) -> bool {
@@ -64,18 +60,18 @@ impl Fill {
     }
 
     pub fn is_full(&self, rotation: &Rotation) -> bool {
-        (self.packed_bytes + self.margin) as f64 >= rotation.max_bytes as f64 * FULL
+        (self.encoded_bytes + self.margin) as f64 >= rotation.max_bytes as f64 * FULL
     }
 
-    /// Judges unpacked rows by the packed ones, so it is exact only when there are none.
-    pub fn seems_ripe(&self, rotation: &Rotation) -> bool {
-        let bytes_per_weight = if self.packed_weight == 0 {
+    /// Judges the unencoded rows by the encoded ones, so it is exact only when there are none.
+    pub fn seems_nearly_full(&self, rotation: &Rotation) -> bool {
+        let ratio = if self.encoded_bound == 0 {
             1.0
         } else {
-            self.packed_bytes as f64 / self.packed_weight as f64
+            self.encoded_bytes as f64 / self.encoded_bound as f64
         };
-        self.packed_bytes as f64 + self.unpacked_weight as f64 * bytes_per_weight
-            >= rotation.max_bytes as f64 * RIPE
+        self.encoded_bytes as f64 + self.unencoded_bound as f64 * ratio
+            >= rotation.max_bytes as f64 * NEARLY_FULL
     }
 }
 

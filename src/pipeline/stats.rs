@@ -1,162 +1,137 @@
-//! Counts what happens to each stream, and sums it up in the log.
+//! Counts each stream's records and files, and sums them up in the log.
 
 use std::time::Instant;
 
+use foldhash::{HashMap, HashSet};
 use tracing::{debug, info, warn};
 
-use super::Engine;
-use super::upload::Stored;
+use super::ids::StreamId;
+use super::plans::Plans;
+use super::uploads::{Contents, DataFile};
+use crate::store::Bucket;
 use crate::telemetry::counted;
-
-/// A source that prints noise prints a lot of it.
-const STRAYS_NAMED: u64 = 5;
 
 #[derive(Default)]
 pub struct Stats {
     streams: Vec<StreamStats>,
-    pub records: u64,
-    pub input_bytes: u64,
-    strays: u64,
-    unknown_types: u64,
-    has_invalid_utf8: bool,
-    has_unknown_checkpoint: bool,
+    total_records: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct StreamStats {
     records: u64,
     first_record: Option<Instant>,
     last_stored: Option<Instant>,
-    /// The files whose last byte went to an upload. One that a failure cut off may have reached the bucket.
-    sent: Files,
     stored: Files,
-    stored_bytes: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Files {
     count: u64,
     rows: u64,
+    bytes: u64,
 }
 
 impl Files {
-    fn add(&mut self, rows: u64) {
+    fn add(&mut self, contents: &Contents) {
         self.count += 1;
-        self.rows += rows;
+        self.rows += contents.rows;
+        self.bytes += contents.bytes;
+    }
+
+    fn describe(&self) -> String {
+        format!(
+            "{} in {} of {} bytes",
+            counted(self.rows, "row"),
+            counted(self.count, "file"),
+            self.bytes
+        )
     }
 }
 
 impl Stats {
-    pub fn new(streams: usize) -> Self {
-        Self {
-            streams: (0..streams).map(|_| StreamStats::default()).collect(),
-            ..Self::default()
+    /// How many of the stream's records the pipeline has taken so far.
+    pub fn records(&self, stream: StreamId) -> u64 {
+        self.get(stream).records
+    }
+
+    pub fn total_records(&self) -> u64 {
+        self.total_records
+    }
+
+    fn get(&self, stream: StreamId) -> StreamStats {
+        self.streams.get(stream).copied().unwrap_or_default()
+    }
+
+    fn get_mut(&mut self, stream: StreamId) -> &mut StreamStats {
+        if self.streams.len() <= stream {
+            self.streams.resize(stream + 1, StreamStats::default());
         }
+        &mut self.streams[stream]
     }
 
-    pub fn note_records(&mut self, stream: usize, records: u64) {
-        self.records += records;
-        self.streams[stream].records += records;
-        self.streams[stream]
-            .first_record
-            .get_or_insert_with(Instant::now);
+    pub(super) fn note_records(&mut self, stream: StreamId, records: u64) {
+        self.total_records += records;
+        let stream = self.get_mut(stream);
+        stream.records += records;
+        stream.first_record.get_or_insert_with(Instant::now);
     }
 
-    pub fn note_stray(&mut self, line: u64) {
-        self.strays += 1;
-        if self.strays <= STRAYS_NAMED {
-            warn!("Skipped line {line} of the input: it is a stray print, not a message.");
-        }
-    }
-
-    pub fn note_unknown_type(&mut self) {
-        self.unknown_types += 1;
-    }
-
-    pub fn note_invalid_utf8(&mut self, line: u64) {
-        if !self.has_invalid_utf8 {
-            self.has_invalid_utf8 = true;
-            warn!(
-                "The input is not valid UTF-8, first at line {line}. Each bad sequence is stored as U+FFFD."
-            );
-        }
-    }
-
-    pub fn note_unknown_checkpoint(&mut self, line: u64) {
-        if !self.has_unknown_checkpoint {
-            self.has_unknown_checkpoint = true;
-            warn!(
-                "The input has a STATE of a stream that is not in the catalog, first at line {line}. \
-                 It is echoed once all earlier records are stored. Check that the source has the same catalog."
-            );
-        }
-    }
-
-    pub fn note_sent(&mut self, stream: usize, rows: u64) {
-        self.streams[stream].sent.add(rows);
-    }
-
-    pub fn note_stored(&mut self, stored: &Stored, engine: &Engine) {
-        let (stream, rows) = (&mut self.streams[stored.stream], stored.contents.rows);
-        stream.stored.add(rows);
-        stream.stored_bytes += stored.bytes;
+    pub(super) fn note_stored(&mut self, DataFile { key, contents }: &DataFile, bucket: &Bucket) {
+        let stream = self.get_mut(contents.plan.stream);
+        stream.stored.add(contents);
         stream.last_stored = Some(Instant::now());
         debug!(
             "Stored {}: {}, {} bytes.",
-            engine.bucket.url(&stored.key),
-            counted(rows, "row"),
-            stored.bytes
+            bucket.url(key),
+            counted(contents.rows, "row"),
+            contents.bytes
         );
     }
 
-    pub fn summarise(&self, engine: &Engine) {
-        if self.strays > STRAYS_NAMED {
-            warn!("Skipped {} stray prints in all.", self.strays);
+    /// `unconfirmed` are the files that a failure cut off, which may be in the bucket too.
+    pub(super) fn summarise<'a>(
+        &self,
+        plans: &Plans,
+        unconfirmed: impl Iterator<Item = &'a Contents>,
+        bucket: &Bucket,
+    ) {
+        let mut at_most = HashMap::<StreamId, Files>::default();
+        for contents in unconfirmed {
+            let stream = contents.plan.stream;
+            at_most
+                .entry(stream)
+                .or_insert(self.get(stream).stored)
+                .add(contents);
         }
-        if self.unknown_types > 0 {
-            info!(
-                "Skipped {} of a type that this connector does not know.",
-                counted(self.unknown_types, "message")
-            );
-        }
-        for (stream, plan) in self.streams.iter().zip(&engine.plan.streams) {
-            let StreamStats {
-                records,
-                sent,
-                stored,
-                stored_bytes,
-                ..
-            } = stream;
+        let mut summarised = HashSet::default();
+        for plan in plans.all() {
+            let is_first_plan = summarised.insert(plan.stream);
+            if !is_first_plan {
+                continue;
+            }
+            let stream = self.get(plan.stream);
             let end = stream.last_stored.unwrap_or_else(Instant::now);
-            let seconds = stream.first_record.map_or(0.0, |start| {
-                end.saturating_duration_since(start).as_secs_f64()
-            });
-            let (read, folder) = (
-                counted(*records, "record"),
-                engine.bucket.url(&plan.layout.folder()),
+            let duration = end.saturating_duration_since(stream.first_record.unwrap_or(end));
+            let read = format!(
+                "Stream {}: read {}",
+                plan.name,
+                counted(stream.records, "record")
             );
-            let files = |files: &Files| {
-                format!(
-                    "{} in {}",
+            let folder = bucket.url(&plan.layout.folder());
+            let stored = format!(
+                "{} in {:.1} s, under {folder}",
+                stream.stored.describe(),
+                duration.as_secs_f64()
+            );
+            match at_most.get(&plan.stream) {
+                None => info!("{read}; stored {stored}"),
+                Some(files) => warn!(
+                    "{read}; up to {} in {} may be stored, since uploads were cut off. The store \
+                     confirmed {stored}",
                     counted(files.rows, "row"),
-                    counted(files.count, "file")
-                )
-            };
-            if sent.count == stored.count {
-                info!(
-                    "Stream {}: read {read}; stored {} of {stored_bytes} bytes in {seconds:.1} s, under {folder}",
-                    plan.name,
-                    files(stored)
-                );
-            } else {
-                warn!(
-                    "Stream {}: read {read}; up to {} may be stored, since uploads were cut off. The store confirmed {} \
-                     ({} and {stored_bytes} bytes) in {seconds:.1} s, under {folder}",
-                    plan.name,
-                    files(sent),
-                    stored.count,
-                    counted(stored.rows, "row"),
-                );
+                    counted(files.count, "file"),
+                ),
             }
         }
     }

@@ -1,21 +1,24 @@
-//! The threads that do the work on bytes.
+//! The threads that decode frames and encode blocks.
+
+use std::thread::{Builder, Scope};
 
 use crossbeam_channel::{Receiver, Sender, select_biased, unbounded};
 
-use super::batch::BatchScratch;
 use crate::error::{Error, Result};
-use crate::format::Compressors;
+use crate::format::{Compressors, RowScratch};
+use crate::json::Scanner;
 
 /// What a worker keeps from job to job.
 #[derive(Default)]
 pub struct Scratch {
-    pub batch: BatchScratch,
-    pub pack: Compressors,
+    pub scanner: Scanner,
+    pub rows: RowScratch,
+    pub compressors: Compressors,
 }
 
 type Job = Box<dyn FnOnce(&mut Scratch) + Send>;
 
-/// Jobs of each kind start in the order in which they are given. The threads end with the last clone.
+/// The threads end once the last clone of this is dropped.
 #[derive(Clone)]
 pub struct Workers {
     urgent: Sender<Job>,
@@ -23,18 +26,19 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn start(count: usize) -> Result<Self> {
-        let ((urgent, urgent_jobs), (ordinary, ordinary_jobs)) = (unbounded(), unbounded());
+    pub fn start<'scope>(scope: &'scope Scope<'scope, '_>, count: usize) -> Result<Self> {
+        let (urgent, urgent_jobs) = unbounded();
+        let (ordinary, ordinary_jobs) = unbounded();
         for _ in 0..count {
-            let queues = (urgent_jobs.clone(), ordinary_jobs.clone());
-            spawn("worker", move || work(&queues.0, &queues.1))?;
+            let (urgent_jobs, ordinary_jobs) = (urgent_jobs.clone(), ordinary_jobs.clone());
+            spawn(scope, "worker", move || work(&urgent_jobs, &ordinary_jobs))?;
         }
         Ok(Self { urgent, ordinary })
     }
 
     /// For work that frees memory, or that the sequencer is waiting for.
     pub fn run_first(&self, job: impl FnOnce(&mut Scratch) + Send + 'static) {
-        // The threads outlive every sender.
+        // Sending cannot fail, since the threads outlive every sender.
         let _ = self.urgent.send(Box::new(job));
     }
 
@@ -45,22 +49,35 @@ impl Workers {
 
 fn work(urgent: &Receiver<Job>, ordinary: &Receiver<Job>) {
     let mut scratch = Scratch::default();
-    while let Ok(job) = select_biased! { recv(urgent) -> job => job, recv(ordinary) -> job => job }
-    {
+    loop {
+        let job = select_biased! {
+            recv(urgent) -> job => job,
+            recv(ordinary) -> job => job,
+        };
+        let Ok(job) = job else { return };
         job(&mut scratch);
     }
 }
 
-pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-    // Room for the deepest record that the scanner lets through.
+/// Starts a thread that is joined when `scope` ends.
+pub fn spawn<'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    name: &str,
+    work: impl FnOnce() + Send + 'scope,
+) -> Result<()> {
+    /// Room for the deepest record that the scanner lets through.
     const STACK: usize = 8 << 20;
-    let thread = std::thread::Builder::new()
+    match Builder::new()
         .name(name.to_owned())
         .stack_size(STACK)
-        .spawn(work);
-    thread.map(drop).map_err(|error| {
-        Error::system(format!(
-            "A thread could not be started: {error}. Raise the container's process limit."
-        ))
-    })
+        .spawn_scoped(scope, work)
+    {
+        Ok(_) => Ok(()),
+        Err(error) => {
+            let message = format!(
+                "A thread could not be started: {error}. Raise the container's process limit."
+            );
+            Err(Error::system(message).caused_by(error))
+        }
+    }
 }

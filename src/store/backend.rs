@@ -2,12 +2,14 @@
 
 use async_trait::async_trait;
 
-use super::{Attempt, Body, ObjectMetadata};
+use super::error::Attempt;
+use super::metadata::ObjectMetadata;
+use super::payload::Body;
 
 /// What is stored with an object besides its bytes.
 #[derive(Debug, Clone)]
 pub struct NewObject {
-    pub label: ObjectMetadata,
+    pub metadata: ObjectMetadata,
     pub content_type: &'static str,
 }
 

@@ -7,13 +7,14 @@ use futures_util::{Stream, stream};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
+use super::backend::{Cursor, Listed, NewObject, Store, Upload};
 use super::commit::{Commit, ConditionSupport};
+use super::commit::{WriteMode, WriteOutcome};
 use super::delete::Deleter;
+use super::metadata::ObjectMetadata;
 use super::multipart::{self, Part};
+use super::payload::Body;
 use super::requests::Requests;
-use super::{
-    Body, Cursor, Listed, NewObject, ObjectMetadata, Store, Upload, WriteMode, WriteOutcome,
-};
 use crate::config::Retries;
 use crate::error::{Error, Result};
 

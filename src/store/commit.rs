@@ -7,9 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tracing::warn;
 
+use super::backend::NewObject;
 use super::error::REFUSALS_AS_EVIDENCE;
+use super::error::{Attempt, StoreError, StoreErrorKind};
+use super::metadata::ObjectMetadata;
 use super::requests::Requests;
-use super::{Attempt, NewObject, ObjectMetadata, StoreError, StoreErrorKind};
 use crate::error::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -120,7 +122,7 @@ impl Commit<'_> {
     }
 
     fn is_ours(&self, existing: &ObjectMetadata) -> bool {
-        existing.file_id == self.object.label.file_id
+        existing.file_id == self.object.metadata.file_id
     }
 
     fn outcome_for(&self, existing: &ObjectMetadata) -> WriteOutcome {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Store;
+use super::backend::Store;
 use super::local::{LocalStore, require_mounted_local};
 use super::s3::S3Store;
 use crate::config::{Config, Endpoint, Environment};

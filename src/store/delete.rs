@@ -6,8 +6,8 @@ use foldhash::HashSet;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tracing::warn;
 
-use super::StoreErrorKind;
 use super::error::REFUSALS_AS_EVIDENCE;
+use super::error::StoreErrorKind;
 use super::requests::{MAX_REQUESTS, Requests};
 use crate::error::Result;
 

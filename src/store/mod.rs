@@ -15,12 +15,17 @@ mod requests;
 mod retry;
 mod s3;
 
-pub use backend::{Cursor, Listed, Listing, NewObject, SentPart, Store, Upload};
+pub use backend::{Listed, NewObject};
 pub use bucket::Bucket;
 pub use commit::{WriteMode, WriteOutcome};
 pub use connect::connect;
-pub use error::{Attempt, StoreError, StoreErrorKind};
 pub use metadata::ObjectMetadata;
 pub use multipart::{MAX_PARTS, Part};
 pub use payload::{Body, FileRange, Payload};
 pub use requests::MAX_REQUESTS;
+// The simulation brings a store of its own.
+#[cfg(test)]
+pub use {
+    backend::{Cursor, Listing, SentPart, Store, Upload},
+    error::{Attempt, StoreError, StoreErrorKind},
+};

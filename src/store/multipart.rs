@@ -2,9 +2,12 @@
 
 use futures_util::{Stream, StreamExt, TryStreamExt};
 
+use super::backend::{SentPart, Upload};
 use super::commit::{Commit, ConditionSupport};
+use super::commit::{WriteMode, WriteOutcome};
+use super::error::Attempt;
+use super::payload::Body;
 use super::requests::Requests;
-use super::{Attempt, Body, SentPart, Upload, WriteMode, WriteOutcome};
 use crate::error::Result;
 
 /// S3's limit for one upload.

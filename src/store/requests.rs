@@ -5,8 +5,10 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 
 use super::activity::Activity;
+use super::backend::Store;
+use super::error::Attempt;
+use super::metadata::ObjectMetadata;
 use super::retry::RetryPolicy;
-use super::{Attempt, ObjectMetadata, Store};
 use crate::config::Retries;
 use crate::error::Result;
 

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use tokio::time::Instant;
 use tracing::{debug, warn};
 
-use super::{Attempt, StoreError, StoreErrorKind};
+use super::error::{Attempt, StoreError, StoreErrorKind};
 use crate::config::Retries;
 use crate::error::ErrorKind;
 use crate::sync::lock;

@@ -9,13 +9,14 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 
-use super::redact;
+use super::secrets::redact;
 
 /// Sends every later event at `LOG_LEVEL` or above to `sink`, without secrets.
 pub fn start_logging(sink: impl Fn(Level, &str) + Send + Sync + 'static) {
     let name = std::env::var("LOG_LEVEL").unwrap_or_default();
     let level = parse_level(&name);
-    // A program that embeds the connector may have a subscriber already, which then gets the events.
+    // A program that embeds the connector may have a subscriber already, which then gets the
+    // events.
     let _ = tracing::subscriber::set_global_default(subscriber(
         level.unwrap_or(LevelFilter::INFO),
         sink,

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use crate::error::Error;
-use crate::store::{StoreError, StoreErrorKind};
+use crate::store::error::{StoreError, StoreErrorKind};
 
 /// Says which action failed on which path, and adds a remedy where one is known.
 pub fn explain(action: &str, path: &Path, error: io::Error) -> StoreError {

@@ -13,7 +13,9 @@ use super::index::FolderIndex;
 use super::listing;
 use crate::digest::sha256_hex;
 use crate::error::{Error, Result};
-use crate::store::{Body, Listing, ObjectMetadata};
+use crate::store::backend::Listing;
+use crate::store::metadata::ObjectMetadata;
+use crate::store::payload::Body;
 use crate::sync;
 
 const HIDDEN: &str = ".destination-s3";

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::errors::unless_missing;
 use super::index::FolderIndex;
-use crate::store::{Cursor, Listed, Listing};
+use crate::store::backend::{Cursor, Listed, Listing};
 
 /// The first `size` objects under `prefix` whose keys come after `after`.
 ///

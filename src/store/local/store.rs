@@ -11,9 +11,10 @@ use tracing::debug;
 use super::errors::explain;
 use super::folders::Folders;
 use crate::error::Result;
-use crate::store::{
-    Attempt, Body, Cursor, Listing, NewObject, ObjectMetadata, SentPart, Store, Upload,
-};
+use crate::store::backend::{Cursor, Listing, NewObject, SentPart, Store, Upload};
+use crate::store::error::Attempt;
+use crate::store::metadata::ObjectMetadata;
+use crate::store::payload::Body;
 
 pub struct LocalStore(Arc<Folders>);
 
@@ -54,7 +55,7 @@ impl Store for LocalStore {
     }
 
     async fn put(&self, key: &str, body: Body, object: &NewObject, if_absent: bool) -> Attempt<()> {
-        let metadata = object.label.clone();
+        let metadata = object.metadata.clone();
         self.run("write", key, move |folders, key| {
             let id = folders.create()?;
             let outcome = folders
@@ -100,7 +101,7 @@ impl Store for LocalStore {
         _: &[SentPart],
         if_absent: bool,
     ) -> Attempt<()> {
-        let (id, metadata) = (upload.id.clone(), upload.object.label.clone());
+        let (id, metadata) = (upload.id.clone(), upload.object.metadata.clone());
         self.run("write", &upload.key, move |folders, key| {
             folders.publish(&id, key, &metadata, if_absent)
         })

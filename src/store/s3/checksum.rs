@@ -8,7 +8,7 @@ use aws_sdk_s3::error::BoxError;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::{Digest, Md5};
 
-use crate::store::Body;
+use crate::store::payload::Body;
 
 /// A body's checksum, in the one form that its store is sure to take.
 #[derive(Default)]

@@ -1,7 +1,7 @@
 //! The conclusion drawn from a failed request.
 
 use crate::error::ErrorKind;
-use crate::store::StoreErrorKind;
+use crate::store::error::StoreErrorKind;
 
 pub struct Diagnosis {
     /// Decides whether the request is retried.

@@ -10,7 +10,7 @@ use super::operation::Operation::{
     ListObjectsV2,
 };
 use crate::error::ErrorKind::{Config, System, Transient};
-use crate::store::StoreErrorKind::{
+use crate::store::error::StoreErrorKind::{
     Permanent, Rejected, Taken, Unexplained, Unsupported, UploadGone,
 };
 

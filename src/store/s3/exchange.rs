@@ -18,7 +18,7 @@ use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use tokio::sync::Notify;
 
-use crate::store::{Body, Payload};
+use crate::store::payload::{Body, Payload};
 use crate::telemetry::hide_secret;
 
 /// One request and its reply.

@@ -7,8 +7,8 @@ use super::operation::Operation;
 use super::request_error::RequestError;
 use crate::error::Error;
 use crate::error::ErrorKind::System;
-use crate::store::StoreError;
-use crate::store::StoreErrorKind::Permanent;
+use crate::store::error::StoreError;
+use crate::store::error::StoreErrorKind::Permanent;
 
 pub fn explain(
     context: &ErrorContext,
@@ -136,7 +136,7 @@ mod tests {
     use super::*;
     use crate::config::ObjectOptions;
     use crate::error::ErrorKind::Config;
-    use crate::store::StoreErrorKind::{Retryable, UploadGone};
+    use crate::store::error::StoreErrorKind::{Retryable, UploadGone};
     use crate::store::s3::error_reply::ErrorReply;
     use Operation::{CompleteMultipartUpload, DeleteObjects, HeadObject, PutObject};
 

@@ -13,7 +13,7 @@ use super::exchange::Exchange;
 use super::explain::explain;
 use super::operation::Operation;
 use super::request_error::RequestError;
-use crate::store::{Attempt, StoreError};
+use crate::store::error::{Attempt, StoreError};
 
 pub struct Request<'a> {
     pub context: &'a ErrorContext,

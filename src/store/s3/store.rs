@@ -20,9 +20,10 @@ use super::request::Request;
 use super::request_error::RequestError;
 use crate::config::{Config, Endpoint};
 use crate::error::Result;
-use crate::store::{
-    Attempt, Body, Cursor, Listed, Listing, NewObject, ObjectMetadata, SentPart, Store, Upload,
-};
+use crate::store::backend::{Cursor, Listed, Listing, NewObject, SentPart, Store, Upload};
+use crate::store::error::Attempt;
+use crate::store::metadata::ObjectMetadata;
+use crate::store::payload::Body;
 
 pub struct S3Store {
     client: Client,
@@ -39,7 +40,7 @@ macro_rules! describe_object {
             .bucket(&$store.context.bucket)
             .key($key)
             .content_type($object.content_type)
-            .set_metadata(Some($object.label.to_metadata()))
+            .set_metadata(Some($object.metadata.to_metadata()))
             .set_server_side_encryption(
                 $store.context.objects.encryption.as_deref().map(Into::into),
             )

@@ -46,13 +46,13 @@ pub fn check(input: &[u8]) {
         time_cursor: None,
         settings: &settings,
         extension: ".csv.gz",
-        started_at: now,
+        date: Some(now),
     };
     let Ok(layout) = Layout::new(&inputs) else {
         return;
     };
     let later = Layout::new(&KeyInputs {
-        started_at: "2031-12-31T23:59:59Z".parse().unwrap(),
+        date: "2031-12-31T23:59:59Z".parse().ok(),
         ..inputs
     })
     .unwrap();
@@ -79,7 +79,7 @@ pub fn check(input: &[u8]) {
             "{key}"
         );
     }
-    match layout.transfer_key(&partition, "a/b.pdf") {
+    match layout.transfer_key(&partition, "a/b.pdf", now) {
         Ok(transferred) => assert!(later.fit(&transferred) >= Fit::Folder, "{transferred}"),
         // Only a path that ends in a segment of dots has no room for a transferred file.
         Err(problem) => assert!(

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-const REQUIRED: [&str; 38] = [
+const REQUIRED: [&str; 41] = [
     "attempts",
     "attempts resumed from a STATE",
     "bulk deletes refused",
@@ -38,6 +38,9 @@ const REQUIRED: [&str; 38] = [
     "rows repeated in finished overwrites",
     "rows in finished overwrites",
     "rows stored",
+    "echoes on several sockets",
+    "records lost on a socket",
+    "STATEs sent before their records",
     "spilled bodies",
     "stops",
     "uploads aborted",

@@ -5,23 +5,23 @@ use std::mem::take;
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
+use indicatif::ProgressBar;
 use jiff::Timestamp;
 use tempfile::TempDir;
 use tokio::runtime::Handle;
 use tracing::level_filters::LevelFilter;
 
 use super::figures::Figures;
-use super::pipes::Source;
+use super::pipes;
 use super::rules::Promised;
 use super::scenario::{Caller, Scenario, one_in, pick};
 use super::script::{Mode, Script, Task};
 use super::world::{Fuse, Mishap, Object, Shared, Trigger, World};
-use crate::airbyte::read_catalog;
+use crate::airbyte::{NameMapping, SyncPlan, run_sync};
 use crate::config::Environment;
-use crate::json::SplitJson;
-use crate::pipeline::{Engine, Plan};
+use crate::pipeline::Pipeline;
 use crate::store::{Bucket, StoreErrorKind};
-use crate::telemetry;
+use crate::telemetry::{self, Progress};
 
 const SYNCS: usize = 2;
 const MOST_ROWS: usize = 14;
@@ -164,6 +164,10 @@ impl History<'_> {
             tasks.iter().any(|task| task.resume_at > task.rows.start),
         );
         let script = Script::write(&self.scenario, tasks, is_cut, &mut self.random);
+        self.figures
+            .add("records lost on a socket", script.has_lost_record);
+        self.figures
+            .add("STATEs sent before their records", script.has_early_state);
         let shared = Shared(Arc::new(Mutex::new(World {
             scenario: self.scenario.clone(),
             staging: self.stage(&script),
@@ -184,16 +188,21 @@ impl History<'_> {
             figures: Figures::default(),
             violations: Vec::new(),
         })));
-        let (engine, for_log) = (self.engine(&shared, sync_id), shared.clone());
+        let ((plan, pipeline), for_log) = (self.prepare(&shared, sync_id), shared.clone());
         let log = telemetry::subscriber(LevelFilter::DEBUG, move |_, message| for_log.log(message));
         let failure = tracing::subscriber::with_default(log, || {
-            engine.run(Box::new(Source::new(shared.clone())))
+            run_sync(
+                plan,
+                pipeline,
+                pipes::channel(&shared),
+                Arc::new(shared.clone()),
+            )
         })
         .err();
         let mut world = shared.lock();
         let verdict = world.accept_ending(failure.as_ref(), &mut self.promised);
         let is_done = failure.is_none() && !is_cut && !world.is_dead();
-        // What is left of the engine's threads ends with its process.
+        // What is left of the run's requests ends with its process.
         (world.fuse, world.mishap, world.staging) = (None, Some(Mishap::Crash), None);
         (self.objects, self.now_millis) = (take(&mut world.objects), world.now_millis + 1);
         self.figures.merge(take(&mut world.figures));
@@ -232,7 +241,7 @@ impl History<'_> {
         }
     }
 
-    fn engine(&self, shared: &Shared, sync_id: usize) -> Engine {
+    fn prepare(&self, shared: &Shared, sync_id: usize) -> (SyncPlan, Pipeline) {
         let (config, world, for_clock) = (self.scenario.config(), shared.lock(), shared.clone());
         let time = |millis| Timestamp::from_millisecond(millis).unwrap();
         let staging_folder = world
@@ -244,28 +253,26 @@ impl History<'_> {
             staging_folder,
             ..self.scenario.environment()
         };
-        let mut plan = Plan::new(&config, &environment, time(self.now_millis)).unwrap();
-        let catalog = SplitJson::read(
-            world
-                .script
-                .catalog(&self.scenario, sync_id)
-                .to_string()
-                .as_bytes(),
+        let mut plan = SyncPlan::new(&config, &environment, time(self.now_millis)).unwrap();
+        let catalog = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(
+            &catalog,
+            world.script.catalog(&self.scenario, sync_id).to_string(),
         )
         .unwrap();
-        let (streams, _) = read_catalog(&catalog, catalog.validate().unwrap().root(), |spec| {
-            plan.add_stream(&config, spec)
-        })
-        .unwrap();
-        Engine {
-            plan,
+        plan.add_catalog(&config, catalog.path(), &NameMapping::default())
+            .unwrap();
+        let pipeline = Pipeline {
+            run_id: plan.run_id.clone(),
+            plans: plan.plans.clone(),
             budget: self.scenario.budget.clone(),
-            bucket: Bucket::new(Arc::new(shared.clone()), config.retries),
-            decoder: Box::new(streams),
-            reporter: Arc::new(shared.clone()),
-            clock: Box::new(move || time(for_clock.lock().now_millis)),
+            bucket: Arc::new(Bucket::new(Arc::new(shared.clone()), config.retries)),
+            temp_folder: environment.temp_folder,
+            progress: Arc::new(Progress::new(ProgressBar::hidden())),
+            clock: Arc::new(move || time(for_clock.lock().now_millis)),
             runtime: self.runtime.clone(),
             stop: world.stop.clone(),
-        }
+        };
+        (plan, pipeline)
     }
 }

@@ -1,4 +1,4 @@
-//! Drives the real engine through a few syncs for each seed, over a store that misbehaves, with
+//! Drives the real connector through a few syncs for each seed, over a store that misbehaves, with
 //! crashes, stops and cut input, each followed by a retry from the last echoed STATE.
 //!
 //! `SIMULATION_SEEDS` gives a count (`10000`) or a range (`41..42`), and `--nocapture` shows the

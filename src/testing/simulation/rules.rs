@@ -1,6 +1,6 @@
 //! The invariants: at each echo, write and delete, and at the end of each attempt.
 //!
-//! They go by the rows in each object, and share no logic with the engine.
+//! They go by the rows in each object, and share no logic with the connector.
 
 use std::collections::BTreeSet;
 
@@ -102,6 +102,8 @@ impl World {
             .find(|other| states[*other].task == states[id].task && !self.echoed.contains(other));
         self.echoed.push(id);
         self.figures.note("echoes");
+        self.figures
+            .add("echoes on several sockets", self.scenario.sockets > 1);
         self.figures.add(
             "echoes of unknown streams",
             states[id].task == Some(UNKNOWN),
@@ -132,11 +134,11 @@ impl World {
         &mut self,
         key: &str,
         file: Bytes,
-        label: &ObjectMetadata,
+        metadata: &ObjectMetadata,
     ) -> Verdict<Object> {
         let (scenario, size) = (&self.scenario, file.len());
-        if label.is_transferred {
-            return self.accept_transfer(key, &file, label);
+        if metadata.is_transferred {
+            return self.accept_transfer(key, &file, metadata);
         }
         let rows = scenario
             .format
@@ -145,7 +147,7 @@ impl World {
         let stream = rows.first().ok_or("has no rows")?.stream;
         require!(rows.iter().all(|row| row.stream == stream), "mixes streams");
         require!(
-            rows.is_sorted_by(|first, second| first < second),
+            scenario.sockets > 1 || rows.is_sorted_by(|first, second| first < second),
             "has rows repeated or out of order"
         );
         require!(
@@ -171,9 +173,9 @@ impl World {
         );
         let era = self.era_of(stream);
         require!(
-            label.generation == Some(era.generation),
+            metadata.generation == Some(era.generation),
             "has the generation {:?}",
-            label.generation
+            metadata.generation
         );
         self.figures.add(
             "files of flush_size rows",
@@ -184,7 +186,7 @@ impl World {
             rows.len() > 1 && size > scenario.max_bytes / 2,
         );
         Ok(Object {
-            label: label.clone(),
+            metadata: metadata.clone(),
             stream: Some(stream),
             era,
             rows,
@@ -203,7 +205,7 @@ impl World {
         &mut self,
         key: &str,
         file: &[u8],
-        label: &ObjectMetadata,
+        metadata: &ObjectMetadata,
     ) -> Verdict<Object> {
         let row = Row::of_file(file, self.scenario.most_padding).ok_or("is a garbled file")?;
         require!(
@@ -212,15 +214,15 @@ impl World {
         );
         let era = self.era_of(row.stream);
         require!(
-            label.generation == Some(era.generation),
+            metadata.generation == Some(era.generation),
             "has the generation {:?}",
-            label.generation
+            metadata.generation
         );
         self.figures.note("files transferred");
         // In the legacy form, the file is all that is stored of its record.
         let rows = Vec::from_iter((self.scenario.transfers == Transfers::Legacy).then_some(row));
         Ok(Object {
-            label: label.clone(),
+            metadata: metadata.clone(),
             stream: Some(row.stream),
             era,
             rows,
@@ -229,7 +231,8 @@ impl World {
         })
     }
 
-    /// The long stream's files that lie wholly after its first STATE that has not been echoed. A crash repeats them.
+    /// The long stream's files that lie wholly after its first STATE that has not been echoed. A
+    /// crash repeats them.
     fn backlog(&self) -> Backlog {
         let Some((task, _)) = self.task_of(0) else {
             return Backlog::default();
@@ -262,7 +265,8 @@ impl World {
     pub fn check_backlog(&mut self) -> Verdict {
         /// Three streams in three partitions.
         const MOST_QUIET_FILES: usize = 9;
-        /// The file that passes the threshold, and those that are under way until the quiet ones are stored.
+        /// The file that passes the threshold, and those that are under way until the quiet ones
+        /// are stored.
         const FILES_UNDER_WAY: usize = 3;
         let (scenario, Backlog { rows, bytes }) = (&self.scenario, self.backlog());
         self.figures.add(
@@ -332,7 +336,11 @@ impl World {
         );
         let has_run_its_course = has_succeeded || is_undisturbed;
         // A failed sync discards rows that an unknown stream's STATE waits for.
-        let is_owed = |id: &usize| has_succeeded || self.script.states[*id].task != Some(UNKNOWN);
+        let is_owed = |id: &usize| {
+            has_succeeded
+                || (self.script.states[*id].task != Some(UNKNOWN)
+                    && !self.script.has_broken_socket(&self.scenario))
+        };
         let buffered = (0..self.script.states.len())
             .filter(is_owed)
             .find(|id| !self.echoed.contains(id));

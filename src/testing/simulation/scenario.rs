@@ -76,9 +76,12 @@ pub struct Scenario {
     pub streams: Vec<Name>,
     pub caller: Caller,
     pub states: States,
+    /// How many sockets the input comes on; 0 for stdin.
+    pub sockets: usize,
     pub has_unknown_states: bool,
     pub transfers: Transfers,
-    /// One stream is long, and leaves other files quiet. Uploads go one at a time, so that the backlog has a hard bound.
+    /// One stream is long, and leaves other files quiet. Uploads go one at a time, so that the
+    /// backlog has a hard bound.
     pub has_quiet_files: bool,
     pub format: Format,
     pub path: &'static str,
@@ -115,7 +118,17 @@ pub fn one_in(random: &mut Rng, count: usize) -> bool {
 impl Scenario {
     pub fn draw(random: &mut Rng) -> Self {
         let scenario = Self::draw_short(random);
-        if !one_in(random, 12) {
+        if one_in(random, 5) {
+            return Self {
+                sockets: random.usize(1..=4),
+                caller: Caller::Platform,
+                states: pick(random, &[States::PerStream, States::Global]),
+                has_unknown_states: false,
+                transfers: Transfers::None,
+                ..scenario
+            };
+        }
+        if !one_in(random, 10) {
             return scenario;
         }
         Self {
@@ -130,9 +143,9 @@ impl Scenario {
             max_bytes: 3000,
             schedule_ms: None,
             budget: Budget {
-                chunk_size: 2048,
+                frame_size: 2048,
                 held: PLENTY,
-                packing: 1,
+                encoding: 1,
                 uploading: 1,
                 ..scenario.budget
             },
@@ -186,6 +199,7 @@ impl Scenario {
             } else {
                 states
             },
+            sockets: 0,
             has_unknown_states: one_in(random, 4),
             transfers: if one_in(random, 5) {
                 pick(random, &[Transfers::WithRows, Transfers::Legacy])
@@ -213,13 +227,12 @@ impl Scenario {
             assume_complete: one_in(random, 6),
             budget: Budget {
                 workers: random.usize(1..=2),
-                chunk_size: pick(random, &[256, 2048, 16_384]),
-                max_line: PLENTY,
+                frame_size: pick(random, &[256, 2048, 16_384]),
                 max_block: pick(random, &[200, 3000, PLENTY]),
                 part_size: PART_SIZE,
                 input: pick(random, &[1, PLENTY]),
                 held: pick(random, &[2000, 12_000, 24_000, PLENTY, PLENTY]),
-                packing: pick(random, &[1, PLENTY]),
+                encoding: pick(random, &[1, PLENTY]),
                 uploading: pick(random, &[1, PLENTY]),
                 spill: pick(random, &[0, 2 * PART_SIZE, PLENTY, PLENTY]) as u64,
                 backlog_per_file: 500,

@@ -55,14 +55,16 @@ pub struct State {
     pub next_rows: Vec<usize>,
     /// The rows since the STATE before.
     pub rows: Vec<Row>,
-    /// Where its line ends in the input.
+    /// Where its line ends on stdin.
     pub end: usize,
 }
 
 pub struct Script {
     pub tasks: Vec<Task>,
-    pub input: Vec<u8>,
-    /// A STATE's id is its place here.
+    /// Stdin, or one for each socket.
+    pub lanes: Vec<Vec<u8>>,
+    lines: Vec<(Step, String)>,
+    /// Each STATE's text has its place here.
     pub states: Vec<State>,
     /// The rows that have a staged file.
     pub files: Vec<Row>,
@@ -72,6 +74,9 @@ pub struct Script {
     uncovered: Vec<Row>,
     /// The input ends in the middle of a line.
     is_torn: bool,
+    /// A record that a STATE covers is on no socket.
+    pub has_lost_record: bool,
+    pub has_early_state: bool,
 }
 
 impl Script {
@@ -82,7 +87,10 @@ impl Script {
         }
         let mut script = Self {
             tasks: tasks.to_vec(),
-            input: Vec::new(),
+            lanes: Vec::new(),
+            lines: Vec::new(),
+            has_lost_record: false,
+            has_early_state: false,
             states: Vec::new(),
             files: Vec::new(),
             sent: tasks
@@ -96,9 +104,8 @@ impl Script {
         steps
             .into_iter()
             .for_each(|step| script.push(scenario, step));
-        if script.is_torn {
-            script.input.extend(br#"{"type":"RECORD","record":{"str"#);
-        } else if is_cut
+        if is_cut
+            && !script.is_torn
             && scenario.caller == Caller::PyAirbyte
             && let Some(task) = script
                 .statuses
@@ -108,7 +115,69 @@ impl Script {
         {
             script.push(scenario, Step::Status(task, "INCOMPLETE"));
         }
+        if scenario.sockets > 0 {
+            script.disorder(is_cut, random);
+        }
+        script.lanes = vec![Vec::new(); scenario.sockets.max(1)];
+        for (_, line) in &script.lines {
+            let lane = random.usize(..script.lanes.len());
+            script.lanes[lane].extend(line.bytes());
+        }
+        if script.is_torn {
+            script.lanes[0].extend(br#"{"type":"RECORD","record":{"str"#);
+        }
         script
+    }
+
+    /// On sockets, a STATE may come at any time, and a source that dies may leave out records.
+    fn disorder(&mut self, is_cut: bool, random: &mut Rng) {
+        let has_state_next = |&place: &usize| {
+            matches!(
+                self.lines[place..],
+                [(Step::Record(_), _), (Step::State(_), _), ..]
+            )
+        };
+        let covered: Vec<usize> = (0..self.lines.len()).filter(has_state_next).collect();
+        if let Some(place) = random.choice(covered).filter(|_| is_cut && random.bool()) {
+            self.lines.remove(place);
+            self.has_lost_record = true;
+        }
+        for place in 0..self.lines.len() {
+            if matches!(self.lines[place].0, Step::State(_)) && random.bool() {
+                let earlier = random.usize(..=place);
+                self.has_early_state |=
+                    earlier < place && matches!(self.lines[place - 1].0, Step::Record(_));
+                self.lines[earlier..=place].rotate_right(1);
+            }
+        }
+    }
+
+    /// Whether the sockets lack a record, or the STATE of an overwrite's last records.
+    fn is_short(&self, scenario: &Scenario) -> bool {
+        let lacks_a_state = |(index, task): (usize, &Task)| {
+            task.mode != Mode::Append
+                && self.uncovered.iter().any(|row| row.stream == task.stream)
+                && self
+                    .states
+                    .iter()
+                    .any(|state| state.task.is_none_or(|own| own == index))
+        };
+        self.has_lost_record
+            || (scenario.sockets > 0 && self.tasks.iter().enumerate().any(lacks_a_state))
+    }
+
+    /// Then the other sockets are read only up to some point.
+    pub fn has_broken_socket(&self, scenario: &Scenario) -> bool {
+        scenario.sockets > 0 && (self.is_torn || self.has_lost_record)
+    }
+
+    /// The id of the next STATE that covers the task. Its records have it as their partition id.
+    fn next_id(&self, task: Option<usize>) -> usize {
+        1 + self
+            .states
+            .iter()
+            .filter(|state| state.task.is_none() || state.task == task)
+            .count()
     }
 
     fn push(&mut self, scenario: &Scenario, step: Step) {
@@ -147,8 +216,9 @@ impl Script {
                 };
                 self.files.extend(scenario.has_file(row).then_some(row));
                 format!(
-                    r#""RECORD","record":{{{},"emitted_at":{emitted_at},"data":{data}{file}}}"#,
-                    named(task, "stream")
+                    r#""RECORD","record":{{{},"partition_id":"{}","emitted_at":{emitted_at},"data":{data}{file}}}"#,
+                    named(task, "stream"),
+                    self.next_id(Some(task))
                 )
             }
             Step::State(task) => {
@@ -162,7 +232,22 @@ impl Script {
                     (None, States::Global) => r#""type":"GLOBAL","global":{}"#.to_owned(),
                     (None, _) => r#""data":{}"#.to_owned(),
                 };
-                format!(r#""STATE","state":{{"id":{},{body}}}"#, self.states.len())
+                let is_covered = |row: &mut Row| {
+                    task.is_none_or(|task| task != UNKNOWN && self.tasks[task].stream == row.stream)
+                };
+                let rows: Vec<Row> = self.uncovered.extract_if(.., is_covered).collect();
+                let (place, id, count) = (self.states.len(), self.next_id(task), rows.len());
+                let next_rows = self.sent.iter().map(|sent| sent.end).collect();
+                self.states.push(State {
+                    task,
+                    next_rows,
+                    rows,
+                    end: 0,
+                });
+                let counted = format!(
+                    r#""id":{id},"partition_id":"{id}","sourceStats":{{"recordCount":{count}.0}}"#
+                );
+                format!(r#""STATE","state":{{"place":{place},{counted},{body}}}"#)
             }
             Step::Status(task, status) => {
                 self.statuses[task] = Some(status);
@@ -173,19 +258,9 @@ impl Script {
                 format!(r#""TRACE","trace":{{"type":"STREAM_STATUS","stream_status":{{{body}}}}}"#)
             }
         };
-        self.input
-            .extend_from_slice(format!("{{\"type\":{line}}}\n").as_bytes());
-        if let Step::State(task) = step {
-            let is_covered = |row: &mut Row| {
-                task.is_none_or(|task| task != UNKNOWN && self.tasks[task].stream == row.stream)
-            };
-            let rows = self.uncovered.extract_if(.., is_covered).collect();
-            self.states.push(State {
-                task,
-                next_rows: self.sent.iter().map(|sent| sent.end).collect(),
-                rows,
-                end: self.input.len(),
-            });
+        self.lines.push((step, format!("{{\"type\":{line}}}\n")));
+        if let (Step::State(_), Some(state)) = (step, self.states.last_mut()) {
+            state.end = self.lines.iter().map(|(_, line)| line.len()).sum();
         }
     }
 
@@ -236,7 +311,7 @@ impl Script {
         let is_stateless =
             has_record && self.states.is_empty() && !scenario.environment().on_platform;
         match (self.tasks[task].mode, self.statuses[task]) {
-            _ if self.is_torn => false,
+            _ if self.is_torn || self.is_short(scenario) => false,
             (Mode::Append, _) => false,
             (_, Some(status)) => status == "COMPLETE",
             (Mode::ReplaceRuns, None) => {
@@ -253,6 +328,7 @@ impl Script {
             _ => !self.replaces(scenario, task),
         };
         self.is_torn
+            || self.is_short(scenario)
             || self.statuses.contains(&Some("INCOMPLETE"))
             || (0..self.tasks.len()).any(is_unfinished)
     }

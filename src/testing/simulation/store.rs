@@ -90,11 +90,11 @@ impl World {
         if strikes {
             let stream = ours.stream.filter(|_| self.random.bool());
             let hash = if stream.is_some() {
-                ours.label.stream.clone()
+                ours.metadata.stream.clone()
             } else {
                 Some("stranger".to_owned())
             };
-            let label = ObjectMetadata {
+            let metadata = ObjectMetadata {
                 generation: Some(0),
                 stream: hash,
                 file_id: Some("rival".to_owned()),
@@ -107,7 +107,7 @@ impl World {
             self.objects.insert(
                 key.to_owned(),
                 Object {
-                    label,
+                    metadata,
                     stream,
                     era,
                     ..Object::default()
@@ -126,7 +126,7 @@ impl World {
         if_absent: bool,
         is_multipart: bool,
     ) -> Attempt<()> {
-        let object = match self.accept_file(key, file, &new.label) {
+        let object = match self.accept_file(key, file, &new.metadata) {
             Ok(object) => object,
             Err(violation) => {
                 self.violations.push(format!("{key} {violation}"));
@@ -144,7 +144,7 @@ impl World {
             if let Some(row) = existing.file_of.filter(|&row| Some(row) == object.file_of) {
                 self.replaced.push((row, existing.era));
                 self.figures.note("files transferred again");
-            } else if existing.label.file_id != object.label.file_id {
+            } else if existing.metadata.file_id != object.metadata.file_id {
                 let (old, new) = (existing.rows.first(), object.rows.first());
                 self.violations.push(format!(
                     "{key}, which starts with {old:?}, was replaced by a file of {new:?}"
@@ -261,7 +261,7 @@ impl Store for Shared {
     }
 
     async fn head(&self, key: &str) -> Attempt<Option<ObjectMetadata>> {
-        self.request(|world| Ok(world.objects.get(key).map(|object| object.label.clone())))
+        self.request(|world| Ok(world.objects.get(key).map(|object| object.metadata.clone())))
             .await
     }
 

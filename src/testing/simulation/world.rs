@@ -1,4 +1,5 @@
-//! All that lies outside the engine during one attempt, behind one lock, so that a check sees one moment.
+//! All that lies outside the connector during one attempt, behind one lock, so that a check sees
+//! one moment.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -23,8 +24,8 @@ pub struct Era {
 
 #[derive(Default)]
 pub struct Object {
-    pub label: ObjectMetadata,
-    /// Known from its rows, not from its label. `None` is a foreign object.
+    pub metadata: ObjectMetadata,
+    /// Known from its rows, not from its metadata. `None` is a foreign object.
     pub stream: Option<usize>,
     pub era: Era,
     pub rows: Vec<Row>,
@@ -35,7 +36,7 @@ pub struct Object {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mishap {
-    /// Nothing that the engine does has any effect any more.
+    /// Nothing that the connector does has any effect any more.
     Crash,
     Stop,
     /// Every request fails from now on.

@@ -1,0 +1,232 @@
+//! Judges the end of input: which streams have finished, and whether the sync has failed.
+
+use super::generations::Replaces;
+use super::messages::Status;
+use crate::error::Error;
+use crate::telemetry::Examples;
+
+/// What the input said of one stream.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Seen {
+    pub records: u64,
+    pub has_own_state: bool,
+    pub status: Status,
+}
+
+/// What is known of the input as a whole.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Evidence {
+    /// Whether any line was a message of a known type, and whether any was something else.
+    pub has_message: bool,
+    pub has_other_text: bool,
+    /// The source's command whose answer the input held.
+    pub other_command: Option<&'static str>,
+    pub has_record: bool,
+    pub has_status: bool,
+    pub has_state: bool,
+    pub covers_every_record: bool,
+    pub source_failed: bool,
+    pub on_platform: bool,
+    pub assume_complete: bool,
+}
+
+#[derive(Default)]
+pub struct Completion {
+    /// The streams whose old data may go, in order.
+    pub replaced: Vec<usize>,
+    pub failure: Option<Error>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Verdict {
+    Finished,
+    /// The caller sends no statuses, and the input does not show that the source finished.
+    Doubtful,
+    Unfinished,
+    Incomplete,
+}
+
+fn judge(seen: Seen, replaces: Replaces, input: Evidence) -> Verdict {
+    match seen.status {
+        Status::Incomplete => Verdict::Incomplete,
+        Status::Complete => Verdict::Finished,
+        // Only a catalog without real generations comes from a caller that sends no statuses.
+        _ if replaces != Replaces::EarlierRuns => Verdict::Unfinished,
+        _ if input.assume_complete && !input.source_failed => Verdict::Finished,
+        _ if input.has_status => Verdict::Unfinished,
+        _ if input.source_failed => Verdict::Doubtful,
+        _ if (seen.records > 0 || seen.has_own_state) && input.covers_every_record => {
+            Verdict::Finished
+        }
+        _ if seen.records > 0 && !input.has_state && !input.on_platform => Verdict::Finished,
+        _ => Verdict::Doubtful,
+    }
+}
+
+/// Input that is not from a source's `read` must not pass for a sync with no records, which may
+/// delete old data.
+fn wrong_input(input: Evidence) -> Option<Error> {
+    const EXAMPLE: &str = r#"{"type":"RECORD","record":{"stream":"users","emitted_at":1700000000000,"data":{"id":1}}}"#;
+    if input.has_other_text && !input.has_message {
+        return Some(Error::system(format!(
+            "The input has lines, but not one Airbyte message, so nothing was written or deleted. \
+             Pipe in the output of a source's read, or wrap each record like this: {EXAMPLE}"
+        )));
+    }
+    let command = input
+        .other_command
+        .filter(|_| !input.has_record && !input.has_state && !input.has_status)?;
+    Some(Error::system(format!(
+        "The input is the output of a source's {command}, so nothing was written or deleted. Pipe \
+         in the output of its read."
+    )))
+}
+
+impl Completion {
+    pub fn failed(failure: Error) -> Self {
+        Self {
+            failure: Some(failure),
+            ..Self::default()
+        }
+    }
+
+    pub fn judge<'a>(
+        streams: impl Iterator<Item = (&'a str, Replaces, Seen)>,
+        input: Evidence,
+        source_error: Option<&str>,
+    ) -> Self {
+        if let Some(failure) = wrong_input(input).filter(|_| source_error.is_none()) {
+            return Self::failed(failure);
+        }
+        let (mut completion, mut problems) = (Self::default(), Examples::default());
+        problems.extend(source_error.map(|message| format!("the source failed with {message}")));
+        for (index, (name, replaces, seen)) in streams.enumerate() {
+            match judge(seen, replaces, input) {
+                Verdict::Incomplete => problems.push(format!("the source marked stream {name} INCOMPLETE")),
+                _ if !replaces.is_any() => {}
+                Verdict::Finished => completion.replaced.push(index),
+                Verdict::Unfinished => problems.push(format!("the input ended before stream {name} was COMPLETE")),
+                Verdict::Doubtful if input.source_failed => completion.warnings.push(format!(
+                    "The old data of stream {name} was kept beside the new, since the source \
+                     reported an error. \
+                     Not even assume_complete overrules that; fix the source, and run the sync again."
+                )),
+                Verdict::Doubtful => completion.warnings.push(format!(
+                    "The old data of stream {name} was kept beside the new, since nothing in the \
+                     input shows that the source \
+                     finished it. To have the end of input count as success, set assume_complete."
+                )),
+            }
+        }
+        completion.failure = (!problems.is_empty()).then(|| {
+            Error::transient(format!(
+                "The sync did not finish: {problems}. No old data of an unfinished stream was \
+                 deleted. \
+                 Look for the cause in the source's log, and run the sync again."
+            ))
+        });
+        completion
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn without_statuses_only_a_covered_stream_has_finished() {
+        let seen = Seen {
+            records: 1,
+            ..Seen::default()
+        };
+        let covered = Evidence {
+            has_state: true,
+            covers_every_record: true,
+            on_platform: true,
+            ..Evidence::default()
+        };
+        let verdict = |seen, input| judge(seen, Replaces::EarlierRuns, input);
+        assert_eq!(verdict(seen, covered), Verdict::Finished);
+        assert_eq!(verdict(Seen::default(), covered), Verdict::Doubtful);
+        assert_eq!(
+            verdict(
+                seen,
+                Evidence {
+                    covers_every_record: false,
+                    ..covered
+                }
+            ),
+            Verdict::Doubtful
+        );
+        assert_eq!(
+            verdict(
+                seen,
+                Evidence {
+                    source_failed: true,
+                    ..covered
+                }
+            ),
+            Verdict::Doubtful
+        );
+        assert_eq!(
+            verdict(
+                seen,
+                Evidence {
+                    has_status: true,
+                    ..covered
+                }
+            ),
+            Verdict::Unfinished
+        );
+        assert_eq!(verdict(seen, Evidence::default()), Verdict::Finished);
+        assert_eq!(
+            verdict(
+                seen,
+                Evidence {
+                    on_platform: true,
+                    ..Evidence::default()
+                }
+            ),
+            Verdict::Doubtful
+        );
+    }
+
+    #[test]
+    fn assume_complete_overrules_neither_generations_nor_incomplete() {
+        let input = Evidence {
+            assume_complete: true,
+            ..Evidence::default()
+        };
+        assert_eq!(
+            judge(Seen::default(), Replaces::EarlierRuns, input),
+            Verdict::Finished
+        );
+        assert_eq!(
+            judge(
+                Seen::default(),
+                Replaces::EarlierRuns,
+                Evidence {
+                    source_failed: true,
+                    ..input
+                }
+            ),
+            Verdict::Doubtful
+        );
+        assert_eq!(
+            judge(Seen::default(), Replaces::OtherGenerations(2), input),
+            Verdict::Unfinished
+        );
+        assert_eq!(
+            judge(
+                Seen {
+                    status: Status::Incomplete,
+                    ..Seen::default()
+                },
+                Replaces::EarlierRuns,
+                input
+            ),
+            Verdict::Incomplete
+        );
+    }
+}

@@ -1,0 +1,308 @@
+//! A sync's plan: the pipeline's plan for each stream of the catalog, and what overwrite needs.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use indexmap::IndexSet;
+use jiff::Timestamp;
+
+use super::catalog::{CatalogStream, StreamIndex, read_catalog};
+use super::generations::{Generations, Replaces};
+use super::mapping::NameMapping;
+use crate::config::{Config, Environment, JsonFile, OverwriteScope, StreamSettings};
+use crate::error::{Error, Result};
+use crate::format::RowEncoder;
+use crate::layout::{KeyInputs, Layout, Partitioner};
+use crate::pipeline::warnings::{self, StreamReview};
+use crate::pipeline::{Plan, PlanSpec, Plans};
+use crate::schema::{Declaration, StreamSchema};
+use crate::store::ObjectMetadata;
+
+pub struct SyncPlan {
+    /// Each stream has one plan, so its place here is its id and its plan's.
+    pub(super) streams: Vec<SyncStream>,
+    pub(super) index: StreamIndex,
+    pub plans: Arc<Plans>,
+    /// Starts the id of every file of this run.
+    pub run_id: String,
+    pub started_at: Timestamp,
+    pub(super) overwrite_scope: OverwriteScope,
+    pub(super) assume_complete: bool,
+    pub(super) on_platform: bool,
+    pub(super) staging_folder: PathBuf,
+    legacy_file_transfer: bool,
+    /// A made-up stream under the default settings, and then under each override.
+    samples: Vec<Plan>,
+    used_overrides: HashSet<usize>,
+    review: StreamReview,
+}
+
+pub(super) struct SyncStream {
+    pub plan: Arc<Plan>,
+    pub is_overwrite: bool,
+    pub replaces: Replaces,
+    pub transfers_files: bool,
+}
+
+impl SyncStream {
+    pub fn generation(&self) -> i64 {
+        self.plan.metadata.generation.unwrap_or(0)
+    }
+}
+
+impl SyncPlan {
+    /// Also checks every template and schema of the config, whether or not a stream will use it.
+    pub fn new(config: &Config, environment: &Environment, started_at: Timestamp) -> Result<Self> {
+        let mut plan = Self {
+            streams: Vec::new(),
+            index: StreamIndex::default(),
+            plans: Arc::new(Plans::new(config.memory_limit)),
+            run_id: uuid::Uuid::new_v4().simple().to_string(),
+            started_at,
+            overwrite_scope: config.overwrite_scope,
+            assume_complete: config.assume_complete,
+            on_platform: environment.on_platform,
+            staging_folder: environment.staging_folder.clone(),
+            legacy_file_transfer: environment.legacy_file_transfer,
+            samples: Vec::new(),
+            used_overrides: HashSet::default(),
+            review: StreamReview::default(),
+        };
+        let sample = CatalogStream {
+            namespace: Some("testing".to_owned()),
+            name: "test".to_owned(),
+            sync_id: 1,
+            ..CatalogStream::default()
+        };
+        for (index, settings) in config.all_settings().enumerate() {
+            let resolved = plan.resolve(config, &Arc::new(settings.clone()), &sample);
+            let (resolved, _) = resolved.map_err(|error| match index.checked_sub(1) {
+                Some(entry) => error.at(format!("In stream_overrides[{entry}]")),
+                None => error,
+            })?;
+            plan.samples.push(resolved);
+        }
+        Ok(plan)
+    }
+
+    pub fn add_catalog(
+        &mut self,
+        config: &Config,
+        path: &Path,
+        mapping: &NameMapping,
+    ) -> Result<()> {
+        let (catalog, outline) = JsonFile {
+            role: "catalog",
+            named_by: "--catalog",
+            path,
+        }
+        .read_split()?;
+        let add = |stream: &CatalogStream| {
+            let outcome = self.add_stream(config, stream);
+            outcome.map_err(|error| error.at(format!("Stream {}", stream.full_name())))
+        };
+        let index = read_catalog(&catalog, outline.root(), mapping, add);
+        self.index =
+            index.map_err(|error| error.at(format!("In the catalog file {}", path.display())))?;
+        Ok(())
+    }
+
+    pub(super) fn add_stream(&mut self, config: &Config, stream: &CatalogStream) -> Result<()> {
+        let (entry, _) = config.settings_for(stream.namespace.as_deref(), &stream.name);
+        self.used_overrides.extend(entry);
+        let settings = self.samples[entry.map_or(0, |entry| entry + 1)]
+            .settings
+            .clone();
+        let (plan, encoder) = self.resolve(config, &settings, stream)?;
+        let ids = Generations {
+            generation: stream.generation,
+            minimum: stream.minimum_generation,
+            sync_id: stream.sync_id,
+        };
+        let replaces = Replaces::decide(ids, stream.is_overwrite, self.on_platform)?;
+        if plan
+            .layout
+            .partitioner
+            .as_ref()
+            .is_some_and(Partitioner::uses_time)
+        {
+            settings.require_time_source()?;
+        }
+
+        let extension = config.format.extension();
+        let keys = self.key_inputs(config, &settings, &extension, stream);
+        self.review.add_keys(&plan.name, &keys)?;
+        self.review
+            .add_schema(&plan, config, &read_schema(stream), &*encoder);
+
+        let plan = Arc::new(plan);
+        self.plans.register(plan.clone(), encoder);
+        let transfers_files = stream.includes_files || self.legacy_file_transfer;
+        self.streams.push(SyncStream {
+            plan,
+            is_overwrite: stream.is_overwrite,
+            replaces,
+            transfers_files,
+        });
+        Ok(())
+    }
+
+    fn resolve(
+        &self,
+        config: &Config,
+        settings: &Arc<StreamSettings>,
+        stream: &CatalogStream,
+    ) -> Result<(Plan, Arc<dyn RowEncoder>)> {
+        let cursor = &stream.cursor_field[..];
+        let has_time_cursor =
+            !cursor.is_empty() && read_schema(stream).find(cursor) == Declaration::Time;
+        let extension = config.format.extension();
+        let namespace = stream
+            .namespace
+            .as_deref()
+            .filter(|namespace| !namespace.is_empty() || stream.has_twin);
+        let spec = PlanSpec {
+            stream: self.streams.len(),
+            display_name: stream.full_name(),
+            keys: KeyInputs {
+                time_cursor: has_time_cursor.then_some(cursor),
+                ..self.key_inputs(config, settings, &extension, stream)
+            },
+            settings: settings.clone(),
+            schema: stream.schema,
+            has_file_path: stream.includes_files,
+            metadata: ObjectMetadata {
+                generation: Some(stream.generation),
+                stream: Some(ObjectMetadata::stream_hash(namespace, &stream.name)),
+                ..ObjectMetadata::default()
+            },
+        };
+        let (plan, encoder) = Plan::new(config, &spec)?;
+        if config.overwrite_scope == OverwriteScope::Partition
+            && plan.layout.has_partition_in_file_name()
+        {
+            return Err(Error::config(
+                "The setting s3_path_format has a ${FIELD:...} or ${TIME:...} after its last \
+                 slash, \
+                 so partitions share a folder, and overwrite_scope partition would delete them all. \
+                 End the path format with /.",
+            ));
+        }
+        Ok((plan, encoder))
+    }
+
+    fn key_inputs<'a>(
+        &self,
+        config: &'a Config,
+        settings: &'a StreamSettings,
+        extension: &'a str,
+        stream: &'a CatalogStream,
+    ) -> KeyInputs<'a> {
+        KeyInputs {
+            namespace: stream.namespace.as_deref(),
+            name: &stream.name,
+            sync_id: stream.sync_id,
+            ..KeyInputs::sample(
+                &config.bucket_path,
+                settings,
+                extension,
+                Some(self.started_at),
+            )
+        }
+    }
+
+    /// A made-up stream under the default settings.
+    pub fn sample(&self) -> &Plan {
+        &self.samples[0]
+    }
+
+    /// The catalog's first stream, or else the made-up one.
+    pub fn first(&self) -> &Plan {
+        self.streams
+            .first()
+            .map_or(self.sample(), |stream| &stream.plan)
+    }
+
+    /// Why the config's templates give other keys than they do in Airbyte's connector.
+    pub fn moved_keys(&self, config: &Config) -> Result<IndexSet<&'static str>> {
+        let (sample, extension) = (self.sample(), config.format.extension());
+        let inputs = KeyInputs::sample(&config.bucket_path, &sample.settings, &extension, None);
+        // A stream with no namespace can have a leading slash where others have none.
+        let bare = Layout::new(&KeyInputs {
+            namespace: None,
+            ..inputs
+        })?;
+        Ok(sample
+            .layout
+            .moved_keys()
+            .chain(bare.moved_keys())
+            .collect())
+    }
+
+    /// Warnings that only `check` gives. Call it before [`SyncPlan::take_warnings`].
+    pub fn undeclared_fields(&self) -> Vec<String> {
+        self.review.undeclared_fields().to_vec()
+    }
+
+    /// Call it once the plan has all its streams, if it is to have any.
+    pub fn take_warnings(&mut self, config: &Config) -> Vec<String> {
+        let mut all = warnings::about_settings(config);
+        all.extend(std::mem::take(&mut self.review).into_warnings());
+        all.extend(self.overwrite_warnings());
+        for index in 0..config.stream_overrides.len() {
+            if !self.streams.is_empty() && !self.used_overrides.contains(&index) {
+                all.push(format!(
+                    "The setting stream_overrides[{index}] applies to no stream of this sync. If \
+                     it \
+                     should, check its spelling and the entries before it."
+                ));
+            }
+        }
+        all
+    }
+
+    fn overwrite_warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let has_unique_folders = self
+            .samples
+            .iter()
+            .any(|sample| sample.layout.has_unique_folders());
+        if self.overwrite_scope == OverwriteScope::Partition && has_unique_folders {
+            warnings.push(
+                "With overwrite_scope partition, nothing is ever deleted under a folder that is \
+                 named by ${EPOCH} or a UUID, since no later sync writes to it."
+                    .to_owned(),
+            );
+        }
+        let ends_with_sync_id = |sample: &Plan| {
+            ["${SYNC_ID}", "$<SYNC_ID>"]
+                .iter()
+                .any(|id| sample.settings.path_format.ends_with(id))
+        };
+        if self.samples.iter().any(ends_with_sync_id) {
+            warnings.push(
+                "The setting s3_path_format ends with ${SYNC_ID}, which runs into the part number, \
+                 so an overwrite by sync 11 can take files of sync 1 for its own. Put / or _ after it."
+                    .to_owned(),
+            );
+        }
+        for stream in &self.streams {
+            if stream.is_overwrite && !stream.replaces.is_any() {
+                warnings.push(format!(
+                    "Stream {} is in mode overwrite, but its minimum_generation_id is 0, so \
+                     nothing will be deleted.",
+                    stream.plan.name
+                ));
+            }
+        }
+        warnings
+    }
+}
+
+fn read_schema<'a>(stream: &CatalogStream<'a>) -> StreamSchema {
+    stream
+        .schema
+        .map(|schema| StreamSchema::read(schema, None))
+        .unwrap_or_default()
+}

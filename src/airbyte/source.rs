@@ -1,0 +1,211 @@
+//! Airbyte's input as a source of the pipeline.
+
+use std::sync::Arc;
+
+use tracing::warn;
+
+use super::completion::{Completion, Evidence, Seen};
+use super::frame::{Control, LineFrame};
+use super::input_log::{InputLog, Line};
+use super::messages::Notice;
+use super::overwrite::WrittenFolders;
+use super::plan::SyncPlan;
+use super::states::States;
+use crate::error::{Error, ErrorKind, Result};
+use crate::pipeline::{
+    Acknowledger, Command, DataFile, Lane, Origin, Position, Scope, Source, Stats, StreamId,
+    Uncovered,
+};
+
+pub struct AirbyteSource {
+    plan: Arc<SyncPlan>,
+    lanes: Vec<Box<dyn Lane<LineFrame>>>,
+    /// Each lane's path; empty on stdin.
+    sockets: Vec<String>,
+    states: Box<dyn States>,
+    acknowledger: Arc<dyn Acknowledger>,
+    evidence: Evidence,
+    seen: Vec<Seen>,
+    source_error: Option<String>,
+    pub log: InputLog,
+    pub written: WrittenFolders,
+    /// Known once the input has ended.
+    pub completion: Completion,
+}
+
+fn line(sockets: &[String], position: Position) -> Line<'_> {
+    Line {
+        number: position.offset + 1,
+        socket: sockets.get(position.lane).map(String::as_str),
+    }
+}
+
+impl Source for AirbyteSource {
+    type Frame = LineFrame;
+
+    fn open_lanes(&mut self) -> Vec<Box<dyn Lane<LineFrame>>> {
+        std::mem::take(&mut self.lanes)
+    }
+
+    fn acknowledger(&self) -> Arc<dyn Acknowledger> {
+        self.acknowledger.clone()
+    }
+
+    fn on_records(
+        &mut self,
+        stream: StreamId,
+        count: u64,
+        origin: Origin,
+        commands: &mut Vec<Command>,
+    ) {
+        self.states.add_records(stream, count, origin, commands);
+    }
+
+    fn on_control(
+        &mut self,
+        control: Control,
+        position: Position,
+        _: &Stats,
+        commands: &mut Vec<Command>,
+    ) -> Result<()> {
+        match control {
+            Control::Notice(notice) => self.take_notice(notice, position, commands)?,
+            Control::Transfer(transfer) => {
+                let (stream, has_row) = (transfer.stream, transfer.has_row);
+                commands.push(Command::Attach(transfer.into_attachment(self.plan.clone())));
+                if !has_row {
+                    self.states
+                        .add_records(stream, 1, Origin::default(), commands);
+                }
+            }
+            Control::InvalidUtf8 => self.log.invalid_utf8(line(&self.sockets, position)),
+        }
+        Ok(())
+    }
+
+    fn on_end(
+        &mut self,
+        failure: Option<(Position, Error)>,
+        stats: &Stats,
+        commands: &mut Vec<Command>,
+    ) -> Uncovered {
+        let failure = match failure {
+            // A socket that fails is no bad input, and its error names it.
+            Some((position, error))
+                if error.kind == ErrorKind::System || self.sockets.is_empty() =>
+            {
+                Some(error.at(format!("Bad input at {}", line(&self.sockets, position))))
+            }
+            Some((_, error)) => Some(error),
+            None => self.states.finish(commands).err(),
+        };
+        self.completion = match failure {
+            Some(error) => self.cut_short(error),
+            None => self.judge(stats),
+        };
+        match self.completion.failure {
+            None => Uncovered::Store,
+            Some(_) => Uncovered::DiscardExcept(self.completion.replaced.iter().copied().collect()),
+        }
+    }
+
+    fn on_stored(&mut self, file: &DataFile) {
+        self.written
+            .add(&self.plan, file.contents.plan.stream, &file.key);
+    }
+}
+
+impl AirbyteSource {
+    pub fn new(
+        plan: Arc<SyncPlan>,
+        lanes: Vec<Box<dyn Lane<LineFrame>>>,
+        sockets: Vec<String>,
+        states: Box<dyn States>,
+        acknowledger: Arc<dyn Acknowledger>,
+    ) -> Self {
+        Self {
+            evidence: Evidence {
+                on_platform: plan.on_platform,
+                assume_complete: plan.assume_complete,
+                ..Evidence::default()
+            },
+            seen: vec![Seen::default(); plan.streams.len()],
+            plan,
+            lanes,
+            sockets,
+            states,
+            acknowledger,
+            source_error: None,
+            log: InputLog::default(),
+            written: WrittenFolders::default(),
+            completion: Completion::default(),
+        }
+    }
+
+    fn take_notice(
+        &mut self,
+        notice: Notice,
+        position: Position,
+        commands: &mut Vec<Command>,
+    ) -> Result<()> {
+        let line = line(&self.sockets, position);
+        match notice {
+            Notice::UnknownType | Notice::Stray => self.evidence.has_other_text = true,
+            _ => self.evidence.has_message = true,
+        }
+        match notice {
+            Notice::State(state) => {
+                self.evidence.has_state = true;
+                match state.scope {
+                    Scope::Stream(stream) => self.seen[stream].has_own_state = true,
+                    Scope::Unknown => self.log.unknown_state(line),
+                    Scope::All => {}
+                }
+                self.states.add_state(state, commands)?;
+            }
+            Notice::Status(stream, status) => {
+                self.evidence.has_status = true;
+                if let Some(stream) = stream {
+                    self.seen[stream].status = self.seen[stream].status.max(status);
+                }
+            }
+            Notice::SourceFailed(message) => {
+                self.evidence.source_failed = true;
+                match self.source_error {
+                    None => self.source_error = Some(message),
+                    Some(_) => warn!("The source also failed with {message}."),
+                }
+            }
+            Notice::OtherCommand(command) => self.evidence.other_command = Some(command),
+            Notice::UnknownType => self.log.unknown_type(),
+            Notice::Stray => self.log.stray(line),
+            Notice::Ignored => {}
+        }
+        Ok(())
+    }
+
+    fn cut_short(&self, error: Error) -> Completion {
+        if let Some(message) = &self.source_error {
+            warn!("The source failed with {message}.");
+        }
+        Completion::failed(error)
+    }
+
+    fn judge(&self, stats: &Stats) -> Completion {
+        let has_record = stats.total_records() > 0;
+        let evidence = Evidence {
+            has_record,
+            has_message: self.evidence.has_message || has_record,
+            covers_every_record: self.states.cover_every_record(),
+            ..self.evidence
+        };
+        let streams = self.plan.streams.iter().enumerate().map(|(id, stream)| {
+            let seen = Seen {
+                records: stats.records(id),
+                ..self.seen[id]
+            };
+            (stream.plan.name.as_str(), stream.replaces, seen)
+        });
+        Completion::judge(streams, evidence, self.source_error.as_deref())
+    }
+}

@@ -1,0 +1,78 @@
+//! Turns STATEs into the pipeline's checkpoints, each with the message that echoes it.
+
+use foldhash::HashMap;
+
+use super::messages::State;
+use crate::error::Result;
+use crate::pipeline::{Command, Origin, Scope, StreamId};
+
+/// Knows which records a STATE covers. It gives a checkpoint only once the pipeline has taken all
+/// of them, and gives those of one scope in the order in which the source must get them back.
+pub trait States {
+    /// Counts records that the pipeline has taken.
+    fn add_records(
+        &mut self,
+        stream: StreamId,
+        count: u64,
+        origin: Origin,
+        commands: &mut Vec<Command>,
+    );
+
+    /// An error ends the input.
+    fn add_state(&mut self, state: State, commands: &mut Vec<Command>) -> Result<()>;
+
+    /// Called once every lane has ended with no failure. An error says that records are missing.
+    fn finish(&mut self, commands: &mut Vec<Command>) -> Result<()>;
+
+    fn cover_every_record(&self) -> bool;
+}
+
+/// The message that echoes a STATE. Each of `members` is followed by a comma.
+pub fn echo(members: &[u8], records: u64) -> Vec<u8> {
+    let stats = format!(r#""destinationStats":{{"recordCount":{records}.0}}"#);
+    [
+        br#"{"type":"STATE","state":{"#,
+        members,
+        stats.as_bytes(),
+        b"}}\n",
+    ]
+    .concat()
+}
+
+/// On stdin, a STATE covers the records that came before it.
+#[derive(Default)]
+pub struct StdinStates {
+    /// Only the streams that have records since their last STATE.
+    uncovered: HashMap<StreamId, u64>,
+}
+
+impl States for StdinStates {
+    fn add_records(&mut self, stream: StreamId, count: u64, _: Origin, _: &mut Vec<Command>) {
+        *self.uncovered.entry(stream).or_default() += count;
+    }
+
+    fn add_state(
+        &mut self,
+        State { scope, members }: State,
+        commands: &mut Vec<Command>,
+    ) -> Result<()> {
+        let records = match scope {
+            Scope::Stream(stream) => self.uncovered.remove(&stream).unwrap_or(0),
+            Scope::All => self.uncovered.drain().map(|(_, count)| count).sum(),
+            Scope::Unknown => 0,
+        };
+        commands.push(Command::Checkpoint {
+            scope,
+            message: echo(&members, records),
+        });
+        Ok(())
+    }
+
+    fn finish(&mut self, _: &mut Vec<Command>) -> Result<()> {
+        Ok(())
+    }
+
+    fn cover_every_record(&self) -> bool {
+        self.uncovered.is_empty()
+    }
+}

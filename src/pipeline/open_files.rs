@@ -1,0 +1,251 @@
+//! The files that still take rows. Only the sequencer's own calls change them; no event does.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::backlog::{Backlog, StoredFile};
+use super::batch::Row;
+use super::ids::{FileId, Ordinal, PlanId, Scope};
+use super::ledger::Hold;
+use super::memory::{Reservation, Share};
+use super::plan::Plan;
+use super::rotation;
+use super::uploads::Contents;
+use crate::format::{Block, Ends};
+use crate::spool::{SpillFile, Spool};
+
+/// A file's entries in the maps here, in the ledger and in the spill.
+const BOOKKEEPING: usize = 400;
+
+/// A file's rows that have not been cut into a block yet. The encode queue has the rest of it.
+pub struct OpenFile {
+    pub id: FileId,
+    pub plan_id: PlanId,
+    pub plan: Arc<Plan>,
+    pub partition: Arc<str>,
+    pub hold: Hold,
+    pub opened_at: jiff::Timestamp,
+    /// All its rows so far, and the ordinal of the last.
+    pub rows: u64,
+    pub last_ordinal: Ordinal,
+    /// It must close because it holds a checkpoint back.
+    pub is_quiet: bool,
+    /// When it must close, in milliseconds since 1970.
+    deadline: i64,
+    waiting: Spool,
+    waiting_rows: u64,
+    waiting_bound: u64,
+    memory: Reservation,
+}
+
+impl OpenFile {
+    /// `bytes` starts with `rows`. Returns how many bytes those are.
+    pub fn push(&mut self, rows: &[Row], bytes: &[u8], ordinal: Ordinal) -> usize {
+        let length = rows.iter().map(|row| row.length).sum();
+        self.waiting.extend_from_slice(&bytes[..length]);
+        self.waiting_rows += rows.len() as u64;
+        self.waiting_bound += rows.iter().map(|row| row.size_bound as u64).sum::<u64>();
+        self.rows += rows.len() as u64;
+        self.last_ordinal = ordinal;
+        self.account();
+        length
+    }
+
+    /// The size bound of the waiting rows.
+    pub fn waiting_bound(&self) -> u64 {
+        self.waiting_bound
+    }
+
+    /// Takes the waiting rows as a block.
+    pub fn cut(&mut self, ends: Ends) -> (Block, Spool) {
+        let block = Block {
+            rows: self.waiting_rows,
+            size_bound: self.waiting_bound,
+            ends,
+        };
+        let rows = std::mem::take(&mut self.waiting);
+        self.waiting_rows = 0;
+        self.waiting_bound = 0;
+        self.account();
+        (block, rows)
+    }
+
+    pub fn spill(&mut self, file: &Arc<SpillFile>) -> io::Result<()> {
+        self.waiting.spill(file)?;
+        self.account();
+        Ok(())
+    }
+
+    pub fn memory(&self) -> usize {
+        self.memory.bytes()
+    }
+
+    /// What closing the file would free here, in memory and on disk.
+    pub fn footprint(&self) -> usize {
+        self.waiting.len() + self.fixed_memory()
+    }
+
+    fn fixed_memory(&self) -> usize {
+        size_of::<Self>() + BOOKKEEPING + self.partition.len()
+    }
+
+    fn account(&mut self) {
+        self.memory
+            .resize(self.fixed_memory() + self.waiting.memory());
+    }
+}
+
+pub struct OpenFiles {
+    files: HashMap<FileId, Box<OpenFile>>,
+    /// For each plan, the file that takes each partition's rows.
+    by_partition: Vec<HashMap<Arc<str>, FileId>>,
+    deadlines: BTreeSet<(i64, FileId)>,
+    /// Files that the next checkpoint of their stream may close.
+    nearly_full: BTreeSet<FileId>,
+    backlog: Backlog,
+    /// Files that hold a checkpoint back, and must close.
+    quiet: BTreeSet<FileId>,
+    next_id: FileId,
+    held: Arc<Share>,
+}
+
+/// What a file needs to open.
+pub struct NewFile {
+    pub plan: Arc<Plan>,
+    pub hold: Hold,
+    pub now: jiff::Timestamp,
+}
+
+impl OpenFiles {
+    pub fn new(held: Arc<Share>, backlog_per_file: u64) -> Self {
+        Self {
+            files: HashMap::default(),
+            by_partition: Vec::new(),
+            deadlines: BTreeSet::new(),
+            nearly_full: BTreeSet::new(),
+            backlog: Backlog::new(backlog_per_file),
+            quiet: BTreeSet::new(),
+            next_id: 0,
+            held,
+        }
+    }
+
+    /// The file for a partition's rows, which is opened if there is none.
+    pub fn get_or_open(
+        &mut self,
+        plan_id: PlanId,
+        partition: &str,
+        new: impl FnOnce() -> NewFile,
+    ) -> &mut OpenFile {
+        if self.by_partition.len() <= plan_id {
+            self.by_partition.resize_with(plan_id + 1, HashMap::default);
+        }
+        let id = self.by_partition[plan_id]
+            .get(partition)
+            .copied()
+            .unwrap_or(self.next_id);
+        self.files.entry(id).or_insert_with(|| {
+            let NewFile { plan, hold, now } = new();
+            let partition: Arc<str> = partition.into();
+            let deadline = rotation::deadline(&plan.rotation, &plan.settings.timezone, now);
+            self.next_id += 1;
+            self.by_partition[plan_id].insert(partition.clone(), id);
+            self.deadlines.insert((deadline, id));
+            self.backlog.opened(id, plan.stream);
+            Box::new(OpenFile {
+                id,
+                plan_id,
+                plan,
+                partition,
+                hold,
+                opened_at: now,
+                rows: 0,
+                last_ordinal: 0,
+                is_quiet: false,
+                deadline,
+                waiting: Spool::default(),
+                waiting_rows: 0,
+                waiting_bound: 0,
+                memory: self.held.reserve(0),
+            })
+        })
+    }
+
+    /// `None` if the file has been closed since its id was taken.
+    pub fn get_mut(&mut self, id: FileId) -> Option<&mut OpenFile> {
+        self.files.get_mut(&id).map(Box::as_mut)
+    }
+
+    /// Takes the file out, to be closed or discarded. Its partition's next row opens a new one.
+    pub fn remove(&mut self, id: FileId) -> Option<OpenFile> {
+        let file = *self.files.remove(&id)?;
+        self.by_partition[file.plan_id].remove(&file.partition);
+        self.deadlines.remove(&(file.deadline, id));
+        self.nearly_full.remove(&id);
+        self.quiet.remove(&id);
+        self.backlog.closed(id, file.plan.stream);
+        Some(file)
+    }
+
+    /// Takes out a file that is too old, or that holds a checkpoint back.
+    pub fn remove_due(&mut self, now: jiff::Timestamp) -> Option<OpenFile> {
+        let id = match *self.deadlines.first()? {
+            (deadline, oldest) if deadline <= now.as_millisecond() => oldest,
+            _ => *self.quiet.first()?,
+        };
+        self.remove(id)
+    }
+
+    pub fn mark_nearly_full(&mut self, id: FileId) {
+        self.nearly_full.insert(id);
+    }
+
+    /// Notes a checkpoint, and returns the files in its scope that were marked as nearly full.
+    pub fn on_checkpoint(&mut self, scope: Scope, ordinal: Ordinal) -> Vec<FileId> {
+        self.backlog.checkpoint(scope, ordinal);
+        let is_covered = |id: &FileId| match scope {
+            Scope::Stream(stream) => self
+                .files
+                .get(id)
+                .is_some_and(|file| file.plan.stream == stream),
+            Scope::All => true,
+            Scope::Unknown => false,
+        };
+        self.nearly_full.extract_if(.., is_covered).collect()
+    }
+
+    /// Notes a stored file, which may make quiet ones due.
+    pub fn on_stored(&mut self, contents: &Contents) {
+        // Files that were closed for one checkpoint's sake must not close more for the next.
+        if contents.was_quiet {
+            return;
+        }
+        let stored = StoredFile {
+            stream: contents.plan.stream,
+            last_ordinal: contents.last_ordinal,
+            bytes: contents.bytes,
+            full_size: contents.plan.rotation.max_bytes,
+        };
+        let last_ordinal = |id| self.files.get(&id).map_or(0, |file| file.last_ordinal);
+        for id in self.backlog.stored(&stored, last_ordinal) {
+            if let Some(file) = self.files.get_mut(&id) {
+                file.is_quiet = true;
+                self.quiet.insert(id);
+            }
+        }
+    }
+
+    /// The ids of all files, ordered by `key` and then by age.
+    pub fn ids_by<K: Ord>(&self, key: impl Fn(&OpenFile) -> K) -> Vec<FileId> {
+        let mut keyed: Vec<_> = self
+            .files
+            .values()
+            .map(|file| (key(file), file.id))
+            .collect();
+        keyed.sort_unstable();
+        keyed.into_iter().map(|(_, id)| id).collect()
+    }
+}

@@ -1,0 +1,339 @@
+//! The one thread that sees the input in order. It moves rows into open files, and carries out the
+//! source's commands, so row order, part numbers and checkpoints need no locks.
+
+use std::thread::Scope as ThreadScope;
+
+use super::attachment::Attachment;
+use super::batch::{Batch, Item, Origin, Run};
+use super::checkpoints::Checkpoints;
+use super::context::Pipeline;
+use super::delivery::Delivery;
+use super::encode_queue::EncodeQueue;
+use super::events;
+use super::ids::{FileId, Ordinal, Position, Scope};
+use super::input::{Input, Next};
+use super::ledger::Order;
+use super::memory::Share;
+use super::open_files::{NewFile, OpenFiles};
+use super::pressure::Pressure;
+use super::source::{Command, Frame, Source, Uncovered};
+use super::stats::Stats;
+use super::uploads::{Contents, Uploads};
+use super::warnings::ValueWarnings;
+use super::workers::Workers;
+use super::writing::{self, Fullness, Rows};
+use crate::error::{Error, Result};
+use crate::telemetry::Bottleneck;
+
+const ATTACHMENTS_AT_ONCE: usize = 8;
+
+/// Runs the source to its end on the calling thread, and joins every thread that it starts.
+///
+/// Success means that all files which the source wants stored are, and that every checkpoint which
+/// they complete is acknowledged. Bad input is no error here: [`Source::on_end`] is told of it.
+pub fn run<S: Source>(pipeline: &Pipeline, source: &mut S) -> Result<()> {
+    std::thread::scope(|scope| {
+        let (mut sequencer, input) = Sequencer::start(scope, pipeline, source)?;
+        let stored = sequencer
+            .take_input(input)
+            .and_then(|uncovered| sequencer.store_the_rest(&uncovered));
+        let wound_up = sequencer.wind_up();
+        stored.and(wound_up)
+    })
+}
+
+struct Sequencer<'a, S: Source> {
+    pipeline: &'a Pipeline,
+    source: &'a mut S,
+    files: OpenFiles,
+    pressure: Pressure,
+    delivery: Delivery,
+    stats: Stats,
+    value_warnings: ValueWarnings,
+    /// The ordinal of the last run, checkpoint or attachment.
+    ordinal: Ordinal,
+}
+
+/// Why the sequencer takes no more input.
+enum Halt {
+    /// What came before this place is still stored and acknowledged.
+    BadInput(Position, Error),
+    /// The store has failed, or the run was stopped.
+    Failed(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Halt::Failed(error)
+    }
+}
+
+impl<'a, S: Source> Sequencer<'a, S> {
+    fn start<'scope>(
+        scope: &'scope ThreadScope<'scope, '_>,
+        pipeline: &'a Pipeline,
+        source: &'a mut S,
+    ) -> Result<(Self, Input<S::Frame>)> {
+        let budget = &pipeline.budget;
+        let (sender, events) = events::channel();
+        let workers = Workers::start(scope, budget.workers)?;
+        let held = Share::new(budget.held);
+        let input = Input::start(
+            scope,
+            source.open_lanes(),
+            pipeline,
+            workers.clone(),
+            sender.clone(),
+        )?;
+        let encode_queue = EncodeQueue::new(
+            budget,
+            pipeline.plans.clone(),
+            workers,
+            sender.clone(),
+            held.clone(),
+        );
+        let checkpoints = Checkpoints::new(&held, source.acknowledger());
+        let sequencer = Self {
+            pipeline,
+            source,
+            files: OpenFiles::new(held.clone(), budget.backlog_per_file),
+            pressure: Pressure::new(held, pipeline.temp_folder.clone(), budget.spill),
+            delivery: Delivery::new(
+                pipeline,
+                encode_queue,
+                Uploads::new(pipeline, sender),
+                checkpoints,
+                events,
+            ),
+            stats: Stats::default(),
+            value_warnings: ValueWarnings::new(pipeline.plans.clone()),
+            ordinal: 0,
+        };
+        Ok((sequencer, input))
+    }
+
+    fn take_input(&mut self, mut input: Input<S::Frame>) -> Result<Uncovered> {
+        let failure = match self.take_batches(&mut input) {
+            Ok(()) => None,
+            Err(Halt::BadInput(position, error)) => Some((position, error)),
+            Err(Halt::Failed(error)) => return Err(error),
+        };
+        drop(input);
+        let mut commands = Vec::new();
+        let uncovered = self.source.on_end(failure, &self.stats, &mut commands);
+        match self.carry_out(commands, Position { lane: 0, offset: 0 }) {
+            Ok(()) => Ok(uncovered),
+            Err(Halt::BadInput(_, error) | Halt::Failed(error)) => Err(error),
+        }
+    }
+
+    fn take_batches(&mut self, input: &mut Input<S::Frame>) -> Result<(), Halt> {
+        loop {
+            self.delivery.poll()?;
+            self.note_stored();
+            self.value_warnings.report_new();
+            self.delivery.waiting_for = Bottleneck::Workers;
+            while let Some(file) = self.files.remove_due((self.pipeline.clock)()) {
+                writing::close(file, &mut self.delivery)?;
+            }
+            match input.next() {
+                Next::Batch(start, batch, frame) => {
+                    self.take_batch(start, batch)?;
+                    input.finish(start.lane, frame);
+                }
+                Next::Failed(position, error) => return Err(Halt::BadInput(position, error)),
+                Next::End => return Ok(()),
+                Next::Pending => {
+                    if input.is_starved() {
+                        self.delivery.waiting_for = Bottleneck::Input;
+                    }
+                    self.delivery.wait()?;
+                }
+            }
+        }
+    }
+
+    fn take_batch(
+        &mut self,
+        start: Position,
+        batch: Batch<<S::Frame as Frame>::Control>,
+    ) -> Result<(), Halt> {
+        for count in batch.findings {
+            self.value_warnings.add(count);
+        }
+        for (offset, item) in batch.items {
+            let position = Position {
+                offset: start.offset + offset,
+                ..start
+            };
+            let mut commands = Vec::new();
+            match item {
+                Item::Run(run) => {
+                    self.ordinal += 1;
+                    let rows = Rows {
+                        rows: &batch.rows[run.rows.clone()],
+                        bytes: &batch.bytes[run.start..],
+                        ordinal: self.ordinal,
+                    };
+                    let count = rows.rows.len() as u64;
+                    self.stats.note_records(run.stream, count);
+                    self.append(&run, &batch.text[run.partition.clone()], rows)?;
+                    let origin = Origin {
+                        group: &batch.text[run.group],
+                        bytes: run.input_bytes,
+                    };
+                    self.source
+                        .on_records(run.stream, count, origin, &mut commands);
+                }
+                Item::Control(control) => {
+                    let outcome =
+                        self.source
+                            .on_control(control, position, &self.stats, &mut commands);
+                    outcome.map_err(|error| Halt::BadInput(position, error))?;
+                }
+                Item::Failed(error) => return Err(Halt::BadInput(position, error)),
+            }
+            self.carry_out(commands, position)?;
+            // One batch can fill a block of each of hundreds of files, and bring them all back from
+            // the spill.
+            self.pressure.relieve(&mut self.files, &mut self.delivery)?;
+        }
+        self.pipeline
+            .progress
+            .add_input(self.stats.total_records(), batch.input_bytes);
+        Ok(())
+    }
+
+    fn append(&mut self, run: &Run, partition: &str, mut rows: Rows) -> Result<()> {
+        while !rows.rows.is_empty() {
+            let file = self.files.get_or_open(run.plan, partition, || NewFile {
+                plan: self.pipeline.plans.get(run.plan),
+                hold: self.delivery.checkpoints.hold(run.stream, rows.ordinal),
+                now: (self.pipeline.clock)(),
+            });
+            let id = file.id;
+            match writing::append(
+                file,
+                &mut rows,
+                self.pipeline.budget.max_block,
+                &mut self.delivery,
+            )? {
+                Fullness::HasRoom => {}
+                Fullness::NearlyFull => self.files.mark_nearly_full(id),
+                Fullness::Full => self.close(id)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// `position` is that of the message which led to the commands.
+    #[inline]
+    fn carry_out(&mut self, commands: Vec<Command>, position: Position) -> Result<(), Halt> {
+        for command in commands {
+            self.ordinal += 1;
+            match command {
+                Command::Checkpoint { scope, message } => self.checkpoint(scope, &message)?,
+                Command::Attach(attachment) => self.attach(attachment, position)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Also closes the nearly full files that the checkpoint covers, so that a failure repeats few
+    /// rows.
+    fn checkpoint(&mut self, scope: Scope, message: &[u8]) -> Result<()> {
+        self.delivery.checkpoints.push(scope, self.ordinal, message);
+        for id in self.files.on_checkpoint(scope, self.ordinal) {
+            // Memory pressure may have closed it in an earlier round of this loop.
+            let Some(file) = self.files.get_mut(id) else {
+                continue;
+            };
+            let is_nearly_full = writing::is_nearly_full(file, &mut self.delivery)?;
+            if is_nearly_full {
+                self.close(id)?;
+            }
+            self.pressure.relieve(&mut self.files, &mut self.delivery)?;
+        }
+        Ok(())
+    }
+
+    fn attach(&mut self, attachment: Attachment, position: Position) -> Result<(), Halt> {
+        let Attachment {
+            plan,
+            key,
+            content_type,
+            counts_as_record,
+            open,
+        } = attachment;
+        self.delivery.waiting_for = Bottleneck::Store;
+        // Two copies of one file must land in order.
+        self.delivery.wait_until(|delivery| {
+            let mut under_way = delivery.uploads.attachment_keys();
+            under_way.len() < ATTACHMENTS_AT_ONCE && under_way.all(|other| *other != key)
+        })?;
+        let file = open().map_err(|error| Halt::BadInput(position, error))?;
+        let plan = self.pipeline.plans.get(plan);
+        self.stats
+            .note_records(plan.stream, u64::from(counts_as_record));
+        let hold = self.delivery.checkpoints.hold(plan.stream, self.ordinal);
+        let contents = Contents {
+            plan,
+            rows: 0,
+            bytes: file.size(),
+            last_ordinal: self.ordinal,
+            was_quiet: false,
+        };
+        self.delivery
+            .uploads
+            .attach(key, content_type, file, contents, hold);
+        Ok(())
+    }
+
+    fn close(&mut self, id: FileId) -> Result<()> {
+        match self.files.remove(id) {
+            Some(file) => writing::close(file, &mut self.delivery),
+            None => Ok(()),
+        }
+    }
+
+    fn note_stored(&mut self) {
+        for file in self.delivery.take_stored() {
+            self.stats.note_stored(&file, &self.pipeline.bucket);
+            self.files.on_stored(&file.contents);
+            self.source.on_stored(&file);
+        }
+    }
+
+    fn store_the_rest(&mut self, uncovered: &Uncovered) -> Result<()> {
+        self.delivery.order = Order::OfInput;
+        self.delivery.waiting_for = Bottleneck::Store;
+        for id in self.files.ids_by(|file| file.id) {
+            let Some(file) = self.files.remove(id) else {
+                continue;
+            };
+            if uncovered.is_stored(file.plan.stream)
+                || self.delivery.checkpoints.is_awaited(&file.hold)
+            {
+                writing::close(file, &mut self.delivery)?;
+            } else {
+                self.delivery.encode_queue.discard(file);
+            }
+        }
+        self.delivery.wait_until_stored()
+    }
+
+    /// Runs after a failure too, so that what was stored is acknowledged and logged.
+    fn wind_up(&mut self) -> Result<()> {
+        self.delivery.abort_uploads();
+        self.note_stored();
+        self.delivery.order = Order::PerStream;
+        let acknowledged = self.delivery.acknowledge_due();
+        self.value_warnings.report_totals();
+        self.stats.summarise(
+            &self.pipeline.plans,
+            self.delivery.uploads.unconfirmed(),
+            &self.pipeline.bucket,
+        );
+        acknowledged.and_then(|()| self.delivery.check_alive())
+    }
+}

@@ -1,0 +1,130 @@
+//! What the pipeline needs from an input.
+//!
+//! A source has lanes, each of which gives frames. Workers decode the frames in parallel. The
+//! sequencer then takes the result in each lane's order, and shows it to the source, which answers
+//! with commands.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashSet;
+
+use super::attachment::Attachment;
+use super::batch::{BatchBuilder, Origin};
+use super::checkpoints::Acknowledger;
+use super::ids::{Position, Scope, StreamId};
+use super::memory::Share;
+use super::stats::Stats;
+use super::uploads::DataFile;
+use crate::error::{Error, Result};
+use crate::json::Scanner;
+
+/// All methods run on the sequencer's thread, so they need no locks and must not block.
+pub trait Source {
+    type Frame: Frame;
+
+    /// Called once, first. Each lane is read by a thread of its own.
+    fn open_lanes(&mut self) -> Vec<Box<dyn Lane<Self::Frame>>>;
+
+    /// Called once. The acknowledger gets the source's checkpoints back.
+    fn acknowledger(&self) -> Arc<dyn Acknowledger>;
+
+    /// Tells of records that the pipeline has just taken. They are not durable yet.
+    ///
+    /// This and [`Source::on_control`] follow each lane's order. Lanes interleave in any way.
+    fn on_records(
+        &mut self,
+        stream: StreamId,
+        count: u64,
+        origin: Origin,
+        commands: &mut Vec<Command>,
+    );
+
+    /// Takes a message that is not a record. An error ends the input, as a bad message does.
+    fn on_control(
+        &mut self,
+        control: <Self::Frame as Frame>::Control,
+        position: Position,
+        stats: &Stats,
+        commands: &mut Vec<Command>,
+    ) -> Result<()>;
+
+    /// Called once, when every lane has ended or one has failed. Nothing after a failure has been
+    /// taken from its lane, and the other lanes stop wherever they are.
+    ///
+    /// It is not called if the run is cancelled or the store fails first.
+    fn on_end(
+        &mut self,
+        failure: Option<(Position, Error)>,
+        stats: &Stats,
+        commands: &mut Vec<Command>,
+    ) -> Uncovered;
+
+    /// Tells of a file that is durable. Files finish in any order, and a checkpoint that covers one
+    /// may be acknowledged before this call. Every file is told of before the run returns.
+    fn on_stored(&mut self, file: &DataFile);
+}
+
+/// One ordered sequence of messages, such as stdin or a socket.
+pub trait Lane<F>: Send {
+    /// Returns the lane's next frame, whose memory it has reserved from `memory`.
+    ///
+    /// It must return after about `timeout` if there is no input or no room, and lose nothing by
+    /// that. The pipeline cancels a lane by not calling it again. An error is about the message
+    /// after the last frame, and ends the input.
+    fn fetch(&mut self, memory: &Arc<Share>, timeout: Duration) -> Result<Fetched<F>>;
+}
+
+pub enum Fetched<F> {
+    Frame(F),
+    /// There is no frame yet.
+    Pending,
+    End,
+}
+
+/// Neighbouring messages of one lane, not yet decoded. Dropping it frees its memory.
+pub trait Frame: Send + 'static {
+    /// A message that is not a record.
+    type Control: Send + 'static;
+
+    /// The size of the messages that have not been decoded yet, in bytes.
+    fn remaining(&self) -> usize;
+
+    /// Moves messages into `batch`, in order, until none remains or the batch is full. It is called
+    /// again for the rest.
+    ///
+    /// It runs on a worker, alongside other frames of its lane, so it can rely on no earlier
+    /// message. An error is about the message at the batch's present offset; those before it still
+    /// count.
+    fn decode(
+        &mut self,
+        batch: &mut BatchBuilder<Self::Control>,
+        scanner: &mut Scanner,
+    ) -> Result<()>;
+}
+
+/// What a source asks of the pipeline. Commands are carried out in order, before any later message.
+pub enum Command {
+    /// Has `message` acknowledged once every record in `scope` that the pipeline has taken so far
+    /// is durable. The checkpoints of one scope keep their order.
+    Checkpoint { scope: Scope, message: Vec<u8> },
+    /// Stores a file as it is. Later checkpoints of its stream wait for it, and so do later files
+    /// of records, which may name it.
+    Attach(Attachment),
+}
+
+/// What becomes of the open files in which no checkpoint covers any record, at the end of input.
+pub enum Uncovered {
+    Store,
+    /// The run has failed, and a retry will send those records again.
+    DiscardExcept(HashSet<StreamId>),
+}
+
+impl Uncovered {
+    pub(super) fn is_stored(&self, stream: StreamId) -> bool {
+        match self {
+            Uncovered::Store => true,
+            Uncovered::DiscardExcept(streams) => streams.contains(&stream),
+        }
+    }
+}

@@ -1,0 +1,376 @@
+//! Sends each file to the bucket from a task of its own.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use futures_util::{Stream, StreamExt, stream};
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::attachment::AttachedFile;
+use super::context::Pipeline;
+use super::events::{Event, EventSender, UploadId};
+use super::ids::Ordinal;
+use super::ledger::Hold;
+use super::memory::{Reservation, Share};
+use super::naming::{FileKey, Numbering};
+use super::plan::Plan;
+use crate::error::{Error, Result};
+use crate::spool::{Frozen, Spool};
+use crate::store::{
+    Bucket, MAX_PARTS, MAX_REQUESTS, NewObject, ObjectMetadata, Part, Payload, WriteMode,
+    WriteOutcome,
+};
+
+/// Twice the requests that may run at once, so that the next body is always ready.
+const MAX_BODIES: usize = 2 * MAX_REQUESTS;
+
+/// An object that is now in the bucket.
+pub struct DataFile {
+    pub key: String,
+    pub contents: Contents,
+}
+
+/// The part of the input that a file holds.
+pub struct Contents {
+    pub plan: Arc<Plan>,
+    pub rows: u64,
+    pub bytes: u64,
+    /// The ordinal of its last record.
+    pub(super) last_ordinal: Ordinal,
+    /// It was closed because it held a checkpoint back.
+    pub(super) was_quiet: bool,
+}
+
+pub struct Uploads {
+    bucket: Arc<Bucket>,
+    runtime: Handle,
+    cancel: CancellationToken,
+    events: EventSender,
+    run_id: String,
+    part_size: u64,
+    numbering: Numbering,
+    memory: Arc<Share>,
+    /// Counts bodies rather than bytes.
+    bodies: Arc<Share>,
+    next_id: UploadId,
+    /// How many tasks have not been seen to end.
+    running: usize,
+    /// The files whose last byte has gone to their task, and that are not known to be stored.
+    unconfirmed: HashMap<UploadId, (Contents, Hold)>,
+    /// The keys of the attachments under way.
+    attachments: HashMap<UploadId, String>,
+}
+
+/// The sequencer's end of one file's upload. Dropping it unfinished aborts the upload.
+pub struct Upload {
+    id: UploadId,
+    parts: mpsc::UnboundedSender<Part>,
+    /// Until the first part. Most files are a single PUT, and need no task before their end.
+    unstarted: Option<(Arc<Plan>, FileKey, mpsc::UnboundedReceiver<Part>)>,
+}
+
+impl Uploads {
+    pub fn new(pipeline: &Pipeline, events: EventSender) -> Self {
+        Self {
+            bucket: pipeline.bucket.clone(),
+            runtime: pipeline.runtime.clone(),
+            cancel: pipeline.stop.child_token(),
+            events,
+            run_id: pipeline.run_id.clone(),
+            part_size: pipeline.budget.part_size as u64,
+            numbering: Numbering::default(),
+            memory: Share::new(pipeline.budget.uploading),
+            bodies: Share::new(MAX_BODIES),
+            next_id: 0,
+            running: 0,
+            unconfirmed: HashMap::default(),
+            attachments: HashMap::default(),
+        }
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.bodies.has_room_for(1) && self.memory.has_room_for(0)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.running == 0
+    }
+
+    pub fn attachment_keys(&self) -> impl ExactSizeIterator<Item = &String> {
+        self.attachments.values()
+    }
+
+    /// The files that a failure cut off, and that may have reached the bucket all the same.
+    pub fn unconfirmed(&self) -> impl Iterator<Item = &Contents> {
+        self.unconfirmed.values().map(|(contents, _)| contents)
+    }
+
+    /// Makes every task abort its upload and end.
+    pub fn cancel(&self) {
+        self.cancel.cancel();
+    }
+
+    /// Gives the file its number, so files must be opened in the order of the input.
+    pub fn open(
+        &mut self,
+        plan: &Arc<Plan>,
+        partition: &str,
+        opened_at: jiff::Timestamp,
+    ) -> Upload {
+        let key = self
+            .numbering
+            .next_key(plan.layout.series(partition, opened_at));
+        let (parts, queue) = mpsc::unbounded_channel();
+        Upload {
+            id: self.new_id(),
+            parts,
+            unstarted: Some((plan.clone(), key, queue)),
+        }
+    }
+
+    /// Sends a full part that is not the file's last.
+    pub fn send_part(&mut self, upload: &mut Upload, bytes: Spool) {
+        self.send(upload, bytes, false);
+    }
+
+    /// Sends the rest of the file. The hold comes back from [`Uploads::ended`] if the file is
+    /// stored.
+    pub fn finish(&mut self, mut upload: Upload, rest: Spool, contents: Contents, hold: Hold) {
+        self.unconfirmed.insert(upload.id, (contents, hold));
+        self.send(&mut upload, rest, true);
+    }
+
+    fn send(&mut self, upload: &mut Upload, bytes: Spool, is_last: bool) {
+        let body = Arc::new(SpooledBody {
+            _memory: self.memory.reserve(bytes.memory()),
+            _count: self.bodies.reserve(1),
+            bytes: bytes.freeze(),
+            _wake: WakeOnDrop(self.events.clone()),
+        });
+        // If the task has ended, it has reported why.
+        let _ = upload.parts.send(Part { body, is_last });
+        if let Some((plan, key, mut queue)) = upload.unstarted.take() {
+            let task = self.task(upload.id, &plan.metadata, plan.content_type);
+            let parts = stream::poll_fn(move |context| queue.poll_recv(context));
+            self.spawn(upload.id, async move {
+                task.store(Target::Numbered(plan, key), parts).await
+            });
+        }
+    }
+
+    pub fn attach(
+        &mut self,
+        key: String,
+        content_type: &'static str,
+        file: Box<dyn AttachedFile>,
+        contents: Contents,
+        hold: Hold,
+    ) {
+        let id = self.new_id();
+        let metadata = ObjectMetadata {
+            is_transferred: true,
+            ..contents.plan.metadata.clone()
+        };
+        let task = self.task(id, &metadata, content_type);
+        let parts = stream::iter(parts_of(&*file, self.part_size));
+        self.unconfirmed.insert(id, (contents, hold));
+        self.attachments.insert(id, key.clone());
+        self.spawn(id, async move {
+            let Some(mode) = task
+                .unless_cancelled(file.write_mode(&task.bucket, &key))
+                .await?
+            else {
+                return Ok(None);
+            };
+            let stored = task.store(Target::Fixed(key, mode), parts).await?;
+            if stored.is_some() {
+                file.on_stored();
+            }
+            Ok(stored)
+        });
+    }
+
+    /// Takes the outcome of an [`Event::UploadEnded`]. Returns the file and its hold if it was
+    /// stored.
+    pub fn ended(
+        &mut self,
+        id: UploadId,
+        outcome: Result<Option<String>>,
+    ) -> Result<Option<(DataFile, Hold)>> {
+        self.running -= 1;
+        let Some(key) = outcome? else { return Ok(None) };
+        self.attachments.remove(&id);
+        let stored = self.unconfirmed.remove(&id);
+        Ok(stored.map(|(contents, hold)| (DataFile { key, contents }, hold)))
+    }
+
+    fn new_id(&mut self) -> UploadId {
+        self.next_id += 1;
+        self.next_id - 1
+    }
+
+    fn task(&self, id: UploadId, metadata: &ObjectMetadata, content_type: &'static str) -> Task {
+        let file_id = Some(format!("{}-{id}", self.run_id));
+        let object = NewObject {
+            metadata: ObjectMetadata {
+                file_id,
+                ..metadata.clone()
+            },
+            content_type,
+        };
+        Task {
+            bucket: self.bucket.clone(),
+            cancel: self.cancel.clone(),
+            object,
+        }
+    }
+
+    fn spawn(
+        &mut self,
+        id: UploadId,
+        work: impl Future<Output = Result<Option<String>>> + Send + 'static,
+    ) {
+        self.running += 1;
+        let events = self.events.clone();
+        self.runtime.spawn(async move {
+            let outcome = work.await;
+            events.send(Event::UploadEnded(id, outcome));
+        });
+    }
+}
+
+fn parts_of(file: &dyn AttachedFile, least_part_size: u64) -> Vec<Part> {
+    let size = file.size();
+    let part_size = least_part_size.max(size.div_ceil(MAX_PARTS));
+    let part = |start| Part {
+        body: file.range(start, part_size.min(size - start)),
+        is_last: start + part_size >= size,
+    };
+    // An empty file has one empty part.
+    (0..size.max(1))
+        .step_by(part_size as usize)
+        .map(part)
+        .collect()
+}
+
+/// Where a file goes.
+enum Target {
+    /// The first free key of a series.
+    Numbered(Arc<Plan>, FileKey),
+    Fixed(String, WriteMode),
+}
+
+impl Target {
+    async fn key(&mut self, bucket: &Bucket) -> Result<(String, WriteMode)> {
+        match self {
+            Target::Numbered(plan, key) => {
+                Ok((key.free_key(bucket, &plan.layout).await?, WriteMode::New))
+            }
+            Target::Fixed(key, mode) => Ok((key.clone(), *mode)),
+        }
+    }
+}
+
+/// The upload of one object.
+struct Task {
+    bucket: Arc<Bucket>,
+    cancel: CancellationToken,
+    object: NewObject,
+}
+
+impl Task {
+    /// Stores one part with a single PUT, and several as a multipart upload. Returns the object's
+    /// key, or `None` if the upload was cancelled or the parts ended without a last one.
+    async fn store(
+        &self,
+        mut target: Target,
+        mut parts: impl Stream<Item = Part> + Unpin,
+    ) -> Result<Option<String>> {
+        let Some(first) = parts.next().await else {
+            return Ok(None);
+        };
+        if first.is_last {
+            return self.unless_cancelled(self.put(target, first)).await;
+        }
+        let Some((key, mode)) = self.unless_cancelled(target.key(&self.bucket)).await? else {
+            return Ok(None);
+        };
+        let parts = stream::iter([first]).chain(parts);
+        match self
+            .bucket
+            .put_parts(&key, parts, &self.object, mode, &self.cancel)
+            .await?
+        {
+            WriteOutcome::Stored => Ok(Some(key)),
+            WriteOutcome::Abandoned => Ok(None),
+            // The parts are gone by now, so the file cannot move to another key.
+            WriteOutcome::Taken => Err(taken(&key, &target)),
+        }
+    }
+
+    async fn put(&self, mut target: Target, whole: Part) -> Result<String> {
+        loop {
+            let (key, mode) = target.key(&self.bucket).await?;
+            let outcome = self
+                .bucket
+                .put(&key, whole.body.clone(), &self.object, mode)
+                .await?;
+            match (outcome, &mut target) {
+                (WriteOutcome::Stored, _) => return Ok(key),
+                (_, Target::Numbered(_, numbered)) => numbered.move_on(&key)?,
+                (_, Target::Fixed(..)) => return Err(taken(&key, &target)),
+            }
+        }
+    }
+
+    async fn unless_cancelled<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<Option<T>> {
+        self.cancel.run_until_cancelled(work).await.transpose()
+    }
+}
+
+fn taken(key: &str, target: &Target) -> Error {
+    let remedy = match target {
+        Target::Numbered(..) => {
+            " To keep concurrent writers apart, put {uuid} in file_name_pattern."
+        }
+        Target::Fixed(..) => "",
+    };
+    Error::transient(format!(
+        "Another writer took the key {key} while it was being uploaded, and its object was left \
+         alone.{remedy}"
+    ))
+}
+
+/// A body that counts against the budget until the last request is done with it.
+struct SpooledBody {
+    bytes: Frozen,
+    _memory: Reservation,
+    _count: Reservation,
+    /// Fields are dropped in order, so the sequencer wakes to find the room free.
+    _wake: WakeOnDrop,
+}
+
+struct WakeOnDrop(EventSender);
+
+impl Drop for WakeOnDrop {
+    fn drop(&mut self) {
+        self.0.send(Event::Wake);
+    }
+}
+
+impl Payload for SpooledBody {
+    fn size(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    fn frame_at(&self, offset: u64) -> io::Result<Bytes> {
+        self.bytes.frame_at(offset as usize)
+    }
+}

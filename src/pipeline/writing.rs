@@ -1,0 +1,152 @@
+//! What the sequencer does to an open file. Each step may wait for room in the stages after it.
+
+use tracing::debug;
+
+use super::batch::Row;
+use super::delivery::Delivery;
+use super::ids::Ordinal;
+use super::open_files::OpenFile;
+use super::rotation::FileSize;
+use crate::error::Result;
+use crate::format::Ends;
+
+/// Rows of one partition that are on their way into files.
+pub struct Rows<'a> {
+    pub rows: &'a [Row],
+    /// Starts with the first row.
+    pub bytes: &'a [u8],
+    pub ordinal: Ordinal,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fullness {
+    HasRoom,
+    /// The next checkpoint may close it.
+    NearlyFull,
+    /// It must close before its partition takes another row.
+    Full,
+}
+
+/// Moves as many of `rows` into the file as are sure to fit. If none is, it finds out more about
+/// the file's size, so that calling it again makes progress.
+pub fn append(
+    file: &mut OpenFile,
+    rows: &mut Rows,
+    max_block: usize,
+    delivery: &mut Delivery,
+) -> Result<Fullness> {
+    let (rotation, sizes) = (file.plan.rotation, file.plan.sizes);
+    let block_size = sizes.block_size.min(max_block);
+    let mut size = delivery.encode_queue.size_of(file);
+    // A block may overshoot, so that a frame's rows usually stay together.
+    let count = size.fitting(rows.rows, &rotation, &sizes.overhead, 3 * block_size);
+    if count == 0 {
+        let is_full = is_full_after_all(file, size, delivery)?;
+        return Ok(if is_full {
+            Fullness::Full
+        } else {
+            Fullness::HasRoom
+        });
+    }
+
+    let (fitting, rest) = rows.rows.split_at(count);
+    let bound_before = file.waiting_bound();
+    let length = file.push(fitting, rows.bytes, rows.ordinal);
+    rows.rows = rest;
+    rows.bytes = &rows.bytes[length..];
+    size.rows = file.rows;
+    size.unencoded_bound += file.waiting_bound() - bound_before;
+
+    if size.has_all_its_rows(&rotation) {
+        return Ok(Fullness::Full);
+    }
+    if file.waiting_bound() >= block_size as u64 {
+        cut(file, Ends::Nothing, delivery)?;
+    }
+    Ok(if size.seems_nearly_full(&rotation) {
+        Fullness::NearlyFull
+    } else {
+        Fullness::HasRoom
+    })
+}
+
+/// The next row may not fit. Rows count at their worst until they are encoded, so encoding some of
+/// them may show that there is room.
+fn is_full_after_all(file: &mut OpenFile, size: FileSize, delivery: &mut Delivery) -> Result<bool> {
+    let rotation = file.plan.rotation;
+    if size.blocks_in_flight > 0 {
+        delivery.wait_until(|delivery| {
+            delivery.encode_queue.size_of(file).blocks_in_flight < size.blocks_in_flight
+        })?;
+        return Ok(false);
+    }
+    if file.waiting_bound() == 0 || size.is_full(&rotation) {
+        return Ok(true);
+    }
+    Ok(encode_all(file, Ends::Nothing, delivery)?.is_full(&rotation))
+}
+
+/// Checks a file that was marked as nearly full, with as little encoding as it takes to be sure.
+pub fn is_nearly_full(file: &mut OpenFile, delivery: &mut Delivery) -> Result<bool> {
+    let rotation = file.plan.rotation;
+    if !delivery
+        .encode_queue
+        .size_of(file)
+        .seems_nearly_full(&rotation)
+    {
+        return Ok(false);
+    }
+    if !encode_all(file, Ends::Nothing, delivery)?.seems_nearly_full(&rotation) {
+        return Ok(false);
+    }
+    // An open row group's dictionaries count at their size before compression.
+    end_row_group(file, delivery)?;
+    Ok(delivery
+        .encode_queue
+        .size_of(file)
+        .seems_nearly_full(&rotation))
+}
+
+/// Ends the file's row group, if it has one open.
+pub fn end_row_group(file: &mut OpenFile, delivery: &mut Delivery) -> Result<()> {
+    if delivery.encode_queue.has_open_group(file.id) {
+        encode_all(file, Ends::Group, delivery)?;
+    }
+    Ok(())
+}
+
+pub fn close(file: OpenFile, delivery: &mut Delivery) -> Result<()> {
+    if file.is_quiet {
+        debug!(
+            "Stream {}: closing a quiet file that holds back a checkpoint.",
+            file.plan.name
+        );
+    }
+    // A row may name an attachment, so attachments are stored first.
+    delivery.wait_until(|delivery| delivery.uploads.attachment_keys().len() == 0)?;
+    wait_for_room(&file, delivery)?;
+    delivery.encode_queue.close(file, &mut delivery.uploads)
+}
+
+/// Encodes all of the file's rows, so that its size is known.
+fn encode_all(file: &mut OpenFile, ends: Ends, delivery: &mut Delivery) -> Result<FileSize> {
+    if ends != Ends::Nothing || file.waiting_bound() > 0 {
+        cut(file, ends, delivery)?;
+    }
+    delivery.wait_until(|delivery| delivery.encode_queue.size_of(file).blocks_in_flight == 0)?;
+    Ok(delivery.encode_queue.size_of(file))
+}
+
+/// Makes a block of the file's waiting rows.
+fn cut(file: &mut OpenFile, ends: Ends, delivery: &mut Delivery) -> Result<()> {
+    wait_for_room(file, delivery)?;
+    delivery
+        .encode_queue
+        .queue(file, ends, &mut delivery.uploads)
+}
+
+fn wait_for_room(file: &OpenFile, delivery: &mut Delivery) -> Result<()> {
+    delivery.wait_until(|delivery| {
+        delivery.encode_queue.has_room_for(file) && delivery.uploads.has_room()
+    })
+}

@@ -1,0 +1,93 @@
+//! Progress: a log line now and then, and a live line on a terminal.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use indicatif::ProgressBar;
+use tracing::info;
+
+use crate::sync::lock;
+
+const LOG_INTERVAL: Duration = Duration::from_secs(30);
+
+/// What holds a run up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Bottleneck {
+    Input,
+    Store,
+    Memory,
+    Workers,
+}
+
+impl Bottleneck {
+    const ALL: [Self; 4] = [Self::Input, Self::Store, Self::Memory, Self::Workers];
+
+    fn describe(self) -> &'static str {
+        match self {
+            Self::Input => "Waiting for input.",
+            Self::Store => "Waiting for the store.",
+            Self::Memory => "Waiting for memory: open files are moving to the temp folder.",
+            Self::Workers => "Busy converting records.",
+        }
+    }
+}
+
+pub struct Progress {
+    started: Instant,
+    state: Mutex<State>,
+    line: ProgressBar,
+}
+
+struct State {
+    records: u64,
+    bytes: u64,
+    last_logged: Instant,
+    /// How often each bottleneck has been reported since then.
+    reports: [u32; Bottleneck::ALL.len()],
+}
+
+impl Progress {
+    /// `line` draws the live line, unless it is hidden.
+    pub fn new(line: ProgressBar) -> Self {
+        let started = Instant::now();
+        let state = State {
+            records: 0,
+            bytes: 0,
+            last_logged: started,
+            reports: Default::default(),
+        };
+        Self {
+            started,
+            state: Mutex::new(state),
+            line,
+        }
+    }
+
+    pub fn add_input(&self, total_records: u64, more_bytes: u64) {
+        let mut state = lock(&self.state);
+        state.records = total_records;
+        state.bytes += more_bytes;
+    }
+
+    /// Call it several times a second. The log names the commonest bottleneck of each interval.
+    pub fn report(&self, bottleneck: Bottleneck) {
+        let mut state = lock(&self.state);
+        let megabytes = state.bytes as f64 / f64::from(1 << 20);
+        let rate = megabytes / self.started.elapsed().as_secs_f64();
+        let totals = format!(
+            "Read {} records, {megabytes:.1} MB, at {rate:.1} MB/s.",
+            state.records
+        );
+        self.line
+            .set_message(format!("{totals} {}", bottleneck.describe()));
+        state.reports[bottleneck as usize] += 1;
+        if state.last_logged.elapsed() >= LOG_INTERVAL {
+            let commonest = Bottleneck::ALL
+                .into_iter()
+                .max_by_key(|&kind| state.reports[kind as usize]);
+            info!("{totals} {}", commonest.unwrap_or(bottleneck).describe());
+            state.last_logged = Instant::now();
+            state.reports = Default::default();
+        }
+    }
+}
