@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| destination_s3_fuzz::invariants::scanner::check(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| destination_s3::properties::scanner::check(input));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| destination_s3_fuzz::invariants::templates::check(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| destination_s3::properties::templates::check(input));
