@@ -35,6 +35,8 @@ class Case:
     size_factor: float = 1
     # How many times the file is sent through a pipe. With 0 it is read straight from disk.
     piped_copies: int = 0
+    # The file is cut into this many ranges of lines, and each is sent through a socket.
+    sockets: int = 0
     cores: int = 2
     # The peers are so slow here that they run once.
     peers_once: bool = False
@@ -79,6 +81,7 @@ CASES = {
     "one-folder": ONE_FOLDER,
     "one-folder-tenfold": replace(ONE_FOLDER, baseline="one-folder", size_factor=10 / 400),
     "pipe": Case("mixed", baseline="mixed", piped_copies=1),
+    "sockets": Case("mixed", tools=ALONE, baseline="pipe", sockets=4),
     "tenfold": Case("mixed", ("parquet",), ALONE, baseline="pipe", piped_copies=10),
     "minio": Case("mixed", ("parquet", "avro", "jsonl.gz", "csv.gz"), ALONE, baseline="mixed", minio=True),
     "one-core": Case("mixed", baseline="mixed", cores=1),

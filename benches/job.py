@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import socket_source
 from cases import CONNECTOR, OUTPUTS, Case
 from dataset import GENERATION_ID, SYNC_ID, Dataset
 from harness import KEY, SECRET, Minio, clean_environment
@@ -112,7 +113,9 @@ class Job:
             str(self.timeout_s),
         ]
         env = {**clean_environment(), "POLARS_MAX_THREADS": str(self.case.cores)}
-        with self.stdin() as stdin, stdout.open("wb") as file:
+        sockets = socket_source.serve(self.data.messages, self.case.sockets)
+        with sockets as socket_env, self.stdin() as stdin, stdout.open("wb") as file:
+            env |= socket_env
             done = subprocess.run(
                 launcher + command, stdin=stdin, stdout=file, stderr=subprocess.PIPE, text=True, env=env, cwd=self.out
             )
