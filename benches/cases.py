@@ -57,6 +57,7 @@ class Case:
 
 ALONE = (CONNECTOR,)
 ONE_GB = 1024 / 400
+# Data comes in batches of 10,000 rows and about 6 MB, so this is one batch, and 22 MB is four.
 ONE_FOLDER = Case("mixed", ("jsonl",), ALONE, size_factor=1 / 400, partition_field="id", old_files_per_row=10)
 
 CASES = {
@@ -79,7 +80,7 @@ CASES = {
         partition_field="tenant_id",
     ),
     "one-folder": ONE_FOLDER,
-    "one-folder-tenfold": replace(ONE_FOLDER, baseline="one-folder", size_factor=10 / 400),
+    "one-folder-fourfold": replace(ONE_FOLDER, baseline="one-folder", size_factor=22 / 400),
     "pipe": Case("mixed", baseline="mixed", piped_copies=1),
     "sockets": Case("mixed", tools=ALONE, baseline="pipe", sockets=4),
     "tenfold": Case("mixed", ("parquet",), ALONE, baseline="pipe", piped_copies=10),
