@@ -21,7 +21,7 @@ impl Document {
         })
     }
 
-    #[cfg(any(test, fuzzing))]
+    #[cfg(any(test, feature = "fuzzing"))]
     pub fn of(value: &serde_json::Value) -> Self {
         Self::parse(value.to_string()).unwrap()
     }
