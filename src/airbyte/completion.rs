@@ -103,27 +103,30 @@ impl Completion {
         problems.extend(source_error.map(|message| format!("the source failed with {message}")));
         for (index, (name, replaces, seen)) in streams.enumerate() {
             match judge(seen, replaces, input) {
-                Verdict::Incomplete => problems.push(format!("the source marked stream {name} INCOMPLETE")),
+                Verdict::Incomplete => {
+                    problems.push(format!("the source marked stream {name} INCOMPLETE"))
+                }
                 _ if !replaces.is_any() => {}
                 Verdict::Finished => completion.replaced.push(index),
-                Verdict::Unfinished => problems.push(format!("the input ended before stream {name} was COMPLETE")),
+                Verdict::Unfinished => {
+                    problems.push(format!("the input ended before stream {name} was COMPLETE"))
+                }
                 Verdict::Doubtful if input.source_failed => completion.warnings.push(format!(
                     "The old data of stream {name} was kept beside the new, since the source \
-                     reported an error. \
-                     Not even assume_complete overrules that; fix the source, and run the sync again."
+                     reported an error. Not even assume_complete overrules that; fix the source, \
+                     and run the sync again."
                 )),
                 Verdict::Doubtful => completion.warnings.push(format!(
                     "The old data of stream {name} was kept beside the new, since nothing in the \
-                     input shows that the source \
-                     finished it. To have the end of input count as success, set assume_complete."
+                     input shows that the source finished it. To have the end of input count as \
+                     success, set assume_complete."
                 )),
             }
         }
         completion.failure = (!problems.is_empty()).then(|| {
             Error::transient(format!(
                 "The sync did not finish: {problems}. No old data of an unfinished stream was \
-                 deleted. \
-                 Look for the cause in the source's log, and run the sync again."
+                 deleted. Look for the cause in the source's log, and run the sync again."
             ))
         });
         completion

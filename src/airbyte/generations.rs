@@ -43,8 +43,8 @@ impl Replaces {
             _ => {
                 return Err(Error::config(format!(
                     "The catalog's minimum_generation_id {minimum} is above its generation_id \
-                     {generation}, \
-                     which would delete the new data. Set it to {generation} to overwrite, or to 0 to append."
+                     {generation}, which would delete the new data. Set it to {generation} to \
+                     overwrite, or to 0 to append."
                 )));
             }
         })

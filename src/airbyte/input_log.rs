@@ -59,8 +59,8 @@ impl InputLog {
             self.has_unknown_state = true;
             warn!(
                 "The input has a STATE of a stream that is not in the catalog, first at {line}. \
-                 It is \
-                 echoed once all earlier records are stored. Check that the source has the same catalog."
+                 It is echoed once all earlier records are stored. Check that the source has the \
+                 same catalog."
             );
         }
     }

@@ -49,8 +49,7 @@ impl NameMapping {
         if !environment.on_platform && sockets.mapping_file.is_none() && !path.exists() {
             warn!(
                 "The working folder has no {DEFAULT_FILE}, so streams are stored under the \
-                 source's \
-                 names. If the connection maps them, set NAMESPACE_MAPPING_PATH."
+                 source's names. If the connection maps them, set NAMESPACE_MAPPING_PATH."
             );
             return Ok(Self::default());
         }

@@ -413,8 +413,8 @@ fn unknown_stream(namespace: Option<Json>, name: Json) -> Error {
     });
     Error::system(format!(
         "the record is of the stream {} with {namespace}, which matches no one stream of the \
-         catalog. \
-         Add it to the catalog or refresh the connection's schema; if several have that name, the record needs its namespace.",
+         catalog. Add it to the catalog or refresh the connection's schema; if several have that \
+         name, the record needs its namespace.",
         name.raw()
     ))
 }

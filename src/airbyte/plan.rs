@@ -70,8 +70,8 @@ impl SyncPlan {
             review: StreamReview::default(),
         };
         let sample = CatalogStream {
-            namespace: Some("testing".to_owned()),
-            name: "test".to_owned(),
+            namespace: Some(KeyInputs::SAMPLE_NAMESPACE.to_owned()),
+            name: KeyInputs::SAMPLE_NAME.to_owned(),
             sync_id: 1,
             ..CatalogStream::default()
         };
@@ -184,9 +184,8 @@ impl SyncPlan {
         {
             return Err(Error::config(
                 "The setting s3_path_format has a ${FIELD:...} or ${TIME:...} after its last \
-                 slash, \
-                 so partitions share a folder, and overwrite_scope partition would delete them all. \
-                 End the path format with /.",
+                 slash, so partitions share a folder, and overwrite_scope partition would delete \
+                 them all. End the path format with /.",
             ));
         }
         Ok((plan, encoder))
@@ -254,8 +253,7 @@ impl SyncPlan {
             if !self.streams.is_empty() && !self.used_overrides.contains(&index) {
                 all.push(format!(
                     "The setting stream_overrides[{index}] applies to no stream of this sync. If \
-                     it \
-                     should, check its spelling and the entries before it."
+                     it should, check its spelling and the entries before it."
                 ));
             }
         }

@@ -171,8 +171,7 @@ impl States for SocketStates {
         }
         Err(Error::transient(format!(
             "The source closed its sockets early: {problems}. No old data was deleted. Look for \
-             the \
-             cause in the source's log, and run the sync again."
+             the cause in the source's log, and run the sync again."
         )))
     }
 
@@ -329,8 +328,7 @@ impl SocketStates {
             self.has_warned = true;
             warn!(
                 "A STATE {problem}, so it is echoed only when the input has ended, and a failed \
-                 sync \
-                 starts further back. Report this to the source's maintainers."
+                 sync starts further back. Report this to the source's maintainers."
             );
         }
     }

@@ -70,16 +70,19 @@ impl Totals {
         for (key, value) in global.members().filter(|(key, _)| !key.is("stream_states")) {
             text::push_member(key, value, out);
         }
-        let with_totals = |entry: Json| {
-            if entry.kind() != Kind::Object {
-                return entry.raw_bytes().to_vec();
+        out.extend(br#""stream_states":["#);
+        for entry in stream_states.children() {
+            if entry.kind() == Kind::Object {
+                out.push(b'{');
+                self.push_with_totals(entry, self.plan.index.described(Some(entry)), out);
+                text::close(b'}', out);
+            } else {
+                out.extend(entry.raw_bytes());
             }
-            let mut members = Vec::new();
-            self.push_with_totals(entry, self.plan.index.described(Some(entry)), &mut members);
-            [b"{", members.strip_suffix(b",").unwrap_or_default(), b"}"].concat()
-        };
-        let entries: Vec<Vec<u8>> = stream_states.children().map(with_totals).collect();
-        out.extend([br#""stream_states":["#, &entries.join(&b',')[..], b"]}"].concat());
+            out.push(b',');
+        }
+        text::close(b']', out);
+        out.push(b'}');
     }
 
     /// Each member is followed by a comma.

@@ -30,8 +30,8 @@ impl Socket {
         if !format.eq_ignore_ascii_case("JSONL") {
             return Err(Error::config(format!(
                 "DATA_CHANNEL_FORMAT is {format}, but this connector reads its sockets only as \
-                 JSONL. \
-                 List JSONL alone in the definition's supportedSerialization, or turn socket mode off."
+                 JSONL. List JSONL alone in the definition's supportedSerialization, or turn \
+                 socket mode off."
             )));
         }
         let paths: IndexSet<&str> = settings
@@ -43,8 +43,8 @@ impl Socket {
         if paths.is_empty() {
             return Err(Error::config(
                 "DATA_CHANNEL_MEDIUM is SOCKET, but DATA_CHANNEL_SOCKET_PATHS names no socket. \
-                 List \
-                 the sockets there, parted by commas, or set DATA_CHANNEL_MEDIUM to STDIO to read stdin.",
+                 List the sockets there, parted by commas, or set DATA_CHANNEL_MEDIUM to STDIO to \
+                 read stdin.",
             ));
         }
         let socket = |path: &str| Self {

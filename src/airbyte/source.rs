@@ -169,13 +169,10 @@ impl AirbyteSource {
                     self.seen[stream].status = self.seen[stream].status.max(status);
                 }
             }
-            Notice::SourceFailed(message) => {
-                self.evidence.source_failed = true;
-                match self.source_error {
-                    None => self.source_error = Some(message),
-                    Some(_) => warn!("The source also failed with {message}."),
-                }
-            }
+            Notice::SourceFailed(message) => match self.source_error {
+                None => self.source_error = Some(message),
+                Some(_) => warn!("The source also failed with {message}."),
+            },
             Notice::OtherCommand(command) => self.evidence.other_command = Some(command),
             Notice::UnknownType => self.log.unknown_type(),
             Notice::Stray => self.log.stray(line),
@@ -195,6 +192,7 @@ impl AirbyteSource {
         let has_record = stats.total_records() > 0;
         let evidence = Evidence {
             has_record,
+            source_failed: self.source_error.is_some(),
             has_message: self.evidence.has_message || has_record,
             covers_every_record: self.states.cover_every_record(),
             ..self.evidence

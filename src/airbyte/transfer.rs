@@ -138,7 +138,7 @@ impl AttachedFile for Staged {
         Arc::new(FileRange {
             file: self.file.clone(),
             start,
-            size: length.min(self.size - start),
+            size: length,
         })
     }
 
@@ -162,8 +162,8 @@ impl AttachedFile for Staged {
         }
         Err(Error::config(format!(
             "A transferred file of stream {} would replace {key}, which holds records or belongs \
-             to \
-             another stream. Rename the file at the source, or change s3_path_format or file_name_pattern.",
+             to another stream. Rename the file at the source, or change s3_path_format or \
+             file_name_pattern.",
             own.name
         )))
     }

@@ -19,7 +19,11 @@ pub struct KeyInputs<'a> {
 }
 
 impl<'a> KeyInputs<'a> {
-    /// A made-up stream, named as the one that Airbyte's connector checks with.
+    /// The names of the stream that Airbyte's connector checks with.
+    pub const SAMPLE_NAMESPACE: &'static str = "testing";
+    pub const SAMPLE_NAME: &'static str = "test";
+
+    /// A made-up stream.
     pub fn sample(
         bucket_path: &'a str,
         settings: &'a StreamSettings,
@@ -28,8 +32,8 @@ impl<'a> KeyInputs<'a> {
     ) -> Self {
         Self {
             bucket_path,
-            namespace: Some("testing"),
-            name: "test",
+            namespace: Some(Self::SAMPLE_NAMESPACE),
+            name: Self::SAMPLE_NAME,
             sync_id: 1,
             time_cursor: None,
             settings,

@@ -118,8 +118,7 @@ impl ColumnReview {
                 &self.alike,
                 "cleaning gives several fields one name, so they are numbered",
                 "When the source adds such a field, the numbers can shift, and a column then \
-                 changes its meaning. \
-                 Set preserve_names to give each a name of its own.",
+                 changes its meaning. Set preserve_names to give each a name of its own.",
             ),
             (
                 &self.blank,

@@ -63,8 +63,8 @@ impl StreamReview {
         } else if file_name.starts_with(['_', '.']) {
             self.warnings.push(format!(
                 "Stream {stream}: its keys are like {key}, and Athena, Spark and others skip a \
-                 file \
-                 whose name starts with _ or a dot. Change s3_path_format or file_name_pattern."
+                 file whose name starts with _ or a dot. Change s3_path_format or \
+                 file_name_pattern."
             ));
         }
         let uncleaned_key = format!(
@@ -98,9 +98,8 @@ impl StreamReview {
         if schema.is_cut && config.format.is_typed() && plan.settings.avro_schema.is_none() {
             self.warnings.push(format!(
                 "Stream {stream}: the $refs of its schema unfold into too many columns, so the \
-                 later \
-                 ones are stored as JSON text. To choose the columns yourself, give the stream an \
-                 avro_schema in stream_overrides."
+                 later ones are stored as JSON text. To choose the columns yourself, give the \
+                 stream an avro_schema in stream_overrides."
             ));
         }
         let needed = plan.sizes.encoder_memory as u64 * MEMORY_PER_ENCODER_BYTE;
