@@ -3,7 +3,7 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -14,6 +14,7 @@ use aws_sdk_s3::config::interceptors::{
 use aws_sdk_s3::config::{ConfigBag, Intercept, RuntimeComponents};
 use aws_sdk_s3::error::BoxError;
 use aws_sdk_s3::primitives::{ByteStream, SdkBody};
+use aws_smithy_runtime_api::client::connection::CaptureSmithyConnection;
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use tokio::sync::Notify;
@@ -29,11 +30,13 @@ pub struct Exchange(Arc<State>);
 struct State {
     progress: Notify,
     status: AtomicU16,
+    has_body: AtomicBool,
 }
 
 impl Exchange {
     /// A plain body of known length, each frame of which counts as progress.
     pub fn stream(&self, body: &Body) -> ByteStream {
+        self.0.has_body.store(true, Relaxed);
         ByteStream::from_body_1_x(Frames {
             body: Arc::downgrade(body),
             size: body.size(),
@@ -80,15 +83,27 @@ impl Intercept for Exchange {
         &self,
         context: &mut BeforeDeserializationInterceptorContextMut<'_>,
         _: &RuntimeComponents,
-        _: &mut ConfigBag,
+        config: &mut ConfigBag,
     ) -> Result<(), BoxError> {
         let response = context.response_mut();
         self.0.status.store(response.status().as_u16(), Relaxed);
+        if self.0.has_body.load(Relaxed) && !response.status().is_success() {
+            retire_connection(config);
+        }
         *response.body_mut() = SdkBody::from_body_1_x(Reply {
             body: response.take_body(),
             exchange: self.clone(),
         });
         Ok(())
+    }
+}
+
+/// A store may refuse an upload without reading it, and then hang up unannounced, as MinIO does.
+/// The next request on that connection would fail.
+fn retire_connection(config: &ConfigBag) {
+    let captured = config.load::<CaptureSmithyConnection>();
+    if let Some(connection) = captured.and_then(CaptureSmithyConnection::get) {
+        connection.poison();
     }
 }
 
