@@ -1,16 +1,23 @@
-//! The least and the greatest value of a column chunk.
+//! The least and the greatest value of a page or a column chunk.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use super::column::Values;
 use super::leaf::LeafKind;
 
 /// Longer values are cut, so that a column of documents does not fill the footer.
-pub const MAX_LENGTH: usize = 64;
+const MAX_LENGTH: usize = 64;
+
+/// The most that a minimum or a maximum takes in a file, with its length.
+pub fn stored_length_bound(kind: LeafKind) -> usize {
+    kind.width()
+        .map_or(MAX_LENGTH + 3, |width| width.min(MAX_LENGTH) + 1)
+}
 
 /// Both values are in PLAIN encoding, without a length. One byte past [`MAX_LENGTH`] is kept to
 /// show a cut.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Bounds {
     pub min: Vec<u8>,
     pub max: Vec<u8>,
@@ -37,24 +44,34 @@ impl Bounds {
         }
     }
 
-    pub fn merge(into: &mut Option<Self>, other: Option<Self>, kind: LeafKind) {
-        match (into, other) {
-            (Some(bounds), Some(other)) => {
-                if compare(&other.min, &bounds.min, kind).is_lt() {
-                    bounds.min = other.min;
-                }
-                if compare(&other.max, &bounds.max, kind).is_gt() {
-                    bounds.max = other.max;
-                }
+    /// The bounds of several pages together.
+    pub fn enclosing<'a>(
+        parts: impl Iterator<Item = &'a Self> + Clone,
+        kind: LeafKind,
+    ) -> Option<Self> {
+        let in_order = |a: &&Vec<u8>, b: &&Vec<u8>| compare(a, b, kind);
+        let min = parts.clone().map(|part| &part.min).min_by(in_order)?;
+        let max = parts.map(|part| &part.max).max_by(in_order)?;
+        Some(Self {
+            min: min.clone(),
+            max: max.clone(),
+        })
+    }
+
+    /// The bounds as a file holds them, if it can.
+    pub fn stored(&self, kind: LeafKind) -> Option<Cow<'_, Self>> {
+        match kind {
+            LeafKind::Float | LeafKind::Double => {
+                Some(Cow::Owned(self.clone().with_signed_zeros()))
             }
-            (into @ None, other) => *into = other,
-            (Some(_), None) => {}
+            _ if self.is_exact() => Some(Cow::Borrowed(self)),
+            _ => self.shortened(kind).map(Cow::Owned),
         }
     }
 
     /// Cuts the bounds to about [`MAX_LENGTH`] bytes. They still enclose every value, and text
     /// stays valid. Returns `None` if no shorter maximum exists.
-    pub fn shortened(&self, kind: LeafKind) -> Option<Self> {
+    fn shortened(&self, kind: LeafKind) -> Option<Self> {
         let min = if self.min.len() > MAX_LENGTH {
             prefix(&self.min, kind).to_vec()
         } else {
@@ -83,10 +100,7 @@ impl Bounds {
 
     /// Zeros of both signs compare as equal, so the format requires a minimum of zero to be written
     /// as -0.0, and a maximum of zero as +0.0.
-    pub fn with_signed_zeros(mut self, kind: LeafKind) -> Self {
-        if !matches!(kind, LeafKind::Float | LeafKind::Double) {
-            return self;
-        }
+    fn with_signed_zeros(mut self) -> Self {
         // The sign is the top bit of the last byte, in both widths.
         for (bound, sign) in [(&mut self.min, 0x80), (&mut self.max, 0)] {
             if let [rest @ .., last @ (0 | 0x80)] = &mut bound[..]
@@ -96,6 +110,12 @@ impl Bounds {
             }
         }
         self
+    }
+
+    pub fn memory(&self) -> usize {
+        /// The allocator's least block.
+        const SMALLEST: usize = 32;
+        2 * SMALLEST + self.min.len() + self.max.len()
     }
 
     pub fn is_exact(&self) -> bool {

@@ -24,6 +24,16 @@ pub struct Page<'a> {
     pub repetitions: &'a [u8],
 }
 
+impl Page<'_> {
+    pub fn rows(&self) -> u32 {
+        let own = match self.repetitions {
+            [] => self.definitions.len(),
+            levels => memchr::memchr_iter(0, levels).count(),
+        };
+        self.leading_nulls + own as u32
+    }
+}
+
 impl Column {
     /// Cuts the column into pages of at most `size` bytes of values, unless one row has more.
     pub fn pages(&self, leaf: &Leaf, size: usize) -> Vec<Page<'_>> {

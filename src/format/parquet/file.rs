@@ -78,8 +78,8 @@ impl ParquetFile {
         if self.chunks.is_empty() {
             self.chunks = chunks;
         } else {
-            for ((chunk, more), leaf) in self.chunks.iter_mut().zip(chunks).zip(&plan.leaves) {
-                chunk.append(more, leaf);
+            for (chunk, more) in self.chunks.iter_mut().zip(chunks) {
+                chunk.append(more);
             }
         }
         if block.ends >= Ends::Group {
@@ -88,7 +88,7 @@ impl ParquetFile {
         self.buffered = self.measure_buffered(plan);
         if block.ends == Ends::File {
             let footer = std::mem::take(&mut self.footer);
-            footer.write(&plan.schema, plan.leaves.len(), out)?;
+            footer.write(&plan.schema, plan.leaves.len(), self.written, out)?;
             self.buffered = Buffered::default();
         }
         Ok(())
@@ -102,7 +102,7 @@ impl ParquetFile {
         };
         Buffered {
             bytes: self.chunks.iter().map(Chunk::size_bound).sum::<u64>()
-                + self.footer.groups.len() as u64
+                + self.footer.size_bound()
                 + open_footer,
             margin: self.chunks.iter().map(Chunk::margin).sum::<u64>() + open_footer,
             group_memory: self.chunks.iter().map(Chunk::memory).sum(),
@@ -129,7 +129,8 @@ impl ParquetFile {
             plan.options.codec,
         );
         for chunk in chunks {
-            for page in chunk.dictionary_page.into_iter().chain(chunk.pages) {
+            let data_pages = chunk.pages.into_iter().map(|page| page.bytes);
+            for page in chunk.dictionary_page.into_iter().chain(data_pages) {
                 self.written += page.len() as u64;
                 out.push(page);
             }
@@ -138,12 +139,12 @@ impl ParquetFile {
 
     pub fn buffered(&self) -> Buffered {
         Buffered {
-            file_memory: self.footer.groups.memory(),
+            file_memory: self.footer.memory(),
             ..self.buffered
         }
     }
 
     pub fn spill(&mut self, spill: &Arc<SpillFile>) -> io::Result<()> {
-        self.footer.groups.spill(spill)
+        self.footer.spill(spill)
     }
 }

@@ -1,17 +1,20 @@
-//! A file's footer, written row group by row group. The field ids are those of `parquet.thrift`.
+//! The end of a file: its page index, and then its metadata. Both are gathered row group by row
+//! group. The field ids are those of `parquet.thrift`.
 
 use std::io;
+use std::sync::Arc;
 
-use parquet::basic::Encoding;
-
-use super::bounds::{self, Bounds};
-use super::leaf::{Leaf, LeafKind};
+use super::bounds;
+use super::chunk_metadata::ChunkMetadata;
+use super::leaf::Leaf;
+use super::page_index;
 use super::pages::Chunk;
 use super::schema::Schema;
 use super::thrift::{self, Fields, Kind};
 use crate::config::ParquetCodec;
-use crate::spool::Spool;
-use crate::value::wire::push_long;
+use crate::json::text::cleared;
+use crate::spool::{SpillFile, Spool};
+use crate::value::wire::{self, RowReader};
 
 const CREATED_BY: &str = concat!(
     env!("CARGO_PKG_NAME"),
@@ -21,13 +24,28 @@ const CREATED_BY: &str = concat!(
 );
 pub const MAGIC: &[u8] = b"PAR1";
 
+/// The most that a chunk's metadata takes to say where its two indexes are.
+const INDEX_LOCATIONS: usize = 30;
+
+/// In a wide file the spools can outgrow the memory limit, so they can spill.
 #[derive(Default)]
 pub struct Footer {
-    /// The encoded `RowGroup`s. In a wide file they can outgrow the memory limit, so they can
-    /// spill.
-    pub groups: Spool,
-    group_count: usize,
+    column_indexes: Spool,
+    offset_indexes: Spool,
+    /// The `RowGroup`s, which lack the locations of the indexes until the file ends. Each chunk has
+    /// its metadata and the lengths of its two indexes, and after the last come the group's totals.
+    drafts: Spool,
+    draft_lengths: Vec<usize>,
+    chunk_count: usize,
     rows: u64,
+    /// Set once memory has been short.
+    spill: Option<Arc<SpillFile>>,
+}
+
+/// Where the indexes of the next column chunk are in the file.
+struct IndexOffsets {
+    column_index: u64,
+    offset_index: u64,
 }
 
 /// The most that a file takes besides its pages and its row groups' share of the footer.
@@ -37,18 +55,14 @@ pub fn frame_bound(schema: &Schema, columns: usize) -> u64 {
     (NUMBERS + CREATED_BY.len() + schema.elements.len() + columns * COLUMN_ORDER) as u64
 }
 
-/// The most that one row group adds to the footer.
+/// The most that one row group adds to the footer, apart from its pages' entries in the index.
 pub fn group_bound(schema: &Schema, leaves: &[Leaf]) -> u64 {
     const NUMBERS: usize = 80;
     let column = |(path, leaf): (&[u8], &Leaf)| {
         // Numbers have their bounds twice, once in the fields that old readers know.
-        let bounds = leaf
-            .kind
-            .width()
-            .map_or(2 * (bounds::MAX_LENGTH + 4), |width| {
-                4 * (width.min(bounds::MAX_LENGTH) + 2)
-            });
-        NUMBERS + path.len() + bounds
+        let copies = if leaf.kind.width().is_some() { 4 } else { 2 };
+        let bounds = copies * (1 + bounds::stored_length_bound(leaf.kind));
+        NUMBERS + path.len() + bounds + INDEX_LOCATIONS + page_index::FRAME_BOUND
     };
     (NUMBERS + schema.paths().zip(leaves).map(column).sum::<usize>()) as u64
 }
@@ -64,137 +78,137 @@ impl Footer {
         leaves: &[Leaf],
         codec: ParquetCodec,
     ) {
-        self.group_count += 1;
         self.rows += rows;
-        let (mut bytes, mut offset) = (Vec::new(), start);
-        Fields::after(0, &mut bytes).list(1, Kind::Struct, chunks.len());
+        self.chunk_count += chunks.len();
+        let (mut draft, mut bytes, mut offset) = (Vec::new(), Vec::new(), start);
         for ((chunk, leaf), path) in chunks.iter().zip(leaves).zip(schema.paths()) {
-            let column = ColumnChunk {
+            let metadata = ChunkMetadata {
                 chunk,
                 kind: leaf.kind,
                 path,
                 offset,
                 codec,
             };
-            thrift::push_struct(&mut bytes, |fields| {
-                // `file_offset` is required, and no longer used.
-                fields.i64(2, 0);
-                fields.structure(3, |metadata| column.write(metadata));
-            });
+            thrift::push_struct(cleared(&mut bytes), |fields| metadata.write(fields));
+            wire::push_bytes(&bytes, &mut draft);
+
+            let first_page = metadata.first_data_page();
+            page_index::push_offset_index(&chunk.pages, first_page, cleared(&mut bytes));
+            wire::push_long(bytes.len() as i64, &mut draft);
+            self.offset_indexes.extend_from_slice(&bytes);
+
+            page_index::push_column_index(&chunk.pages, leaf.kind, cleared(&mut bytes));
+            wire::push_long(bytes.len() as i64, &mut draft);
+            self.column_indexes.extend_from_slice(&bytes);
             offset += chunk.compressed_size;
-            self.groups.extend_from_slice(&bytes);
-            bytes.clear();
         }
-        let mut group = Fields::after(1, &mut bytes);
+        let mut group = Fields::after(1, &mut draft);
         group.i64(2, chunks.iter().map(|chunk| chunk.uncompressed_size).sum());
         group.i64(3, rows);
         group.i64(5, start);
         group.i64(6, offset - start);
-        bytes.push(0);
-        self.groups.extend_from_slice(&bytes);
+        draft.push(0);
+        self.draft_lengths.push(draft.len());
+        self.drafts.extend_from_slice(&draft);
     }
 
-    /// Appends the end of the file, from the metadata to the closing magic.
-    pub fn write(self, schema: &Schema, columns: usize, out: &mut Spool) -> io::Result<()> {
-        let mut start = Vec::new();
-        let mut file = Fields::after(0, &mut start);
+    /// The most that the row groups so far add to the end of the file.
+    pub fn size_bound(&self) -> u64 {
+        let spools = self.column_indexes.len() + self.offset_indexes.len() + self.drafts.len();
+        (spools + self.chunk_count * INDEX_LOCATIONS) as u64
+    }
+
+    pub fn memory(&self) -> usize {
+        self.column_indexes.memory() + self.offset_indexes.memory() + self.drafts.memory()
+    }
+
+    pub fn spill(&mut self, spill: &Arc<SpillFile>) -> io::Result<()> {
+        self.spill = Some(spill.clone());
+        self.column_indexes.spill(spill)?;
+        self.offset_indexes.spill(spill)?;
+        self.drafts.spill(spill)
+    }
+
+    /// Appends the end of the file, which starts at `offset`.
+    pub fn write(
+        mut self,
+        schema: &Schema,
+        columns: usize,
+        offset: u64,
+        out: &mut Spool,
+    ) -> io::Result<()> {
+        let mut next = IndexOffsets {
+            column_index: offset,
+            offset_index: offset + self.column_indexes.len() as u64,
+        };
+        out.append(self.column_indexes)?;
+        out.append(self.offset_indexes)?;
+        let before_metadata = out.len();
+
+        let mut bytes = Vec::new();
+        let mut file = Fields::after(0, &mut bytes);
         file.i32(1, 1);
         file.list(2, Kind::Struct, schema.element_count);
         file.out.extend_from_slice(&schema.elements);
         file.i64(3, self.rows);
-        file.list(4, Kind::Struct, self.group_count);
+        file.list(4, Kind::Struct, self.draft_lengths.len());
+        out.extend_from_slice(&bytes);
 
-        let mut end = Vec::new();
-        let mut file = Fields::after(4, &mut end);
+        for length in self.draft_lengths {
+            let draft = self.drafts.pop_front(length)?;
+            push_group(&draft, columns, &mut next, cleared(&mut bytes))
+                .ok_or_else(|| io::Error::other("a row group's metadata is damaged"))?;
+            out.extend_from_slice(&bytes);
+            if let Some(spill) = &self.spill {
+                // If the spill is full, the bytes stay in memory.
+                let _ = out.spill(spill);
+            }
+        }
+
+        let mut file = Fields::after(4, cleared(&mut bytes));
         file.binary(6, CREATED_BY.as_bytes());
         // Readers trust a column's bounds only if it is declared to have its type's own order.
         file.list(7, Kind::Struct, columns);
         for _ in 0..columns {
-            thrift::push_struct(&mut end, |order| order.structure(1, |_| {}));
+            thrift::push_struct(&mut bytes, |order| order.structure(1, |_| {}));
         }
-        end.push(0);
-        let length =
-            u32::try_from(start.len() + self.groups.len() + end.len()).map_err(io::Error::other)?;
-        end.extend([&length.to_le_bytes(), MAGIC].concat());
-
-        out.push(start.into());
-        out.append(self.groups)?;
-        out.push(end.into());
+        bytes.push(0);
+        let length = out.len() + bytes.len() - before_metadata;
+        let length = u32::try_from(length).map_err(io::Error::other)?;
+        bytes.extend([&length.to_le_bytes(), MAGIC].concat());
+        out.extend_from_slice(&bytes);
         Ok(())
     }
 }
 
-struct ColumnChunk<'a> {
-    chunk: &'a Chunk,
-    kind: LeafKind,
-    path: &'a [u8],
-    offset: u64,
-    codec: ParquetCodec,
-}
-
-impl ColumnChunk<'_> {
-    fn write(&self, metadata: &mut Fields) {
-        let chunk = self.chunk;
-        let dictionary_size = chunk
-            .dictionary_page
-            .as_ref()
-            .map_or(0, |page| page.len() as u64);
-        let encodings = [
-            (Encoding::PLAIN, chunk.has_plain_page),
-            (Encoding::PLAIN_DICTIONARY, dictionary_size > 0),
-            (Encoding::RLE, true),
-        ];
-        let used = encodings.iter().filter(|(_, is_used)| *is_used);
-        metadata.i32(1, self.kind.physical() as i32);
-        metadata.list(2, Kind::I32, used.clone().count());
-        for &(encoding, _) in used {
-            push_long(encoding as i64, metadata.out);
-        }
-        metadata.header(3, Kind::List);
-        metadata.out.extend_from_slice(self.path);
-        metadata.i32(4, codec_id(self.codec));
-        metadata.i64(5, chunk.entries);
-        metadata.i64(6, chunk.uncompressed_size);
-        metadata.i64(7, chunk.compressed_size);
-        metadata.i64(9, self.offset + dictionary_size);
-        if dictionary_size > 0 {
-            metadata.i64(11, self.offset);
-        }
-        metadata.structure(12, |statistics| self.write_statistics(statistics));
+/// Appends the `RowGroup` that a draft stands for.
+fn push_group(
+    draft: &[u8],
+    columns: usize,
+    next: &mut IndexOffsets,
+    out: &mut Vec<u8>,
+) -> Option<()> {
+    let mut draft = RowReader(draft);
+    Fields::after(0, out).list(1, Kind::Struct, columns);
+    for _ in 0..columns {
+        let metadata = draft.bytes()?;
+        let offset_index = draft.long()?;
+        let column_index = draft.long()?;
+        thrift::push_struct(out, |chunk| {
+            // `file_offset` is required, and no longer used.
+            chunk.i64(2, 0);
+            chunk.header(3, Kind::Struct);
+            chunk.out.extend_from_slice(metadata);
+            chunk.i64(4, next.offset_index);
+            chunk.i32(5, offset_index as i32);
+            if column_index > 0 {
+                chunk.i64(6, next.column_index);
+                chunk.i32(7, column_index as i32);
+            }
+        });
+        next.offset_index += offset_index as u64;
+        next.column_index += column_index as u64;
     }
-
-    fn write_statistics(&self, statistics: &mut Fields) {
-        let whole = self.chunk.bounds.as_ref();
-        let bounds = whole
-            .and_then(|bounds| bounds.shortened(self.kind))
-            .map(|bounds| bounds.with_signed_zeros(self.kind));
-        // Old readers compare the old fields as signed bytes, which is right for numbers only.
-        let is_number = !matches!(
-            self.kind,
-            LeafKind::Text | LeafKind::Binary | LeafKind::Fixed(_) | LeafKind::Decimal(_)
-        );
-        if let Some(bounds) = bounds.as_ref().filter(|_| is_number) {
-            statistics.binary(1, &bounds.max);
-            statistics.binary(2, &bounds.min);
-        }
-        statistics.i64(3, self.chunk.nulls);
-        if let Some(bounds) = &bounds {
-            statistics.binary(5, &bounds.max);
-            statistics.binary(6, &bounds.min);
-        }
-        let is_exact = whole.is_some_and(Bounds::is_exact);
-        statistics.boolean(7, is_exact);
-        statistics.boolean(8, is_exact);
-    }
-}
-
-fn codec_id(codec: ParquetCodec) -> i32 {
-    match codec {
-        ParquetCodec::Uncompressed => 0,
-        ParquetCodec::Snappy => 1,
-        ParquetCodec::Gzip => 2,
-        ParquetCodec::Brotli => 4,
-        ParquetCodec::Lz4 => 5,
-        ParquetCodec::Zstd => 6,
-    }
+    out.extend_from_slice(draft.0);
+    Some(())
 }

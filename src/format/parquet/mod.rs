@@ -5,6 +5,7 @@
 
 mod block;
 mod bounds;
+mod chunk_metadata;
 mod column;
 mod container;
 mod dictionary;
@@ -12,6 +13,7 @@ mod file;
 mod footer;
 mod hybrid;
 mod leaf;
+mod page_index;
 mod pages;
 mod plan;
 mod schema;

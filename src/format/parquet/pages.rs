@@ -12,6 +12,7 @@ use super::column::{Column, Page};
 use super::dictionary::{ChunkHints, Dictionary};
 use super::hybrid;
 use super::leaf::{Leaf, LeafKind};
+use super::page_index::{self, DataPage};
 use super::size_bound::{MAX_EXPANSION, PAGE_OVERHEAD};
 use super::turn::{SharedColumn, Turn};
 use crate::config::{ParquetCodec, ParquetOptions};
@@ -31,15 +32,16 @@ const FILLER: [u8; 32] = [0; 32];
 pub struct Chunk {
     /// Only the row group's last block has one.
     pub dictionary_page: Option<Bytes>,
-    pub pages: Vec<Bytes>,
+    pub pages: Vec<DataPage>,
     pub has_plain_page: bool,
     /// The number of values and nulls together.
     pub entries: u64,
-    pub nulls: u64,
-    pub bounds: Option<Bounds>,
     /// Both sizes include the page headers.
     pub compressed_size: u64,
     pub uncompressed_size: u64,
+    /// The most that the pages add to the page index, and the memory of their bounds.
+    index_size: u64,
+    bounds_memory: usize,
     /// The size and the memory of the dictionary's values, which count before they have a page.
     dictionary_size: u64,
     dictionary_memory: usize,
@@ -48,13 +50,13 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    pub fn append(&mut self, next: Chunk, leaf: &Leaf) {
+    pub fn append(&mut self, next: Chunk) {
         self.dictionary_page = next.dictionary_page;
         self.pages.extend(next.pages);
         self.has_plain_page |= next.has_plain_page;
         self.entries += next.entries;
-        self.nulls += next.nulls;
-        Bounds::merge(&mut self.bounds, next.bounds, leaf.kind);
+        self.index_size += next.index_size;
+        self.bounds_memory += next.bounds_memory;
         self.compressed_size += next.compressed_size;
         self.uncompressed_size += next.uncompressed_size;
         self.dictionary_size = next.dictionary_size;
@@ -78,7 +80,7 @@ impl Chunk {
 
     /// The most that the chunk takes in the file if the row group ends now.
     pub fn size_bound(&self) -> u64 {
-        self.compressed_size + self.dictionary_size + self.margin()
+        self.compressed_size + self.index_size + self.dictionary_size + self.margin()
     }
 
     /// What the dictionary page takes beyond its values, at worst.
@@ -93,7 +95,8 @@ impl Chunk {
         self.compressed_size as usize
             + self.pages.len() * PER_PAGE
             + self.dictionary_memory
-            + self.pages.capacity() * size_of::<Bytes>()
+            + self.bounds_memory
+            + self.pages.capacity() * size_of::<DataPage>()
             + BOOKKEEPING
     }
 }
@@ -121,7 +124,11 @@ impl PageEncoder<'_> {
         turn: &mut Turn,
         ends_group: bool,
     ) -> io::Result<Chunk> {
-        let mut chunk = Chunk::default();
+        // Most blocks give a column one page, and a wide stream's spare room would add up.
+        let mut chunk = Chunk {
+            pages: Vec::with_capacity(1),
+            ..Chunk::default()
+        };
         let may_wait = !ends_group && column.is_absent(leaf);
         let mut pages = column.pages(leaf, self.options.page_size);
         let (mut indexed, mut finished) = (Vec::new(), None);
@@ -208,8 +215,6 @@ impl PageEncoder<'_> {
             hybrid::encode(indices, dictionary.index_width(), &mut encoded);
             indexed.push(encoded);
         }
-        // Values that the dictionary already had are within an earlier block's bounds.
-        chunk.bounds = Bounds::of(&dictionary.values[known..], kind);
         chunk.dictionary_growth = (dictionary.values.len() - known) as u64;
         chunk.note_dictionary(dictionary);
         indexed
@@ -240,18 +245,10 @@ impl PageEncoder<'_> {
             None if leaf.kind == LeafKind::Boolean => hybrid::pack_bits(page.values, 1, body),
             None => body.extend_from_slice(page.values),
         }
-        if indices.is_none() {
-            chunk.has_plain_page = true;
-            Bounds::merge(
-                &mut chunk.bounds,
-                Bounds::of(page.values, leaf.kind),
-                leaf.kind,
-            );
-        }
+        chunk.has_plain_page |= indices.is_none();
         let entries = page.leading_nulls + page.definitions.len() as u32;
+        let values = memchr::memchr_iter(leaf.max_definition, page.definitions).count() as u32;
         chunk.entries += u64::from(entries);
-        chunk.nulls += u64::from(entries)
-            - memchr::memchr_iter(leaf.max_definition, page.definitions).count() as u64;
         let header = |buf| Header::DataPage {
             buf,
             num_values: entries,
@@ -265,7 +262,16 @@ impl PageEncoder<'_> {
             statistics: None,
         };
         let compressed = compress_page(self.options.codec, self.compressors, body, header, chunk)?;
-        chunk.pages.push(compressed);
+        let bounds = Bounds::of(page.values, leaf.kind);
+        chunk.index_size += page_index::entry_bound(leaf.kind);
+        chunk.bounds_memory += bounds.as_ref().map_or(0, Bounds::memory);
+        chunk.pages.push(DataPage {
+            bytes: compressed,
+            rows: page.rows(),
+            nulls: entries - values,
+            has_values: values > 0,
+            bounds,
+        });
         Ok(())
     }
 }

@@ -6,6 +6,7 @@ use parquet::basic::{Repetition, Type as Physical};
 
 use super::footer;
 use super::leaf::{Leaf, LeafKind};
+use super::page_index;
 use super::schema::{Logical, Schema};
 use super::size_bound::{MAX_EXPANSION, PAGE_OVERHEAD};
 use crate::config::{ParquetCodec, ParquetOptions};
@@ -86,7 +87,7 @@ impl ParquetPlan {
 
     pub fn sizes(&self) -> Sizes {
         /// A column's chunk, its dictionary and the allocations of its first page.
-        const PER_BLOCK_COLUMN: usize = 640;
+        const PER_BLOCK_COLUMN: usize = 704;
         /// A column's buffers in a worker.
         const PER_WORKER_COLUMN: usize = 256;
         let columns = self.leaves.len();
@@ -98,13 +99,20 @@ impl ParquetPlan {
         let memory = self.schema.memory()
             + self.leaves.capacity() * size_of::<Leaf>()
             + self.node_count * size_of::<Node>();
+        let entries = self
+            .leaves
+            .iter()
+            .map(|leaf| page_index::entry_bound(leaf.kind));
+        let per_page = PAGE_OVERHEAD + entries.clone().max().unwrap_or(0);
         Sizes {
             overhead: Overhead {
                 per_file: footer::frame_bound(&self.schema, columns),
                 // Any block may start a row group, with a data page and a dictionary page in each
                 // column.
-                per_block: self.group_footer_bound + columns as u64 * 2 * PAGE_OVERHEAD,
-                per_byte: expansion + 2.0 * PAGE_OVERHEAD as f64 / self.options.page_size as f64,
+                per_block: self.group_footer_bound
+                    + columns as u64 * 2 * PAGE_OVERHEAD
+                    + entries.sum::<u64>(),
+                per_byte: expansion + 2.0 * per_page as f64 / self.options.page_size as f64,
             },
             // A block gives a page to each column that has a value in it, so wide streams need
             // larger blocks.

@@ -1,6 +1,6 @@
 //! Whole files from blocks that run out of order, fail, or hold values that JSON cannot.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::format::encoder::{Block, EncodeJob, Ends, FileEncoder, StreamShape};
 use crate::format::parts::Container;
 use crate::format::select::stream_encoder;
 use crate::schema::{Field, Slot, Type};
-use crate::spool::Spool;
+use crate::spool::{SpillFile, Spool};
 use crate::value::wire;
 
 const OPTIONS: ParquetOptions = ParquetOptions {
@@ -236,4 +236,39 @@ fn float_bounds_ignore_nan_and_enclose_both_zeros() {
     assert_bounds(&[&[0.0, 2.0]], Some([-0.0, 2.0]));
     assert_bounds(&[&[-0.0]], Some([-0.0, 0.0]));
     assert_bounds(&[&[NAN, f32::INFINITY]], Some([f64::INFINITY; 2]));
+}
+
+#[test]
+fn a_page_of_nans_keeps_only_its_own_column_out_of_the_column_index() {
+    let mut file = open_file(&[("d", "double"), ("id", "long")], OPTIONS);
+    for (value, ends) in [(1.0, Ends::Nothing), (f64::NAN, Ends::File)] {
+        let row = [&value.to_le_bytes()[..], &[0]].concat();
+        queue(&mut *file, 1, &row, ends)(&mut Compressors::default());
+    }
+    let reader = read(&mut *file);
+    let columns = reader.metadata().row_group(0).columns();
+    let indexes = columns.iter().map(|column| {
+        [column.offset_index_offset(), column.column_index_offset()].map(|at| at.is_some())
+    });
+    assert_eq!(indexes.collect::<Vec<_>>(), [[true, false], [true, true]]);
+}
+
+#[test]
+fn a_footer_that_was_spilled_is_the_same() {
+    let write = |spill_limit: Option<u64>| {
+        let (mut file, jobs) = queue_numbered_rows(None);
+        let mut out = Spool::default();
+        let spill = spill_limit.map(|limit| Arc::new(SpillFile::new(std::env::temp_dir(), limit)));
+        for job in jobs {
+            job(&mut Compressors::default());
+            file.collect(&mut out).unwrap();
+            if let Some(spill) = &spill {
+                // A small spill takes only some of the footer.
+                let _ = file.spill(spill);
+            }
+        }
+        out.into_bytes().unwrap()
+    };
+    let in_memory = write(None);
+    assert!(write(Some(u64::MAX)) == in_memory && write(Some(8192)) == in_memory);
 }

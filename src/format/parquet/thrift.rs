@@ -78,6 +78,12 @@ impl<'a> Fields<'a> {
         push_struct(self.out, write);
     }
 
+    pub fn boolean_list(&mut self, id: u8, values: impl ExactSizeIterator<Item = bool>) {
+        self.list(id, Kind::True, values.len());
+        let byte = |value| if value { Kind::True } else { Kind::False } as u8;
+        self.out.extend(values.map(byte));
+    }
+
     /// The caller appends the elements.
     pub fn list(&mut self, id: u8, kind: Kind, length: usize) {
         self.header(id, Kind::List);

@@ -4,6 +4,7 @@
 
 pub mod dates;
 mod file;
+mod page_index;
 mod read_back;
 pub mod scanner;
 pub mod schemas;

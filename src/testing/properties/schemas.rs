@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::file::{self, Stream};
 use super::read_back::{self, Columns, Stored};
-use super::{statistics, survival};
+use super::{page_index, statistics, survival};
 use crate::config::{AvroCodec, Format, ParquetCodec, ParquetOptions, StreamSettings};
 use crate::error::ErrorKind;
 use crate::json::Document;
@@ -147,6 +147,7 @@ impl Table {
             read_back::avro(&written.bytes, &fields)
         } else {
             statistics::check(&written.bytes);
+            page_index::check(&written.bytes);
             read_back::parquet(&written.bytes, &fields)
         };
         assert_eq!(rows.len(), written.kept.len());

@@ -21,13 +21,8 @@ pub fn check(file: &Bytes) {
                 metadata,
                 rows: group.metadata().num_rows() as usize,
             };
-            let sign_bit = if metadata.column_descr().converted_type() == ConvertedType::DECIMAL {
-                0x80
-            } else {
-                0
-            };
-            let in_order =
-                |bytes: &[u8]| (bytes.first().map(|first| first ^ sign_bit), bytes.to_vec());
+            let is_decimal = metadata.column_descr().converted_type() == ConvertedType::DECIMAL;
+            let in_order = |bytes: &[u8]| byte_order(bytes, is_decimal);
 
             match (
                 group.get_column_reader(number).unwrap(),
@@ -61,6 +56,12 @@ pub fn check(file: &Bytes) {
             }
         }
     }
+}
+
+/// A key by which bytes sort as Parquet sorts them. A decimal has a sign in its first bit.
+pub fn byte_order(bytes: &[u8], is_decimal: bool) -> (Option<u8>, Vec<u8>) {
+    let sign_bit = if is_decimal { 0x80 } else { 0 };
+    (bytes.first().map(|first| first ^ sign_bit), bytes.to_vec())
 }
 
 /// The footer is written by our own code, and must be what the `parquet` crate would write.
