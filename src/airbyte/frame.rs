@@ -4,12 +4,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::coverage::partition_name;
 use super::lines::{Chunk, LineReader};
 use super::messages::{FileReference, Message, Notice};
 use super::plan::SyncPlan;
 use super::transfer::{self, Transfer};
 use crate::error::{Error, Result};
-use crate::json::{Json, MAX_DEPTH, Scanner};
+use crate::json::{MAX_DEPTH, Scanner};
 use crate::pipeline::{BatchBuilder, Fetched, Frame, Lane, Origin, Share, StreamId};
 use crate::value::{Finding, LIKELY_MILLIS, Path, Record};
 
@@ -161,11 +162,6 @@ impl LineFrame {
             batch,
         )
     }
-}
-
-/// A partition id is text, and one that is a number counts as its digits.
-pub fn partition_name(id: Json<'_>) -> Cow<'_, str> {
-    id.text().unwrap_or_else(|| id.raw().into())
 }
 
 #[inline]

@@ -4,8 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::overflow::Overflow;
 use crate::error::{Error, Result};
 use crate::pipeline::{Fetched, MEMORY_PER_INPUT_BYTE, Reservation, Share};
+use crate::spool::Spool;
 use crate::sync::lock;
 
 /// How long a chunk waits to be filled, so that timers and checkpoints see a slow source's lines.
@@ -29,15 +31,20 @@ pub struct BufferPool {
     next_size: AtomicUsize,
     /// How many lanes wait for memory for a line that is longer than a chunk.
     long_lines_waiting: AtomicUsize,
+    overflow: Arc<Overflow>,
+    /// With several lanes, each may be in the middle of a long line, so these wait on disk.
+    spills_long_lines: bool,
 }
 
 impl BufferPool {
-    pub fn new(full_size: usize) -> Arc<Self> {
+    pub fn new(full_size: usize, lanes: usize, overflow: Arc<Overflow>) -> Arc<Self> {
         Arc::new(Self {
             spare: Mutex::default(),
             full_size,
             long_lines_waiting: AtomicUsize::new(0),
             next_size: full_size.into(),
+            overflow,
+            spills_long_lines: lanes > 1,
         })
     }
 
@@ -85,6 +92,8 @@ impl Drop for Chunk {
 pub struct LineReader {
     transport: Box<dyn Transport>,
     pool: Arc<BufferPool>,
+    /// The start of a line that is longer than the buffer, and goes on in it.
+    head: Spool,
     buffer: Vec<u8>,
     /// How far the buffer should be filled, and how far it is.
     size: usize,
@@ -103,6 +112,7 @@ impl LineReader {
         Self {
             transport,
             pool,
+            head: Spool::default(),
             buffer,
             size,
             filled: 0,
@@ -116,7 +126,9 @@ impl LineReader {
     /// Keeps the promises of [`crate::pipeline::Lane::fetch`].
     pub fn fetch(&mut self, memory: &Arc<Share>, timeout: Duration) -> Result<Fetched<Chunk>> {
         self.fill(timeout)?;
-        if self.lines_end == 0 {
+        // The input's last line needs no line break, so all of it may be in `head`.
+        let has_line = self.lines_end > 0 || (self.has_ended && self.head.len() > 0);
+        if !has_line {
             return Ok(if self.has_ended {
                 Fetched::End
             } else {
@@ -124,7 +136,7 @@ impl LineReader {
             });
         }
         match self.reserve(memory, timeout) {
-            Some(reservation) => Ok(Fetched::Frame(self.cut(reservation))),
+            Some(reservation) => Ok(Fetched::Frame(self.cut(reservation)?)),
             None => Ok(Fetched::Pending),
         }
     }
@@ -133,12 +145,13 @@ impl LineReader {
     /// freed.
     fn reserve(&mut self, memory: &Arc<Share>, timeout: Duration) -> Option<Reservation> {
         let waiting = &self.pool.long_lines_waiting;
-        let is_long = self.buffer.len() > self.pool.full_size;
+        let is_long = self.head.len() > 0;
         if !is_long && waiting.load(Relaxed) > 0 {
             std::thread::sleep(timeout);
             return None;
         }
-        let reservation = memory.try_reserve(self.buffer.len() * MEMORY_PER_INPUT_BYTE, timeout);
+        let size = self.head.len() + self.buffer.len();
+        let reservation = memory.try_reserve(size * MEMORY_PER_INPUT_BYTE, timeout);
         let is_waiting = is_long && reservation.is_none();
         match (self.has_long_line_waiting, is_waiting) {
             (false, true) => _ = waiting.fetch_add(1, Relaxed),
@@ -152,15 +165,14 @@ impl LineReader {
     fn fill(&mut self, timeout: Duration) -> Result<()> {
         let started = Instant::now();
         while !self.has_ended && (self.lines_end == 0 || self.filled < self.size) {
-            // A line that is longer than a chunk makes the buffer grow.
+            if self.filled == self.buffer.len() {
+                self.move_to_head();
+            }
             let wanted = if self.filled < self.size {
                 self.size
             } else {
-                self.filled + self.size
+                self.buffer.len()
             };
-            if wanted > self.buffer.len() {
-                self.buffer.resize(wanted, 0);
-            }
             let wait = self.deadline.map_or(timeout, |deadline| {
                 deadline.saturating_duration_since(Instant::now())
             });
@@ -180,11 +192,21 @@ impl LineReader {
         Ok(())
     }
 
+    /// Empties a buffer that is full and has no line break.
+    fn move_to_head(&mut self) {
+        self.head.extend_from_slice(&self.buffer);
+        self.filled = 0;
+        if self.pool.spills_long_lines {
+            self.pool.overflow.spill(&mut self.head);
+        }
+    }
+
     /// Looks at the `count` bytes that have just been read.
     fn find_lines(&mut self, count: usize) -> Result<()> {
         let fresh = &self.buffer[self.filled..self.filled + count];
         if self.lines_end == 0
-            && self.filled + memchr::memchr(b'\n', fresh).unwrap_or(count) > MAX_LINE
+            && self.head.len() + self.filled + memchr::memchr(b'\n', fresh).unwrap_or(count)
+                > MAX_LINE
         {
             return Err(Error::system(format!(
                 "the line is longer than {} MB. Have the source send smaller records, or leave \
@@ -201,17 +223,24 @@ impl LineReader {
     }
 
     /// Gives the whole lines away, and starts a new buffer with the rest.
-    fn cut(&mut self, reservation: Reservation) -> Chunk {
+    fn cut(&mut self, reservation: Reservation) -> Result<Chunk> {
         let (mut next, size) = self.pool.take();
         let rest = &self.buffer[self.lines_end..self.filled];
         next[..rest.len()].copy_from_slice(rest);
         (self.size, self.filled, self.deadline) = (size, rest.len(), None);
-        Chunk {
+        let mut chunk = Chunk {
             buffer: std::mem::replace(&mut self.buffer, next),
             start: 0,
             end: std::mem::take(&mut self.lines_end),
             pool: self.pool.clone(),
             _memory: reservation,
+        };
+        if self.head.len() > 0 {
+            let mut lines = std::mem::take(&mut self.head);
+            lines.extend_from_slice(chunk.lines());
+            chunk.buffer = self.pool.overflow.read_back("A long line", lines)?;
+            chunk.end = chunk.buffer.len();
         }
+        Ok(chunk)
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use super::catalog::StreamIndex;
+use super::coverage::Coverage;
 use crate::error::{Error, Result};
 use crate::json::{Json, Kind, MAX_DEPTH, Scanner, SyntaxError, SyntaxErrorKind, text};
 use crate::pipeline::{Scope, StreamId};
@@ -44,6 +45,7 @@ pub struct State {
     pub scope: Scope,
     /// Its JSON members apart from `destinationStats`, each followed by a comma.
     pub members: Vec<u8>,
+    pub coverage: Box<Coverage>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -195,7 +197,11 @@ impl StreamIndex {
         {
             text::push_member(key, value, &mut members);
         }
-        Notice::State(State { scope, members })
+        Notice::State(State {
+            scope,
+            members,
+            coverage: Box::new(Coverage::of(state)),
+        })
     }
 
     fn trace(&self, trace: Json) -> Notice {

@@ -3,6 +3,7 @@
 
 mod catalog;
 mod completion;
+mod coverage;
 mod frame;
 mod generations;
 mod input_log;
@@ -10,8 +11,10 @@ mod lines;
 mod mapping;
 mod messages;
 mod output;
+mod overflow;
 mod overwrite;
 mod plan;
+mod socket_echoes;
 mod socket_states;
 mod socket_totals;
 mod sockets;

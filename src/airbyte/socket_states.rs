@@ -6,25 +6,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use indexmap::IndexSet;
 use tracing::warn;
 
-use super::frame::partition_name;
 use super::messages::State;
 use super::plan::SyncPlan;
-use super::socket_totals::{Amount, Totals, stream_states};
-use super::states::{States, echo};
+use super::socket_echoes::{Due, Echoes, StateText};
+use super::socket_totals::Amount;
+use super::states::States;
 use crate::error::{Error, Result};
-use crate::json::{Document, Json};
 use crate::pipeline::{Command, Origin, Scope, StreamId};
 use crate::telemetry::Examples;
-use crate::value::integer;
 
 pub struct SocketStates {
     plan: Arc<SyncPlan>,
     /// The records that no checkpoint covers yet, by partition id and stream.
     uncovered: HashMap<String, BTreeMap<StreamId, Amount>>,
-    totals: Totals,
+    echoes: Echoes,
     queues: HashMap<Scope, Queue>,
     /// Those without a place in a queue. They go on when the input has ended.
     unordered: Vec<Waiting>,
@@ -42,44 +39,13 @@ struct Queue {
 
 struct Waiting {
     scope: Scope,
-    json: Document,
-    partitions: IndexSet<String>,
+    text: StateText,
+    partitions: Box<[String]>,
     /// `None` if the STATE does not say how many records it covers.
     expected: Option<u64>,
 }
 
-fn whole_number(value: Option<Json>) -> Option<u64> {
-    u64::try_from(integer(value?).ok()?).ok()
-}
-
 impl Waiting {
-    fn parse(State { scope, members }: State) -> Result<Self> {
-        let members = String::from_utf8_lossy(members.strip_suffix(b",").unwrap_or_default());
-        let json = Document::parse(format!("{{{members}}}")).map_err(|error| {
-            Error::system(format!(
-                "the STATE cannot be read: {}. Fix the source's output.",
-                error.fault
-            ))
-        })?;
-        let state = json.root();
-        let ids = [state]
-            .into_iter()
-            .chain(stream_states(state))
-            .filter_map(|part| part.get("partition_id"));
-        let partitions = ids.map(|id| partition_name(id).into_owned()).collect();
-        let expected = whole_number(
-            state
-                .get("sourceStats")
-                .and_then(|stats| stats.get("recordCount")),
-        );
-        Ok(Self {
-            scope,
-            partitions,
-            expected,
-            json,
-        })
-    }
-
     fn covers(&self, stream: StreamId) -> bool {
         self.scope == Scope::All || self.scope == Scope::Stream(stream)
     }
@@ -94,13 +60,7 @@ impl Waiting {
 }
 
 impl States for SocketStates {
-    fn add_records(
-        &mut self,
-        stream: StreamId,
-        count: u64,
-        origin: Origin,
-        commands: &mut Vec<Command>,
-    ) {
+    fn add_records(&mut self, stream: StreamId, count: u64, origin: Origin) {
         let streams = match self.uncovered.get_mut(origin.group) {
             Some(streams) => streams,
             None => self.uncovered.entry(origin.group.to_owned()).or_default(),
@@ -114,39 +74,42 @@ impl States for SocketStates {
             };
             queue.short_of = queue.short_of.saturating_sub(count);
             if queue.short_of == 0 {
-                self.release_complete(scope, commands);
+                self.release_complete(scope);
             }
         }
     }
 
-    fn add_state(&mut self, state: State, commands: &mut Vec<Command>) -> Result<()> {
-        let state = Waiting::parse(state)?;
-        let scope = state.scope;
+    fn add_state(&mut self, state: State) {
+        let (scope, id) = (state.scope, state.coverage.id);
+        let state = Waiting {
+            scope,
+            text: self.echoes.keep(&state.members),
+            partitions: state.coverage.partitions,
+            expected: state.coverage.records,
+        };
         let queue = self.queues.entry(scope).or_default();
-        let id = whole_number(state.json.root().get("id"));
         match id.filter(|id| *id > queue.last_id && !queue.by_id.contains_key(id)) {
             // Unknown streams share a scope, so their ids mean nothing.
             _ if scope == Scope::Unknown => self.unordered.push(state),
             Some(id) => {
                 queue.by_id.insert(id, state);
-                self.release_complete(scope, commands);
+                self.release_complete(scope);
             }
             None => {
                 self.unordered.push(state);
                 self.warn_once("has no id, or one that an earlier STATE had");
             }
         }
-        Ok(())
     }
 
-    fn finish(&mut self, commands: &mut Vec<Command>) -> Result<()> {
+    fn finish(&mut self) -> Result<()> {
         let mut problems = Examples::default();
         let queues: BTreeMap<Scope, Queue> = self.queues.drain().collect();
         let scopes: HashSet<Scope> = queues.keys().copied().collect();
         for (scope, queue) in queues {
             for (next_id, (id, state)) in (queue.last_id + 1..).zip(queue.by_id) {
                 let outcome = if id == next_id {
-                    self.release_at_end(&state, commands)
+                    self.release_at_end(state)
                 } else {
                     Err("never came".to_owned())
                 };
@@ -157,10 +120,11 @@ impl States for SocketStates {
             }
         }
         for state in std::mem::take(&mut self.unordered) {
+            let scope = state.scope;
             if problems.is_empty()
-                && let Err(problem) = self.release_at_end(&state, commands)
+                && let Err(problem) = self.release_at_end(state)
             {
-                problems.push(format!("a STATE{} {problem}", self.describe(state.scope)));
+                problems.push(format!("a STATE{} {problem}", self.describe(scope)));
             }
         }
         if problems.is_empty() {
@@ -175,15 +139,19 @@ impl States for SocketStates {
         )))
     }
 
+    fn next_checkpoint(&mut self) -> Result<Option<Command>> {
+        self.echoes.pop()
+    }
+
     fn cover_every_record(&self) -> bool {
         self.uncovered.is_empty()
     }
 }
 
 impl SocketStates {
-    pub fn new(plan: Arc<SyncPlan>) -> Self {
+    pub fn new(plan: Arc<SyncPlan>, echoes: Echoes) -> Self {
         Self {
-            totals: Totals::new(plan.clone()),
+            echoes,
             plan,
             uncovered: HashMap::default(),
             queues: HashMap::default(),
@@ -205,7 +173,7 @@ impl SocketStates {
     }
 
     /// Lets the scope's next STATEs go on, for as long as each has exactly its records.
-    fn release_complete(&mut self, scope: Scope, commands: &mut Vec<Command>) {
+    fn release_complete(&mut self, scope: Scope) {
         let mut queue = self.queues.remove(&scope).unwrap_or_default();
         queue.short_of = u64::MAX;
         while let Some(next) = queue
@@ -223,7 +191,7 @@ impl SocketStates {
                 }
                 Some(expected) if received < expected => queue.short_of = expected - received,
                 Some(_) => {
-                    self.release(&next.remove(), received, commands);
+                    self.release(next.remove(), received);
                     queue.last_id += 1;
                     continue;
                 }
@@ -234,12 +202,8 @@ impl SocketStates {
     }
 
     /// With all input taken, only missing records can hold a STATE back.
-    fn release_at_end(
-        &mut self,
-        state: &Waiting,
-        commands: &mut Vec<Command>,
-    ) -> Result<(), String> {
-        let received = self.received(state);
+    fn release_at_end(&mut self, state: Waiting) -> Result<(), String> {
+        let received = self.received(&state);
         let expected = state
             .expected
             .filter(|_| state.scope != Scope::Unknown)
@@ -247,7 +211,7 @@ impl SocketStates {
         if received < expected {
             return Err(format!("has only {received} of its {expected} records"));
         }
-        self.release(state, expected, commands);
+        self.release(state, expected);
         Ok(())
     }
 
@@ -280,9 +244,9 @@ impl SocketStates {
         }
     }
 
-    /// Counts `records` of the STATE's records as committed, and makes its checkpoint.
-    fn release(&mut self, state: &Waiting, records: u64, commands: &mut Vec<Command>) {
-        let mut left = records;
+    /// Counts `records` of the STATE's records as covered, and queues its echo.
+    fn release(&mut self, state: Waiting, records: u64) {
+        let (mut left, mut amounts) = (records, Vec::new());
         for partition in state.partitions() {
             let Some(streams) = self.uncovered.get_mut(partition) else {
                 continue;
@@ -300,19 +264,18 @@ impl SocketStates {
                 left -= records;
                 amount.records -= records;
                 amount.bytes -= bytes;
-                self.totals.add(stream, Amount { records, bytes });
+                amounts.push((stream, Amount { records, bytes }));
             }
             streams.retain(|_, amount| amount.records > 0);
             if streams.is_empty() {
                 self.uncovered.remove(partition);
             }
         }
-        commands.push(Command::Checkpoint {
+        self.echoes.push(Due {
             scope: state.scope,
-            message: echo(
-                &self.totals.members(state.scope, state.json.root()),
-                records,
-            ),
+            text: state.text,
+            amounts,
+            records,
         });
     }
 

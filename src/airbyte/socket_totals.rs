@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
+use super::coverage::GLOBAL_KEYS;
 use super::plan::SyncPlan;
 use crate::json::{Json, Kind, text};
 use crate::pipeline::{Scope, StreamId};
-
-/// Python's models spell the key with an underscore.
-const GLOBAL_KEYS: [&str; 2] = ["global", "global_"];
 
 #[derive(Clone, Copy, Default)]
 pub struct Amount {
@@ -19,14 +17,6 @@ pub struct Totals {
     plan: Arc<SyncPlan>,
     /// For each stream, what its checkpoints have covered so far.
     committed: Vec<Amount>,
-}
-
-/// The entries of a GLOBAL state.
-pub fn stream_states(state: Json<'_>) -> impl Iterator<Item = Json<'_>> {
-    let lists = GLOBAL_KEYS
-        .into_iter()
-        .filter_map(move |key| state.get(key)?.get("stream_states"));
-    lists.flat_map(Json::children)
 }
 
 impl Totals {

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use indexmap::IndexSet;
@@ -11,16 +12,37 @@ use super::lines::Transport;
 use super::stdio::read_within;
 use crate::config::SocketSettings;
 use crate::error::{Error, Result};
+use crate::sync::lock;
 
 /// As long as Airbyte's own connector waits, since the source's container may start much later.
 const CONNECT_TIME: Duration = Duration::from_secs(15 * 60);
+/// A source opens all its sockets at its start, so one that has closed the others has stopped.
+const STRAGGLER_TIME: Duration = Duration::from_secs(60);
 const WARN_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Socket {
     pub path: String,
     stream: Option<UnixStream>,
-    created: Instant,
+    connections: Arc<Mutex<Connections>>,
     has_warned: bool,
+}
+
+/// What all sockets together have seen of the source.
+struct Connections {
+    started: Instant,
+    open: usize,
+    last_closed: Option<Instant>,
+}
+
+impl Connections {
+    /// Says why a socket that has not opened by `now` never will.
+    fn reason_to_give_up(&self, now: Instant) -> Option<&'static str> {
+        let all_closed = self.last_closed.filter(|_| self.open == 0);
+        if all_closed.is_some_and(|closed| now - closed >= STRAGGLER_TIME) {
+            return Some("had not opened a minute after its other sockets closed");
+        }
+        (now - self.started >= CONNECT_TIME).then_some("did not open within 15 minutes")
+    }
 }
 
 impl Socket {
@@ -47,10 +69,15 @@ impl Socket {
                  read stdin.",
             ));
         }
+        let connections = Arc::new(Mutex::new(Connections {
+            started: Instant::now(),
+            open: 0,
+            last_closed: None,
+        }));
         let socket = |path: &str| Self {
             path: path.to_owned(),
             stream: None,
-            created: Instant::now(),
+            connections: connections.clone(),
             has_warned: false,
         };
         Ok(paths.into_iter().map(socket).collect())
@@ -63,6 +90,7 @@ impl Socket {
             Ok(stream) => {
                 debug!("Connected to the socket {path}.");
                 self.stream = Some(stream);
+                lock(&self.connections).open += 1;
             }
             Err(error) if error.kind() == ErrorKind::InvalidInput => {
                 let message = format!(
@@ -70,14 +98,16 @@ impl Socket {
                 );
                 return Err(Error::config(message).caused_by(error));
             }
-            Err(error) if self.created.elapsed() >= CONNECT_TIME => {
-                return Err(self.failure("did not open within 15 minutes", error));
+            Err(error) => {
+                let connections = lock(&self.connections);
+                if let Some(reason) = connections.reason_to_give_up(Instant::now()) {
+                    return Err(self.failure(reason, error));
+                }
+                if connections.started.elapsed() >= WARN_AFTER && !self.has_warned {
+                    warn!("Still waiting for the source to open the socket {path}: {error}.");
+                    self.has_warned = true;
+                }
             }
-            Err(error) if self.created.elapsed() >= WARN_AFTER && !self.has_warned => {
-                warn!("Still waiting for the source to open the socket {path}: {error}.");
-                self.has_warned = true;
-            }
-            Err(_) => {}
         }
         Ok(())
     }
@@ -101,7 +131,46 @@ impl Transport for Socket {
             std::thread::sleep(timeout);
             return Ok(None);
         };
-        read_within(stream, buffer, timeout)
-            .map_err(|error| self.failure("could not be read", error))
+        let count = read_within(stream, buffer, timeout)
+            .map_err(|error| self.failure("could not be read", error))?;
+        if count == Some(0) {
+            let mut connections = lock(&self.connections);
+            connections.open -= 1;
+            connections.last_closed = Some(Instant::now());
+        }
+        Ok(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixListener;
+
+    use super::*;
+
+    #[test]
+    fn a_socket_is_given_up_a_minute_after_all_that_opened_have_closed() {
+        let folder = tempfile::tempdir().unwrap();
+        let [opened, missing] = ["a", "b"].map(|name| folder.path().join(name));
+        let listener = UnixListener::bind(&opened).unwrap();
+        let settings = SocketSettings {
+            paths: format!("{},{}", opened.display(), missing.display()),
+            ..SocketSettings::default()
+        };
+        let mut sockets = Socket::all(&settings).unwrap();
+        let connections = sockets[0].connections.clone();
+        let reason_after = |seconds| {
+            lock(&connections).reason_to_give_up(Instant::now() + Duration::from_secs(seconds))
+        };
+        let mut read = || sockets[0].read(&mut [0], Duration::ZERO).unwrap();
+
+        assert_eq!(read(), None);
+        assert_eq!(reason_after(120), None);
+        assert!(reason_after(15 * 60).unwrap().contains("15 minutes"));
+
+        drop(listener.accept().unwrap());
+        assert_eq!(read(), Some(0));
+        assert_eq!(reason_after(0), None);
+        assert!(reason_after(60).unwrap().contains("other sockets closed"));
     }
 }

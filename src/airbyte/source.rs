@@ -13,8 +13,8 @@ use super::plan::SyncPlan;
 use super::states::States;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::{
-    Acknowledger, Command, DataFile, Lane, Origin, Position, Scope, Source, Stats, StreamId,
-    Uncovered,
+    Acknowledger, Attachment, Command, DataFile, Lane, Origin, Position, Scope, Source, Stats,
+    StreamId, Uncovered,
 };
 
 pub struct AirbyteSource {
@@ -23,6 +23,8 @@ pub struct AirbyteSource {
     /// Each lane's path; empty on stdin.
     sockets: Vec<String>,
     states: Box<dyn States>,
+    /// The file of the last message, until the pipeline asks for it.
+    attachment: Option<Attachment>,
     acknowledger: Arc<dyn Acknowledger>,
     evidence: Evidence,
     seen: Vec<Seen>,
@@ -51,31 +53,18 @@ impl Source for AirbyteSource {
         self.acknowledger.clone()
     }
 
-    fn on_records(
-        &mut self,
-        stream: StreamId,
-        count: u64,
-        origin: Origin,
-        commands: &mut Vec<Command>,
-    ) {
-        self.states.add_records(stream, count, origin, commands);
+    fn on_records(&mut self, stream: StreamId, count: u64, origin: Origin) {
+        self.states.add_records(stream, count, origin);
     }
 
-    fn on_control(
-        &mut self,
-        control: Control,
-        position: Position,
-        _: &Stats,
-        commands: &mut Vec<Command>,
-    ) -> Result<()> {
+    fn on_control(&mut self, control: Control, position: Position, _: &Stats) -> Result<()> {
         match control {
-            Control::Notice(notice) => self.take_notice(notice, position, commands)?,
+            Control::Notice(notice) => self.take_notice(notice, position),
             Control::Transfer(transfer) => {
                 let (stream, has_row) = (transfer.stream, transfer.has_row);
-                commands.push(Command::Attach(transfer.into_attachment(self.plan.clone())));
+                self.attachment = Some(transfer.into_attachment(self.plan.clone()));
                 if !has_row {
-                    self.states
-                        .add_records(stream, 1, Origin::default(), commands);
+                    self.states.add_records(stream, 1, Origin::default());
                 }
             }
             Control::InvalidUtf8 => self.log.invalid_utf8(line(&self.sockets, position)),
@@ -83,12 +72,7 @@ impl Source for AirbyteSource {
         Ok(())
     }
 
-    fn on_end(
-        &mut self,
-        failure: Option<(Position, Error)>,
-        stats: &Stats,
-        commands: &mut Vec<Command>,
-    ) -> Uncovered {
+    fn on_end(&mut self, failure: Option<(Position, Error)>, stats: &Stats) -> Uncovered {
         let failure = match failure {
             // A socket that fails is no bad input, and its error names it.
             Some((position, error))
@@ -97,7 +81,7 @@ impl Source for AirbyteSource {
                 Some(error.at(format!("Bad input at {}", line(&self.sockets, position))))
             }
             Some((_, error)) => Some(error),
-            None => self.states.finish(commands).err(),
+            None => self.states.finish().err(),
         };
         self.completion = match failure {
             Some(error) => self.cut_short(error),
@@ -106,6 +90,14 @@ impl Source for AirbyteSource {
         match self.completion.failure {
             None => Uncovered::Store,
             Some(_) => Uncovered::DiscardExcept(self.completion.replaced.iter().copied().collect()),
+        }
+    }
+
+    fn next_command(&mut self) -> Result<Option<Command>> {
+        // A STATE may cover the attachment, so that goes first.
+        match self.attachment.take() {
+            Some(attachment) => Ok(Some(Command::Attach(attachment))),
+            None => self.states.next_checkpoint(),
         }
     }
 
@@ -134,6 +126,7 @@ impl AirbyteSource {
             lanes,
             sockets,
             states,
+            attachment: None,
             acknowledger,
             source_error: None,
             log: InputLog::default(),
@@ -142,12 +135,7 @@ impl AirbyteSource {
         }
     }
 
-    fn take_notice(
-        &mut self,
-        notice: Notice,
-        position: Position,
-        commands: &mut Vec<Command>,
-    ) -> Result<()> {
+    fn take_notice(&mut self, notice: Notice, position: Position) {
         let line = line(&self.sockets, position);
         match notice {
             Notice::UnknownType | Notice::Stray => self.evidence.has_other_text = true,
@@ -161,7 +149,7 @@ impl AirbyteSource {
                     Scope::Unknown => self.log.unknown_state(line),
                     Scope::All => {}
                 }
-                self.states.add_state(state, commands)?;
+                self.states.add_state(state);
             }
             Notice::Status(stream, status) => {
                 self.evidence.has_status = true;
@@ -178,7 +166,6 @@ impl AirbyteSource {
             Notice::Stray => self.log.stray(line),
             Notice::Ignored => {}
         }
-        Ok(())
     }
 
     fn cut_short(&self, error: Error) -> Completion {

@@ -10,19 +10,15 @@ use crate::pipeline::{Command, Origin, Scope, StreamId};
 /// of them, and gives those of one scope in the order in which the source must get them back.
 pub trait States {
     /// Counts records that the pipeline has taken.
-    fn add_records(
-        &mut self,
-        stream: StreamId,
-        count: u64,
-        origin: Origin,
-        commands: &mut Vec<Command>,
-    );
+    fn add_records(&mut self, stream: StreamId, count: u64, origin: Origin);
 
-    /// An error ends the input.
-    fn add_state(&mut self, state: State, commands: &mut Vec<Command>) -> Result<()>;
+    fn add_state(&mut self, state: State);
 
     /// Called once every lane has ended with no failure. An error says that records are missing.
-    fn finish(&mut self, commands: &mut Vec<Command>) -> Result<()>;
+    fn finish(&mut self) -> Result<()>;
+
+    /// Call it after each of the methods above, until it returns `None`.
+    fn next_checkpoint(&mut self) -> Result<Option<Command>>;
 
     fn cover_every_record(&self) -> bool;
 }
@@ -44,32 +40,32 @@ pub fn echo(members: &[u8], records: u64) -> Vec<u8> {
 pub struct StdinStates {
     /// Only the streams that have records since their last STATE.
     uncovered: HashMap<StreamId, u64>,
+    due: Option<Command>,
 }
 
 impl States for StdinStates {
-    fn add_records(&mut self, stream: StreamId, count: u64, _: Origin, _: &mut Vec<Command>) {
+    fn add_records(&mut self, stream: StreamId, count: u64, _: Origin) {
         *self.uncovered.entry(stream).or_default() += count;
     }
 
-    fn add_state(
-        &mut self,
-        State { scope, members }: State,
-        commands: &mut Vec<Command>,
-    ) -> Result<()> {
+    fn add_state(&mut self, State { scope, members, .. }: State) {
         let records = match scope {
             Scope::Stream(stream) => self.uncovered.remove(&stream).unwrap_or(0),
             Scope::All => self.uncovered.drain().map(|(_, count)| count).sum(),
             Scope::Unknown => 0,
         };
-        commands.push(Command::Checkpoint {
+        self.due = Some(Command::Checkpoint {
             scope,
             message: echo(&members, records),
         });
+    }
+
+    fn finish(&mut self) -> Result<()> {
         Ok(())
     }
 
-    fn finish(&mut self, _: &mut Vec<Command>) -> Result<()> {
-        Ok(())
+    fn next_checkpoint(&mut self) -> Result<Option<Command>> {
+        Ok(self.due.take())
     }
 
     fn cover_every_record(&self) -> bool {

@@ -6,8 +6,10 @@ use tracing::{info, warn};
 
 use super::frame::{LineFrame, LineLane};
 use super::lines::{BufferPool, LineReader, Transport};
+use super::overflow::Overflow;
 use super::overwrite::{Snapshot, Sweep};
 use super::plan::SyncPlan;
+use super::socket_echoes::Echoes;
 use super::socket_states::SocketStates;
 use super::sockets::Socket;
 use super::source::AirbyteSource;
@@ -42,17 +44,22 @@ impl Channel {
     fn into_source(
         self,
         plan: &Arc<SyncPlan>,
-        pipeline: &Pipeline,
+        pipeline: &mut Pipeline,
         acknowledger: Arc<dyn Acknowledger>,
     ) -> AirbyteSource {
+        let overflow = Overflow::new(pipeline.spill.clone());
         let ((paths, transports), states): ((Vec<_>, Vec<_>), Box<dyn States>) = match self {
             Self::Stdin(stdin) => ((Vec::new(), vec![stdin]), Box::new(StdinStates::default())),
-            Self::Sockets(sockets) => (
-                sockets.into_iter().unzip(),
-                Box::new(SocketStates::new(plan.clone())),
-            ),
+            Self::Sockets(sockets) => {
+                let state_memory = pipeline.budget.held / 16;
+                pipeline.budget.set_aside(state_memory);
+                let echoes = Echoes::new(plan.clone(), state_memory, overflow.clone());
+                let states = SocketStates::new(plan.clone(), echoes);
+                (sockets.into_iter().unzip(), Box::new(states))
+            }
         };
-        let pool = BufferPool::new(pipeline.budget.frame_size_for(transports.len()));
+        let frame_size = pipeline.budget.frame_size_for(transports.len());
+        let pool = BufferPool::new(frame_size, transports.len(), overflow);
         let lane = |transport| -> Box<dyn Lane<LineFrame>> {
             let reader = LineReader::new(transport, pool.clone());
             Box::new(LineLane {
@@ -78,7 +85,7 @@ pub fn run_sync(
         .block_on(Snapshot::take(&plan, &pipeline.bucket))
         .and_then(|snapshot| {
             pipeline.budget.set_aside(snapshot.memory());
-            let source = channel.into_source(&plan, &pipeline, acknowledger);
+            let source = channel.into_source(&plan, &mut pipeline, acknowledger);
             write_and_sweep(&plan, &pipeline, &snapshot, source)
         });
     pipeline.bucket.log_troubles();

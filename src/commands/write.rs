@@ -12,6 +12,7 @@ use crate::airbyte::{Channel, NameMapping, Output, SyncPlan, run_sync};
 use crate::config::Environment;
 use crate::error::{Error, Result};
 use crate::pipeline::{Budget, Pipeline};
+use crate::spool::SpillFile;
 use crate::store::{self, Bucket};
 
 /// After a signal, the pipeline's time for aborting uploads and a little more.
@@ -36,12 +37,14 @@ pub fn run(config: &Path, catalog: &Path, output: &Arc<Output>) -> Result<()> {
             bucket.url(config.bucket_path.trim_matches('/')),
             config.access.endpoint.describe()
         );
+        let budget = Budget::new(&config, &environment, &plan.plans);
+        let spill = SpillFile::new(environment.temp_folder.clone(), budget.spill);
         let pipeline = Pipeline {
             run_id: plan.run_id.clone(),
             plans: plan.plans.clone(),
-            budget: Budget::new(&config, &environment, &plan.plans),
+            budget,
             bucket: Arc::new(bucket),
-            temp_folder: environment.temp_folder.clone(),
+            spill: Arc::new(spill),
             progress: Arc::new(output.progress()),
             clock: Arc::new(jiff::Timestamp::now),
             runtime: runtime.handle().clone(),

@@ -1,6 +1,5 @@
 //! What one run of the pipeline is given.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
@@ -9,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::budget::Budget;
 use super::plans::Plans;
 use crate::error::{Error, Result};
+use crate::spool::SpillFile;
 use crate::store::Bucket;
 use crate::telemetry::{Bottleneck, Progress};
 
@@ -20,8 +20,8 @@ pub struct Pipeline {
     pub plans: Arc<Plans>,
     pub budget: Budget,
     pub bucket: Arc<Bucket>,
-    /// Where open files spill to.
-    pub temp_folder: PathBuf,
+    /// Takes the bytes that wait, when memory is short.
+    pub spill: Arc<SpillFile>,
     pub progress: Arc<Progress>,
     pub clock: Clock,
     /// Runs the requests to the store.

@@ -3,8 +3,6 @@
 //! The sequencer waits for other threads only here, and handles their events meanwhile. An event
 //! can change these three parts, and has no way to reach an open file.
 
-use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,7 +15,8 @@ use super::encode_queue::EncodeQueue;
 use super::events::{Event, UploadId};
 use super::ledger::Order;
 use super::uploads::{DataFile, Uploads};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::spool::SpillFile;
 use crate::store::Bucket;
 use crate::telemetry::{Bottleneck, Progress};
 
@@ -40,7 +39,7 @@ pub struct Delivery {
     has_released: bool,
     events: Receiver<Event>,
     ticker: Ticker,
-    temp_folder: PathBuf,
+    spill: Arc<SpillFile>,
 }
 
 /// What must be looked at regularly, even while nothing happens.
@@ -76,7 +75,7 @@ impl Delivery {
                 bucket: pipeline.bucket.clone(),
                 stop: pipeline.stop.clone(),
             },
-            temp_folder: pipeline.temp_folder.clone(),
+            spill: pipeline.spill.clone(),
         }
     }
 
@@ -145,7 +144,7 @@ impl Delivery {
 
     pub fn acknowledge_due(&mut self) -> Result<()> {
         let outcome = self.checkpoints.acknowledge_due(self.order);
-        outcome.map_err(|error| self.spill_error("A waiting checkpoint", error))
+        outcome.map_err(|error| self.spill.read_error("A waiting checkpoint", error))
     }
 
     pub fn check_alive(&self) -> Result<()> {
@@ -159,7 +158,7 @@ impl Delivery {
         match event {
             Event::Encoded(file) => {
                 let outcome = self.encode_queue.on_encoded(file, &mut self.uploads);
-                outcome.map_err(|error| self.spill_error("A block of rows", error))
+                outcome.map_err(|error| self.spill.read_error("A block of rows", error))
             }
             Event::UploadEnded(id, outcome) => self.on_upload_ended(id, outcome),
             Event::Wake => Ok(()),
@@ -183,14 +182,5 @@ impl Delivery {
         } else {
             self.waiting_for
         });
-    }
-
-    fn spill_error(&self, what: &str, error: io::Error) -> Error {
-        let folder = self.temp_folder.display();
-        let message = format!(
-            "{what} could not be processed: {error}. Check the disk that holds the temp folder \
-             {folder}."
-        );
-        Error::system(message).caused_by(error)
     }
 }

@@ -3,7 +3,6 @@
 
 use std::cmp::Reverse;
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use tracing::warn;
@@ -19,17 +18,14 @@ use crate::telemetry::Bottleneck;
 pub struct Pressure {
     held: Arc<Share>,
     spill: Arc<SpillFile>,
-    temp_folder: PathBuf,
     has_warned: bool,
 }
 
 impl Pressure {
-    pub fn new(held: Arc<Share>, temp_folder: PathBuf, spill_limit: u64) -> Self {
-        let spill = Arc::new(SpillFile::new(temp_folder.clone(), spill_limit));
+    pub fn new(held: Arc<Share>, spill: Arc<SpillFile>) -> Self {
         Self {
             held,
             spill,
-            temp_folder,
             has_warned: false,
         }
     }
@@ -131,7 +127,7 @@ impl Pressure {
             return;
         }
         self.has_warned = true;
-        let folder = self.temp_folder.display();
+        let folder = self.spill.folder().display();
         let cause = match spill_error {
             Some(error) => format!("rows could not be spilled to the temp folder {folder}: {error}. Give that folder more room"),
             None => "there are too many open files or waiting checkpoints to keep track of. Use fewer partitions".to_owned(),

@@ -97,7 +97,7 @@ impl<'a, S: Source> Sequencer<'a, S> {
             pipeline,
             source,
             files: OpenFiles::new(held.clone(), budget.backlog_per_file),
-            pressure: Pressure::new(held, pipeline.temp_folder.clone(), budget.spill),
+            pressure: Pressure::new(held, pipeline.spill.clone()),
             delivery: Delivery::new(
                 pipeline,
                 encode_queue,
@@ -119,9 +119,8 @@ impl<'a, S: Source> Sequencer<'a, S> {
             Err(Halt::Failed(error)) => return Err(error),
         };
         drop(input);
-        let mut commands = Vec::new();
-        let uncovered = self.source.on_end(failure, &self.stats, &mut commands);
-        match self.carry_out(commands, Position { lane: 0, offset: 0 }) {
+        let uncovered = self.source.on_end(failure, &self.stats);
+        match self.carry_out_commands(Position { lane: 0, offset: 0 }) {
             Ok(()) => Ok(uncovered),
             Err(Halt::BadInput(_, error) | Halt::Failed(error)) => Err(error),
         }
@@ -166,7 +165,6 @@ impl<'a, S: Source> Sequencer<'a, S> {
                 offset: start.offset + offset,
                 ..start
             };
-            let mut commands = Vec::new();
             match item {
                 Item::Run(run) => {
                     self.ordinal += 1;
@@ -182,18 +180,15 @@ impl<'a, S: Source> Sequencer<'a, S> {
                         group: &batch.text[run.group],
                         bytes: run.input_bytes,
                     };
-                    self.source
-                        .on_records(run.stream, count, origin, &mut commands);
+                    self.source.on_records(run.stream, count, origin);
                 }
                 Item::Control(control) => {
-                    let outcome =
-                        self.source
-                            .on_control(control, position, &self.stats, &mut commands);
+                    let outcome = self.source.on_control(control, position, &self.stats);
                     outcome.map_err(|error| Halt::BadInput(position, error))?;
                 }
                 Item::Failed(error) => return Err(Halt::BadInput(position, error)),
             }
-            self.carry_out(commands, position)?;
+            self.carry_out_commands(position)?;
             // One batch can fill a block of each of hundreds of files, and bring them all back from
             // the spill.
             self.pressure.relieve(&mut self.files, &mut self.delivery)?;
@@ -228,13 +223,14 @@ impl<'a, S: Source> Sequencer<'a, S> {
 
     /// `position` is that of the message which led to the commands.
     #[inline]
-    fn carry_out(&mut self, commands: Vec<Command>, position: Position) -> Result<(), Halt> {
-        for command in commands {
+    fn carry_out_commands(&mut self, position: Position) -> Result<(), Halt> {
+        while let Some(command) = self.source.next_command()? {
             self.ordinal += 1;
             match command {
                 Command::Checkpoint { scope, message } => self.checkpoint(scope, &message)?,
                 Command::Attach(attachment) => self.attach(attachment, position)?,
             }
+            self.pressure.relieve(&mut self.files, &mut self.delivery)?;
         }
         Ok(())
     }

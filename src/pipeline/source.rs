@@ -1,8 +1,8 @@
 //! What the pipeline needs from an input.
 //!
 //! A source has lanes, each of which gives frames. Workers decode the frames in parallel. The
-//! sequencer then takes the result in each lane's order, and shows it to the source, which answers
-//! with commands.
+//! sequencer then takes the result in each lane's order, and shows it to the source. After each step
+//! it asks the source for commands.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,13 +32,7 @@ pub trait Source {
     /// Tells of records that the pipeline has just taken. They are not durable yet.
     ///
     /// This and [`Source::on_control`] follow each lane's order. Lanes interleave in any way.
-    fn on_records(
-        &mut self,
-        stream: StreamId,
-        count: u64,
-        origin: Origin,
-        commands: &mut Vec<Command>,
-    );
+    fn on_records(&mut self, stream: StreamId, count: u64, origin: Origin);
 
     /// Takes a message that is not a record. An error ends the input, as a bad message does.
     fn on_control(
@@ -46,19 +40,18 @@ pub trait Source {
         control: <Self::Frame as Frame>::Control,
         position: Position,
         stats: &Stats,
-        commands: &mut Vec<Command>,
     ) -> Result<()>;
 
     /// Called once, when every lane has ended or one has failed. Nothing after a failure has been
     /// taken from its lane, and the other lanes stop wherever they are.
     ///
     /// It is not called if the run is cancelled or the store fails first.
-    fn on_end(
-        &mut self,
-        failure: Option<(Position, Error)>,
-        stats: &Stats,
-        commands: &mut Vec<Command>,
-    ) -> Uncovered;
+    fn on_end(&mut self, failure: Option<(Position, Error)>, stats: &Stats) -> Uncovered;
+
+    /// Called after each of the three methods above, until it returns `None`. Each command is
+    /// carried out before the next is asked for, so a source need not have many in memory at once.
+    /// An error fails the run.
+    fn next_command(&mut self) -> Result<Option<Command>>;
 
     /// Tells of a file that is durable. Files finish in any order, and a checkpoint that covers one
     /// may be acknowledged before this call. Every file is told of before the run returns.

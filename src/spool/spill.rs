@@ -7,10 +7,11 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::pages::PageAllocator;
+use crate::error::Error;
 use crate::sync::lock;
 
 pub const PAGE_SIZE: usize = 8192;
@@ -42,6 +43,20 @@ impl SpillFile {
             file: OnceLock::new(),
             pages: Mutex::default(),
         }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The error for `what`, which may have been spilled and could not be read back.
+    pub fn read_error(&self, what: &str, error: io::Error) -> Error {
+        let folder = self.folder.display();
+        let message = format!(
+            "{what} could not be processed: {error}. Check the disk that holds the temp folder \
+             {folder}."
+        );
+        Error::system(message).caused_by(error)
     }
 
     #[cfg(test)]

@@ -20,6 +20,7 @@ use super::world::{Fuse, Mishap, Object, Shared, Trigger, World};
 use crate::airbyte::{NameMapping, SyncPlan, run_sync};
 use crate::config::Environment;
 use crate::pipeline::Pipeline;
+use crate::spool::SpillFile;
 use crate::store::{Bucket, StoreErrorKind};
 use crate::telemetry::{self, Progress};
 
@@ -267,7 +268,10 @@ impl History<'_> {
             plans: plan.plans.clone(),
             budget: self.scenario.budget.clone(),
             bucket: Arc::new(Bucket::new(Arc::new(shared.clone()), config.retries)),
-            temp_folder: environment.temp_folder,
+            spill: Arc::new(SpillFile::new(
+                environment.temp_folder,
+                self.scenario.budget.spill,
+            )),
             progress: Arc::new(Progress::new(ProgressBar::hidden())),
             clock: Arc::new(move || time(for_clock.lock().now_millis)),
             runtime: self.runtime.clone(),

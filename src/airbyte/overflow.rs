@@ -1,0 +1,46 @@
+//! The disk, for input that has been read from a socket and cannot go to the pipeline yet.
+//!
+//! Not reading is no way out, since the source may be waiting to write to this socket before it
+//! sends what is missing to another.
+
+use std::sync::{Arc, Once};
+
+use tracing::warn;
+
+use crate::error::Result;
+use crate::spool::{SpillFile, Spool};
+
+pub struct Overflow {
+    file: Arc<SpillFile>,
+    warning: Once,
+}
+
+impl Overflow {
+    pub fn new(file: Arc<SpillFile>) -> Arc<Self> {
+        Arc::new(Self {
+            file,
+            warning: Once::new(),
+        })
+    }
+
+    /// If the disk has no room, the bytes stay in memory, with a warning.
+    pub fn spill(&self, bytes: &mut Spool) {
+        if let Err(error) = bytes.spill(&self.file) {
+            let folder = self.file.folder().display();
+            self.warning.call_once(|| {
+                warn!(
+                    "The sync may pass its memory limit, because long lines or waiting STATEs \
+                     could not be spilled to the temp folder {folder}: {error}. Give that folder \
+                     more room."
+                )
+            });
+        }
+    }
+
+    /// `what` names the bytes in an error.
+    pub fn read_back(&self, what: &str, mut bytes: Spool) -> Result<Vec<u8>> {
+        bytes
+            .pop_front(bytes.len())
+            .map_err(|error| self.file.read_error(what, error))
+    }
+}
