@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import re
 import select
 import socket
 import socketserver
@@ -181,7 +182,7 @@ def test_secrets_that_a_store_quotes_are_hidden(lake, proxy, source):
 def test_the_least_permissions_are_enough(lake):
     keys = temporary_keys(lake.minio, LEAST)
     message, warnings = check(lake, **keys)
-    assert message is None and "s3:" not in warnings
+    assert message is None and not re.search(r"s3:[A-Z]", warnings), "a warning names a permission"
     lake.write(rows([-1]), [overwrite(2)], **keys).ok()
     lake.write(rows(range(300), noise=10_000), [overwrite(3)], part_size_mb=5, **keys).ok()
     assert lake.ids() == list(range(300))

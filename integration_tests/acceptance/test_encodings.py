@@ -163,3 +163,13 @@ def test_dictionary_page_size_takes_effect(lake, kilobytes, overflows):
 def test_parquet_sizes_that_upstream_lets_pass(lake, options):
     lake.write([record({"id": 7})], format={**PARQUET, **options}).ok()
     assert lake.ids() == [7]
+
+
+def test_every_column_has_a_page_index(lake):
+    fields = {"id": INT, "tags": array(TEXT), "never": TEXT}
+    lines = (record({"id": id, "tags": [f"t{id}"] * (id % 3)}) for id in range(100_000))
+    lake.write(lines, [stream(fields=fields)], format=PARQUET).ok()
+    metadata = pq.read_metadata(io.BytesIO(only_body(lake)))
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = [group.column(number) for group in groups for number in range(group.num_columns)]
+    assert chunks and all(chunk.has_column_index and chunk.has_offset_index for chunk in chunks)

@@ -160,3 +160,30 @@ def test_overrides_and_keys_use_the_mapped_names(lake, folder):
 def test_a_bad_setup_is_refused(lake, folder, options, word):
     result = start(lake, folder, **options)[0].finish()
     assert word in result.failed() and failure_type(result) == "config_error"
+
+
+def test_large_states_that_wait_for_their_records_stay_within_the_memory_limit(lake, folder):
+    def large(id):
+        message = json.loads(counted(id, f"p{id}", 1))
+        message["state"]["stream"]["stream_state"]["padding"] = f"{id:05}" * 20_000
+        return json.dumps(message)
+
+    ids = range(1, 2001)
+    lanes = [map(large, ids), [line for id in ids for line in part(f"p{id}", [id])]]
+    result = sync(lake, folder, lanes, memory_limit_mb=128).ok()
+    assert result.peak_mib <= 160 and lake.ids() == list(ids)
+    assert [echo["stream"]["stream_state"]["padding"][-5:] for echo in result.states] == [f"{id:05}" for id in ids]
+
+
+def test_long_lines_that_are_half_read_on_every_socket_stay_within_the_memory_limit(lake, folder):
+    running, paths = start(lake, folder, count=24, memory_limit_mb=128)
+    connections = list(map(accept, paths))
+    lines = [record({"id": id, "text": f"{id:02}" * 4_000_000}).encode() for id in range(len(paths))]
+    for connection, line in zip(connections, lines, strict=True):
+        connection.sendall(line[:-10])
+    # The last line of a socket needs no line break.
+    for connection, line in zip(connections, lines, strict=True):
+        with connection:
+            connection.sendall(line[-10:])
+    assert running.finish().ok().peak_mib <= 160
+    assert {row["id"]: row["text"] for row in lake.read()} == {id: f"{id:02}" * 4_000_000 for id in range(24)}
