@@ -10,3 +10,9 @@ pub fn sha256_hex(bytes: impl AsRef<[u8]>, digits: usize) -> String {
         .map(|byte| format!("{byte:02x}"))
         .collect()
 }
+
+/// Stands for `parts` in a set, in less memory than they take.
+pub fn fingerprint(parts: &[&str]) -> [u8; 16] {
+    let digest = Sha256::digest(parts.join("\0"));
+    std::array::from_fn(|index| digest[index])
+}

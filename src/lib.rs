@@ -12,6 +12,7 @@ mod airbyte;
 mod commands;
 mod compare;
 mod config;
+mod ddl;
 mod digest;
 mod error;
 mod format;

@@ -6,6 +6,7 @@ import pytest
 
 from faults import Proxy, Rule
 from harness import Lake, Minio
+from trino import Trino
 
 
 @pytest.fixture(scope="session")
@@ -15,6 +16,13 @@ def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Minio]:
     yield server
     server.stop()
     shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module")
+def trino(minio: Minio, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Trino]:
+    server = Trino(tmp_path_factory.mktemp("trino"), minio)
+    yield server
+    server.stop()
 
 
 @pytest.fixture

@@ -205,6 +205,20 @@ class Result:
         return " | ".join(error["message"] for error in self.errors)
 
 
+def command(*arguments: str | Path, text: str | bytes = "", env: Environment = None) -> subprocess.CompletedProcess[str]:
+    """Runs a command whose output is not protocol messages."""
+    done = subprocess.run(
+        [os.environ["CONNECTOR"], *map(str, arguments)],
+        input=text.encode() if isinstance(text, str) else text,
+        env={**clean_environment(), **(env or {})},
+        capture_output=True,
+        timeout=120,
+    )
+    stdout, stderr = done.stdout.decode(), done.stderr.decode()
+    assert SECRET not in stdout + stderr and "hit a bug" not in stdout + stderr
+    return subprocess.CompletedProcess(done.args, done.returncode, stdout, stderr)
+
+
 class Running:
     """A connector process. Every stdout line must satisfy Airbyte's own protocol model."""
 
@@ -338,8 +352,10 @@ class Lake:
         """The arguments that name a config and a catalog."""
         return ["--config", self.config(**options), "--catalog", self._file({"streams": streams or [stream()]})]
 
-    def start(self, streams: list[Json] | None = None, env: Environment = None, **options: Any) -> Running:
-        return Running(["write", *self.files(streams, **options)], env)
+    def start(
+        self, streams: list[Json] | None = None, env: Environment = None, flags: Iterable[str | Path] = (), **options: Any
+    ) -> Running:
+        return Running(["write", *self.files(streams, **options), *flags], env)
 
     def write(self, lines: Lines, streams: list[Json] | None = None, complete: bool = True, **options: Any) -> Result:
         """One sync. With `complete`, every stream's COMPLETE status follows the lines."""

@@ -225,3 +225,37 @@ def test_an_overwrite_of_a_partition_knows_its_earlier_folders(lake):
         "d/_a/dt=2024-03/0.jsonl",
         f"d/_b/dt={marker}-{marker}/0.jsonl",
     ]
+
+
+def test_an_overwrite_that_shrinks_too_far_keeps_both_and_names_both_sizes(lake):
+    lake.write(rows(range(1000)), [overwrite(2)]).ok()
+    result = lake.write(rows([5000]), [overwrite(3)], min_overwrite_percent=50, write_manifest=True)
+    old, new = lake.sizes("d/public/").values()
+    assert f"replace {old} bytes with {new} bytes" in result.failed() and "new files stay" in result.failed()
+    assert result.errors[0]["failure_type"] == "config_error" and lake.ids("d/public/") == [*range(1000), 5000]
+    (manifest,) = lake.keys("d/_manifests/")
+    assert b'"failed"' in lake.body(manifest)
+    lake.write(rows(range(600)), [overwrite(4)], min_overwrite_percent=50).ok()
+    assert lake.ids("d/public/") == list(range(600))
+
+
+def test_the_least_size_refuses_a_clear_and_holds_for_each_stream_alone(lake):
+    names = ["users", "pets", "plans"]
+    lake.write([line for name in names for line in rows([1], name)], [overwrite(2, name=name) for name in names]).ok()
+    options = {"min_overwrite_percent": 1, "stream_overrides": [{"stream": "plans", "min_overwrite_percent": 0}]}
+    result = lake.write(rows([2], "pets"), [overwrite(3, name=name) for name in names], **options)
+    assert "public.users would replace" in result.failed() and "no new files" in result.failed()
+    assert [lake.ids(f"d/public/{name}/") for name in names] == [[1], [2], []]
+
+
+def test_the_least_size_counts_earlier_attempts_and_only_the_partitions_that_go(lake):
+    options = {"s3_path_format": "${STREAM_NAME}/${FIELD:text}/", "overwrite_scope": "partition"}
+    options["min_overwrite_percent"] = 90
+
+    def lines(text, ids):
+        return [record({"id": id, "text": text}) for id in ids]
+
+    lake.write([*lines("a", range(10, 20)), *lines("b", range(1000))], [overwrite(2)], **options).ok()
+    lake.write([*lines("a", range(20, 29)), state(1)], [overwrite(3)], complete=False, **options).failed()
+    lake.write(lines("a", [29]), [overwrite(3)], **options).ok()
+    assert lake.ids("d/users/a/") == list(range(20, 30)) and len(lake.ids("d/users/b/")) == 1000

@@ -16,6 +16,9 @@ pub struct CatalogStream<'a> {
     pub name: String,
     pub schema: Option<Json<'a>>,
     pub cursor_field: Vec<String>,
+    /// The steps to each field of the key.
+    pub primary_key: Vec<Vec<String>>,
+    pub is_full_refresh: bool,
     pub is_overwrite: bool,
     /// The three ids are 0 where the catalog has none.
     pub generation: i64,
@@ -28,6 +31,13 @@ pub struct CatalogStream<'a> {
 }
 
 impl CatalogStream<'_> {
+    /// The namespace in object metadata and manifests, where `""` passes for none if it can.
+    pub fn stored_namespace(&self) -> Option<&str> {
+        self.namespace
+            .as_deref()
+            .filter(|namespace| !namespace.is_empty() || self.has_twin)
+    }
+
     pub fn full_name(&self) -> String {
         match self.namespace.as_deref() {
             None | Some("") => self.name.clone(),
@@ -167,23 +177,35 @@ impl<'a> Entry<'a> {
     ) -> Result<CatalogStream<'a>> {
         let (namespace, name) = self.names()?;
         let (namespace, name) = mapping.apply(namespace.as_deref(), &name);
-        let steps = |path| {
-            Some(
-                self.find(path)?
-                    .children()
-                    .filter_map(|step| Some(step.text()?.into_owned()))
-                    .collect::<Vec<_>>(),
-            )
+        let steps = |path: Json| {
+            path.children()
+                .filter_map(|step| Some(step.text()?.into_owned()))
+                .collect()
         };
+        let chosen = |own: &str, sources: &str| {
+            let is_set = |list: &Json| list.children().next().is_some();
+            self.find(&[own])
+                .filter(is_set)
+                .or_else(|| self.find(&["stream", sources]))
+        };
+        let key = chosen("primary_key", "source_defined_primary_key");
         let mode = self
             .text(&["destination_sync_mode"])?
             .unwrap_or_default()
             .to_ascii_lowercase();
         let stream = CatalogStream {
             schema: self.find(&["stream", "json_schema"]),
-            cursor_field: (steps(&["cursor_field"]).filter(|steps| !steps.is_empty()))
-                .or_else(|| steps(&["stream", "default_cursor_field"]))
+            cursor_field: chosen("cursor_field", "default_cursor_field")
+                .map(steps)
                 .unwrap_or_default(),
+            primary_key: key
+                .into_iter()
+                .flat_map(Json::children)
+                .map(steps)
+                .collect(),
+            is_full_refresh: self
+                .find(&["sync_mode"])
+                .is_some_and(|mode| mode.name().eq_ignore_ascii_case(b"full_refresh")),
             is_overwrite: mode.starts_with("overwrite"),
             generation: self.id("generation_id")?,
             minimum_generation: self.id("minimum_generation_id")?,
@@ -227,7 +249,7 @@ impl<'a> Entry<'a> {
     }
 
     fn name(&self) -> Result<String> {
-        let problem = "is missing. This must be a configured catalog, in which each entry wraps a \"stream\", not the output of discover";
+        let problem = "is missing. This must be a configured catalog, in which each entry wraps a \"stream\", not the output of discover. The command catalog makes one of that";
         self.text(&["stream", "name"])?
             .ok_or_else(|| self.invalid("stream.name", problem))
     }

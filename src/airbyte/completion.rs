@@ -34,6 +34,10 @@ pub struct Evidence {
 pub struct Completion {
     /// The streams whose old data may go, in order.
     pub replaced: Vec<usize>,
+    /// The streams that were appended to, and of which no record is known to be missing, in order.
+    appended: Vec<usize>,
+    /// The streams that may lack records, though that does not fail the sync.
+    pub doubtful: Examples,
     pub failure: Option<Error>,
     pub warnings: Vec<String>,
 }
@@ -91,6 +95,12 @@ impl Completion {
         }
     }
 
+    /// Whether the stream's files are all that its source meant to send.
+    pub fn is_whole(&self, stream: usize) -> bool {
+        let is_appended = self.failure.is_none() && self.appended.binary_search(&stream).is_ok();
+        is_appended || self.replaced.binary_search(&stream).is_ok()
+    }
+
     pub fn judge<'a>(
         streams: impl Iterator<Item = (&'a str, Replaces, Seen)>,
         input: Evidence,
@@ -106,7 +116,11 @@ impl Completion {
                 Verdict::Incomplete => {
                     problems.push(format!("the source marked stream {name} INCOMPLETE"))
                 }
-                _ if !replaces.is_any() => {}
+                // A source that sends statuses has stopped early if this one is missing.
+                Verdict::Unfinished if !replaces.is_any() && input.has_status => {
+                    completion.doubtful.push(name.to_owned())
+                }
+                _ if !replaces.is_any() => completion.appended.push(index),
                 Verdict::Finished => completion.replaced.push(index),
                 Verdict::Unfinished => {
                     problems.push(format!("the input ended before stream {name} was COMPLETE"))
@@ -116,11 +130,14 @@ impl Completion {
                      reported an error. Not even assume_complete overrules that; fix the source, \
                      and run the sync again."
                 )),
-                Verdict::Doubtful => completion.warnings.push(format!(
-                    "The old data of stream {name} was kept beside the new, since nothing in the \
-                     input shows that the source finished it. To have the end of input count as \
-                     success, set assume_complete."
-                )),
+                Verdict::Doubtful => {
+                    completion.doubtful.push(name.to_owned());
+                    completion.warnings.push(format!(
+                        "The old data of stream {name} was kept beside the new, since nothing in \
+                         the input shows that the source finished it. To have the end of input \
+                         count as success, set assume_complete."
+                    ))
+                }
             }
         }
         completion.failure = (!problems.is_empty()).then(|| {

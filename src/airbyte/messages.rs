@@ -212,20 +212,7 @@ impl StreamIndex {
                 .unwrap_or_default()
         };
         match &word(Some(trace), "type")[..] {
-            b"ERROR" => {
-                const MAX_CHARACTERS: usize = 2000;
-                let text = |key| {
-                    trace
-                        .get("error")?
-                        .get(key)?
-                        .text()
-                        .filter(|text| !text.trim().is_empty())
-                };
-                Notice::SourceFailed(match text("message").or_else(|| text("internal_message")) {
-                    Some(message) => format!("\"{}\"", shortened(message.trim(), MAX_CHARACTERS)),
-                    None => "an error that has no message".to_owned(),
-                })
-            }
+            b"ERROR" => Notice::SourceFailed(error_message(trace)),
             b"STREAM_STATUS" => {
                 let body = trace.get("stream_status");
                 let status = match &word(body, "status")[..] {
@@ -237,6 +224,22 @@ impl StreamIndex {
             }
             _ => Notice::Ignored,
         }
+    }
+}
+
+/// What an ERROR trace says, to end a sentence such as "the source failed with".
+pub fn error_message(trace: Json) -> String {
+    const MAX_CHARACTERS: usize = 2000;
+    let text = |key| {
+        trace
+            .get("error")?
+            .get(key)?
+            .text()
+            .filter(|text| !text.trim().is_empty())
+    };
+    match text("message").or_else(|| text("internal_message")) {
+        Some(message) => format!("\"{}\"", shortened(message.trim(), MAX_CHARACTERS)),
+        None => "an error that has no message".to_owned(),
     }
 }
 

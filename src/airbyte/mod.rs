@@ -4,10 +4,14 @@
 mod catalog;
 mod completion;
 mod coverage;
+mod discovery;
+mod file_list;
+mod finish;
 mod frame;
 mod generations;
 mod input_log;
 mod lines;
+mod manifest;
 mod mapping;
 mod messages;
 mod output;
@@ -19,14 +23,20 @@ mod socket_states;
 mod socket_totals;
 mod sockets;
 mod source;
+mod state_file;
 mod states;
 mod stdio;
 mod sync;
 mod transfer;
+mod written;
 
+pub use catalog::CatalogStream;
+pub use discovery::configure_catalog;
 #[cfg(test)]
 pub use lines::Transport;
 pub use mapping::NameMapping;
 pub use output::Output;
 pub use plan::SyncPlan;
+pub use state_file::StateFile;
+pub use stdio::Stdout;
 pub use sync::{Channel, run_sync};

@@ -1,4 +1,4 @@
-//! Stdout, which carries protocol messages only, and the progress line on a terminal.
+//! Stdout, which carries protocol messages only.
 
 use std::io::{BufWriter, Write};
 use std::sync::Mutex;
@@ -11,11 +11,10 @@ use super::stdio::Stdout;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::Acknowledger;
 use crate::sync::lock;
-use crate::telemetry::{Progress, redact};
+use crate::telemetry::redact;
 
 pub struct Output {
     state: Mutex<State>,
-    /// Draws nothing unless stderr is a terminal.
     progress_line: ProgressBar,
 }
 
@@ -26,20 +25,16 @@ struct State {
 }
 
 impl Output {
-    pub fn new() -> Self {
+    /// Each message is printed above `progress_line`.
+    pub fn new(progress_line: ProgressBar) -> Self {
         let state = State {
             stdout: BufWriter::new(Stdout),
             error: None,
         };
         Self {
             state: Mutex::new(state),
-            progress_line: ProgressBar::new_spinner(),
+            progress_line,
         }
-    }
-
-    /// Its live line makes way for messages.
-    pub fn progress(&self) -> Progress {
-        Progress::new(self.progress_line.clone())
     }
 
     fn write(&self, pieces: &[&[u8]], flush: bool) {
@@ -98,10 +93,6 @@ impl Output {
 
     pub fn log(&self, level: Level, message: &str) {
         self.send(&json!({"type": "LOG", "log": {"level": level.as_str(), "message": message}}));
-    }
-
-    pub fn finish(&self) {
-        self.progress_line.finish_and_clear();
     }
 }
 

@@ -1,13 +1,15 @@
-//! The disk, for input that has been read from a socket and cannot go to the pipeline yet.
+//! The disk, for bytes that must be kept whether or not there is room for them: lists of files, and
+//! input that has been read from a socket and cannot go to the pipeline yet.
 //!
-//! Not reading is no way out, since the source may be waiting to write to this socket before it
+//! Not reading a socket is no way out, since the source may be waiting to write to it before it
 //! sends what is missing to another.
 
+use std::io;
 use std::sync::{Arc, Once};
 
 use tracing::warn;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::spool::{SpillFile, Spool};
 
 pub struct Overflow {
@@ -29,9 +31,9 @@ impl Overflow {
             let folder = self.file.folder().display();
             self.warning.call_once(|| {
                 warn!(
-                    "The sync may pass its memory limit, because long lines or waiting STATEs \
-                     could not be spilled to the temp folder {folder}: {error}. Give that folder \
-                     more room."
+                    "The sync may pass its memory limit, because long lines, waiting STATEs or \
+                     lists of files could not be spilled to the temp folder {folder}: {error}. \
+                     Give that folder more room."
                 )
             });
         }
@@ -41,6 +43,10 @@ impl Overflow {
     pub fn read_back(&self, what: &str, mut bytes: Spool) -> Result<Vec<u8>> {
         bytes
             .pop_front(bytes.len())
-            .map_err(|error| self.file.read_error(what, error))
+            .map_err(|error| self.read_error(what, error))
+    }
+
+    pub fn read_error(&self, what: &str, error: io::Error) -> Error {
+        self.file.read_error(what, error)
     }
 }

@@ -13,7 +13,7 @@ use super::mapping::NameMapping;
 use crate::config::{Config, Environment, JsonFile, OverwriteScope, StreamSettings};
 use crate::error::{Error, Result};
 use crate::format::RowEncoder;
-use crate::layout::{KeyInputs, Layout, Partitioner};
+use crate::layout::{KeyInputs, Layout, Partitioner, manifest_folder};
 use crate::pipeline::warnings::{self, StreamReview};
 use crate::pipeline::{Plan, PlanSpec, Plans};
 use crate::schema::{Declaration, StreamSchema};
@@ -29,7 +29,12 @@ pub struct SyncPlan {
     pub started_at: Timestamp,
     pub(super) overwrite_scope: OverwriteScope,
     pub(super) assume_complete: bool,
+    pub(super) writes_manifests: bool,
+    /// Set even if this run writes none, since an overwrite must keep those of other runs.
+    pub(super) manifest_folder: String,
     pub(super) on_platform: bool,
+    /// Staged files must stay for the real run.
+    pub is_dry_run: bool,
     pub(super) staging_folder: PathBuf,
     legacy_file_transfer: bool,
     /// A made-up stream under the default settings, and then under each override.
@@ -40,6 +45,10 @@ pub struct SyncPlan {
 
 pub(super) struct SyncStream {
     pub plan: Arc<Plan>,
+    pub namespace: Option<String>,
+    pub name: String,
+    pub sync_id: i64,
+    pub is_full_refresh: bool,
     pub is_overwrite: bool,
     pub replaces: Replaces,
     pub transfers_files: bool,
@@ -62,7 +71,10 @@ impl SyncPlan {
             started_at,
             overwrite_scope: config.overwrite_scope,
             assume_complete: config.assume_complete,
+            writes_manifests: config.write_manifest,
+            manifest_folder: manifest_folder(&config.bucket_path),
             on_platform: environment.on_platform,
+            is_dry_run: false,
             staging_folder: environment.staging_folder.clone(),
             legacy_file_transfer: environment.legacy_file_transfer,
             samples: Vec::new(),
@@ -76,7 +88,9 @@ impl SyncPlan {
             ..CatalogStream::default()
         };
         for (index, settings) in config.all_settings().enumerate() {
-            let resolved = plan.resolve(config, &Arc::new(settings.clone()), &sample);
+            let resolved = plan.resolve(config, &Arc::new(settings.clone()), &sample, |_, _, _| {
+                Ok(())
+            });
             let (resolved, _) = resolved.map_err(|error| match index.checked_sub(1) {
                 Some(entry) => error.at(format!("In stream_overrides[{entry}]")),
                 None => error,
@@ -92,6 +106,17 @@ impl SyncPlan {
         path: &Path,
         mapping: &NameMapping,
     ) -> Result<()> {
+        self.visit_catalog(config, path, mapping, |_, _, _| Ok(()))
+    }
+
+    /// Adds the catalog, and shows `visit` each stream while its schema is in memory.
+    pub fn visit_catalog(
+        &mut self,
+        config: &Config,
+        path: &Path,
+        mapping: &NameMapping,
+        mut visit: impl FnMut(&CatalogStream, &PlanSpec, &Plan) -> Result<()>,
+    ) -> Result<()> {
         let (catalog, outline) = JsonFile {
             role: "catalog",
             named_by: "--catalog",
@@ -99,7 +124,7 @@ impl SyncPlan {
         }
         .read_split()?;
         let add = |stream: &CatalogStream| {
-            let outcome = self.add_stream(config, stream);
+            let outcome = self.add_stream(config, stream, &mut visit);
             outcome.map_err(|error| error.at(format!("Stream {}", stream.full_name())))
         };
         let index = read_catalog(&catalog, outline.root(), mapping, add);
@@ -108,13 +133,18 @@ impl SyncPlan {
         Ok(())
     }
 
-    pub(super) fn add_stream(&mut self, config: &Config, stream: &CatalogStream) -> Result<()> {
+    pub(super) fn add_stream(
+        &mut self,
+        config: &Config,
+        stream: &CatalogStream,
+        visit: impl FnOnce(&CatalogStream, &PlanSpec, &Plan) -> Result<()>,
+    ) -> Result<()> {
         let (entry, _) = config.settings_for(stream.namespace.as_deref(), &stream.name);
         self.used_overrides.extend(entry);
         let settings = self.samples[entry.map_or(0, |entry| entry + 1)]
             .settings
             .clone();
-        let (plan, encoder) = self.resolve(config, &settings, stream)?;
+        let (plan, encoder) = self.resolve(config, &settings, stream, visit)?;
         let ids = Generations {
             generation: stream.generation,
             minimum: stream.minimum_generation,
@@ -141,6 +171,10 @@ impl SyncPlan {
         let transfers_files = stream.includes_files || self.legacy_file_transfer;
         self.streams.push(SyncStream {
             plan,
+            namespace: stream.stored_namespace().map(str::to_owned),
+            name: stream.name.clone(),
+            sync_id: stream.sync_id,
+            is_full_refresh: stream.is_full_refresh,
             is_overwrite: stream.is_overwrite,
             replaces,
             transfers_files,
@@ -153,15 +187,13 @@ impl SyncPlan {
         config: &Config,
         settings: &Arc<StreamSettings>,
         stream: &CatalogStream,
+        visit: impl FnOnce(&CatalogStream, &PlanSpec, &Plan) -> Result<()>,
     ) -> Result<(Plan, Arc<dyn RowEncoder>)> {
         let cursor = &stream.cursor_field[..];
         let has_time_cursor =
             !cursor.is_empty() && read_schema(stream).find(cursor) == Declaration::Time;
         let extension = config.format.extension();
-        let namespace = stream
-            .namespace
-            .as_deref()
-            .filter(|namespace| !namespace.is_empty() || stream.has_twin);
+        let namespace = stream.stored_namespace();
         let spec = PlanSpec {
             stream: self.streams.len(),
             display_name: stream.full_name(),
@@ -188,6 +220,7 @@ impl SyncPlan {
                  them all. End the path format with /.",
             ));
         }
+        visit(stream, &spec, &plan)?;
         Ok((plan, encoder))
     }
 

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use tracing::{debug, warn};
 
 use super::lines::Transport;
-use super::stdio::read_within;
+use super::stdio::{read_within, unless_retryable};
 use crate::config::SocketSettings;
 use crate::error::{Error, Result};
 use crate::sync::lock;
@@ -86,7 +86,9 @@ impl Socket {
     /// Fails only if there is no use in trying again.
     fn try_connect(&mut self) -> Result<()> {
         let path = &self.path;
-        match UnixStream::connect(path) {
+        let connected = UnixStream::connect(path)
+            .and_then(|stream| stream.set_nonblocking(true).map(|()| stream));
+        match connected {
             Ok(stream) => {
                 debug!("Connected to the socket {path}.");
                 self.stream = Some(stream);
@@ -131,8 +133,12 @@ impl Transport for Socket {
             std::thread::sleep(timeout);
             return Ok(None);
         };
-        let count = read_within(stream, buffer, timeout)
-            .map_err(|error| self.failure("could not be read", error))?;
+        // A socket holds a fraction of a frame, so a poll before each read would add many calls.
+        let count = match unless_retryable(rustix::io::read(stream, &mut *buffer)) {
+            Ok(None) => read_within(stream, buffer, timeout),
+            outcome => outcome,
+        };
+        let count = count.map_err(|error| self.failure("could not be read", error))?;
         if count == Some(0) {
             let mut connections = lock(&self.connections);
             connections.open -= 1;

@@ -8,9 +8,9 @@ use super::completion::{Completion, Evidence, Seen};
 use super::frame::{Control, LineFrame};
 use super::input_log::{InputLog, Line};
 use super::messages::Notice;
-use super::overwrite::WrittenFolders;
 use super::plan::SyncPlan;
 use super::states::States;
+use super::written::Written;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::{
     Acknowledger, Attachment, Command, DataFile, Lane, Origin, Position, Scope, Source, Stats,
@@ -30,7 +30,7 @@ pub struct AirbyteSource {
     seen: Vec<Seen>,
     source_error: Option<String>,
     pub log: InputLog,
-    pub written: WrittenFolders,
+    pub written: Written,
     /// Known once the input has ended.
     pub completion: Completion,
 }
@@ -102,8 +102,7 @@ impl Source for AirbyteSource {
     }
 
     fn on_stored(&mut self, file: &DataFile) {
-        self.written
-            .add(&self.plan, file.contents.plan.stream, &file.key);
+        self.written.add(&self.plan, file);
     }
 }
 
@@ -114,6 +113,7 @@ impl AirbyteSource {
         sockets: Vec<String>,
         states: Box<dyn States>,
         acknowledger: Arc<dyn Acknowledger>,
+        written: Written,
     ) -> Self {
         Self {
             evidence: Evidence {
@@ -130,7 +130,7 @@ impl AirbyteSource {
             acknowledger,
             source_error: None,
             log: InputLog::default(),
-            written: WrittenFolders::default(),
+            written,
             completion: Completion::default(),
         }
     }

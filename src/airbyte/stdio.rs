@@ -46,6 +46,11 @@ pub fn read_within(
         Ok(_) => rustix::io::read(&file, buffer),
         Err(error) => Err(error),
     };
+    unless_retryable(outcome)
+}
+
+/// `None` if nothing could be read just now.
+pub fn unless_retryable(outcome: rustix::io::Result<usize>) -> io::Result<Option<usize>> {
     match outcome {
         Ok(count) => Ok(Some(count)),
         Err(Errno::INTR | Errno::AGAIN) => Ok(None),

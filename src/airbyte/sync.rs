@@ -1,13 +1,18 @@
-//! One sync from start to end: the snapshot, the pipeline, and the sweep.
+//! One sync from start to end: the snapshot, the pipeline, and the finish.
 
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use tracing::{info, warn};
 
+use super::completion::Completion;
+use super::file_list::FileLists;
+use super::finish::Finish;
 use super::frame::{LineFrame, LineLane};
 use super::lines::{BufferPool, LineReader, Transport};
+use super::manifest::Manifests;
 use super::overflow::Overflow;
-use super::overwrite::{Snapshot, Sweep};
+use super::overwrite::{Snapshot, Survey};
 use super::plan::SyncPlan;
 use super::socket_echoes::Echoes;
 use super::socket_states::SocketStates;
@@ -15,9 +20,10 @@ use super::sockets::Socket;
 use super::source::AirbyteSource;
 use super::states::{States, StdinStates};
 use super::stdio::Stdin;
+use super::written::Written;
 use crate::config::Environment;
 use crate::error::{Error, Result};
-use crate::pipeline::{self, Acknowledger, Lane, Pipeline};
+use crate::pipeline::{self, Acknowledger, Lane, Pipeline, Summary};
 use crate::telemetry::counted;
 
 /// The way by which the input comes.
@@ -46,8 +52,9 @@ impl Channel {
         plan: &Arc<SyncPlan>,
         pipeline: &mut Pipeline,
         acknowledger: Arc<dyn Acknowledger>,
+        lists: &FileLists,
     ) -> AirbyteSource {
-        let overflow = Overflow::new(pipeline.spill.clone());
+        let overflow = lists.overflow.clone();
         let ((paths, transports), states): ((Vec<_>, Vec<_>), Box<dyn States>) = match self {
             Self::Stdin(stdin) => ((Vec::new(), vec![stdin]), Box::new(StdinStates::default())),
             Self::Sockets(sockets) => {
@@ -69,65 +76,102 @@ impl Channel {
             })
         };
         let lanes = transports.into_iter().map(lane).collect();
-        AirbyteSource::new(plan.clone(), lanes, paths, states, acknowledger)
+        AirbyteSource::new(
+            plan.clone(),
+            lanes,
+            paths,
+            states,
+            acknowledger,
+            Written::new(lists.clone()),
+        )
     }
 }
 
 /// Runs a sync to its end, on the calling thread.
 pub fn run_sync(
-    plan: SyncPlan,
+    plan: Arc<SyncPlan>,
     mut pipeline: Pipeline,
     channel: Channel,
     acknowledger: Arc<dyn Acknowledger>,
-) -> Result<()> {
-    let plan = Arc::new(plan);
-    let outcome = pipeline
-        .block_on(Snapshot::take(&plan, &pipeline.bucket))
-        .and_then(|snapshot| {
-            pipeline.budget.set_aside(snapshot.memory());
-            let source = channel.into_source(&plan, &mut pipeline, acknowledger);
-            write_and_sweep(&plan, &pipeline, &snapshot, source)
-        });
-    pipeline.bucket.log_troubles();
+) -> Result<Summary> {
+    let bucket = pipeline.bucket.clone();
+    let lists = FileLists::new(Overflow::new(pipeline.spill.clone()));
+    let manifests = Manifests {
+        plan: &plan,
+        bucket: &bucket,
+        overflow: &lists.overflow,
+    };
+    let prepare = async {
+        manifests.check_versions().await?;
+        Snapshot::take(&plan, &bucket).await
+    };
+    let outcome = pipeline.block_on(prepare).and_then(|snapshot| {
+        pipeline.budget.set_aside(snapshot.memory());
+        let source = channel.into_source(&plan, &mut pipeline, acknowledger, &lists);
+        let survey = Survey {
+            plan: &plan,
+            bucket: &bucket,
+            snapshot: &snapshot,
+            lists: &lists,
+        };
+        write_and_finish(&plan, &pipeline, source, &Finish { survey, manifests })
+    });
+    bucket.log_troubles();
     outcome
 }
 
-fn write_and_sweep(
+fn write_and_finish(
     plan: &SyncPlan,
     pipeline: &Pipeline,
-    snapshot: &Snapshot,
     mut source: AirbyteSource,
-) -> Result<()> {
+    finish: &Finish,
+) -> Result<Summary> {
     // This also fails if stdout was closed, which is how the platform cancels a sync.
-    let written = pipeline::run(pipeline, &mut source);
+    let (summary, stored) = pipeline::run(pipeline, &mut source);
     source.log.summarise();
-    let completion = source.completion;
-    if let Err(error) = written {
-        return first_of([error].into_iter().chain(completion.failure));
+    let (completion, written) = (source.completion, &mut source.written);
+    if stored.is_ok() {
+        warn_of_doubts(plan, &completion);
     }
+    let finished = pipeline.block_on(async {
+        Ok(match stored {
+            Ok(()) => finish.after_storing(&completion, written).await,
+            Err(_) => finish.after_failure(written).await,
+        })
+    });
+    summary.log(&pipeline.bucket);
+    let later = finished.unwrap_or_else(|stopped| vec![stopped]);
+    first_of(
+        stored
+            .err()
+            .into_iter()
+            .chain(completion.failure)
+            .chain(later),
+    )?;
+    Ok(summary)
+}
+
+fn warn_of_doubts(plan: &SyncPlan, completion: &Completion) {
     for warning in &completion.warnings {
         warn!("{warning}");
     }
-    let sweep = Sweep {
-        plan,
-        bucket: &pipeline.bucket,
-        snapshot,
-        written: &source.written,
-    };
-    let swept = pipeline.block_on(async { Ok(sweep.run(&completion.replaced).await) });
-    first_of(
-        completion
-            .failure
-            .into_iter()
-            .chain(swept.unwrap_or_else(|error| vec![error])),
-    )
+    if plan.writes_manifests && completion.failure.is_none() && !completion.doubtful.is_empty() {
+        warn!(
+            "The source did not show that it finished {}, so the manifest says failed, and \
+             latest.json stays as it was.",
+            completion.doubtful
+        );
+    }
 }
 
-/// A sync ends with one error, so the others are logged.
+/// A sync ends with one error, so the others are logged. Streams may fail alike.
 fn first_of(mut errors: impl Iterator<Item = Error>) -> Result<()> {
-    let first = errors.next();
-    for other in errors {
+    let Some(first) = errors.next() else {
+        return Ok(());
+    };
+    let others: IndexSet<String> = errors.map(|error| error.message).collect();
+    for other in others.iter().filter(|other| **other != first.message) {
         warn!("{other}");
     }
-    first.map_or(Ok(()), Err)
+    Err(first)
 }

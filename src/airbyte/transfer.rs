@@ -169,6 +169,9 @@ impl AttachedFile for Staged {
     }
 
     fn on_stored(&self) {
+        if self.plan.is_dry_run {
+            return;
+        }
         if let Err(error) = self.remove() {
             warn!(
                 "The staged file {} was stored, but could not be deleted: {error}.",

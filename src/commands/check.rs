@@ -2,7 +2,9 @@ use std::path::Path;
 
 use tracing::{info, warn};
 
+use super::arguments::CheckArguments;
 use super::probe::probe;
+use super::reporter::Reporter;
 use super::setup::{load_config, warn_all, with_runtime};
 use crate::airbyte::{NameMapping, SyncPlan};
 use crate::config::{Config, Endpoint, Environment, Retries};
@@ -12,7 +14,20 @@ use crate::store::{self, Bucket};
 /// Someone is waiting for the answer.
 const MAX_RETRIES: u32 = 2;
 
-pub fn run(config: &Path, catalog: Option<&Path>) -> Result<()> {
+/// A platform reads a failure from the answer, and a person's script from the exit code.
+pub fn run(arguments: &CheckArguments, reporter: &Reporter) -> Result<()> {
+    let outcome = check(&arguments.config, arguments.catalog.as_deref());
+    match reporter {
+        Reporter::Airbyte(output) => output.connection_status(&outcome),
+        Reporter::Text(console) => {
+            outcome?;
+            console.conclude("The check succeeded.");
+        }
+    }
+    Ok(())
+}
+
+fn check(config: &Path, catalog: Option<&Path>) -> Result<()> {
     let environment = Environment::detect();
     let config = load_config(config, &environment)?;
     let mut plan = SyncPlan::new(&config, &environment, jiff::Timestamp::now())?;

@@ -1,54 +1,71 @@
-//! The three commands.
+//! The commands, and the two ways in which they report.
 
 mod arguments;
+mod catalog;
 mod check;
+mod console;
+mod ddl;
 mod probe;
+mod reporter;
 mod setup;
 mod spec;
 mod write;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use crate::airbyte::Output;
-use crate::error::Error;
-use crate::pipeline::Acknowledger;
-use crate::telemetry;
-use arguments::Command;
+use indicatif::ProgressBar;
+
+use crate::error::{Error, Result};
+use crate::telemetry::{self, Progress};
+use arguments::{Command, OutputStyle};
+use console::Purpose;
+use reporter::Reporter;
 
 /// Runs the command that `arguments` name, the first being the program's own name.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let output = Arc::new(Output::new());
-    exit_on_panic();
-    let log = output.clone();
+    let (command, style) = arguments::parse(arguments);
+    let purpose = match (&command, style) {
+        (Ok(Command::Catalog(_)), _) => Some(Purpose::Json),
+        (Ok(Command::Ddl(_)), _) => Some(Purpose::Sql),
+        (_, OutputStyle::Text) => Some(Purpose::Log),
+        (_, OutputStyle::Airbyte) => None,
+    };
+    let progress_line = Progress::live_line();
+    let reporter = Reporter::new(purpose, progress_line.clone());
+    exit_on_panic(purpose);
+    let log = reporter.clone();
     telemetry::start_logging(move |level, message| log.log(level, message));
-    let outcome = arguments::parse(arguments).and_then(|command| match command {
-        Command::Spec => spec::run(&output),
-        Command::Check { config, catalog } => {
-            output.connection_status(&check::run(&config, catalog.as_deref()));
-            Ok(())
-        }
-        Command::Write { config, catalog } => write::run(&config, &catalog, &output),
-    });
-    output.finish();
-    match outcome.and_then(|()| output.flush()) {
+    let outcome = command.and_then(|command| dispatch(command, &reporter, &progress_line));
+    progress_line.finish_and_clear();
+    match outcome.and_then(|()| reporter.acknowledger().flush()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            output.error(&error);
+            reporter.error(&error);
             ExitCode::FAILURE
         }
     }
 }
 
+fn dispatch(command: Command, reporter: &Reporter, progress_line: &ProgressBar) -> Result<()> {
+    match command {
+        Command::Spec(_) => spec::run(reporter),
+        Command::Check(arguments) => check::run(&arguments, reporter),
+        Command::Write(arguments) => write::run(&arguments, reporter, progress_line),
+        Command::Catalog(arguments) => catalog::run(&arguments),
+        Command::Ddl(arguments) => ddl::run(&arguments),
+    }
+}
+
 /// A thread that died would leave the others waiting for ever.
-fn exit_on_panic() {
-    std::panic::set_hook(Box::new(|panic| {
+fn exit_on_panic(purpose: Option<Purpose>) {
+    std::panic::set_hook(Box::new(move |panic| {
         let message = format!(
             "The connector hit a bug: {panic}. No STATE was echoed early, so the sync can be run \
              again. Please report this."
         );
-        Output::new().error(&Error::system(message));
+        // The thread may hold the locks of the usual reporter.
+        Reporter::new(purpose, ProgressBar::hidden()).error(&Error::system(message));
         std::process::exit(1);
     }));
 }

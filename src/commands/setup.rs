@@ -1,4 +1,4 @@
-//! What `check` and `write` both start with.
+//! What several commands start with.
 
 use std::path::Path;
 

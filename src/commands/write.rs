@@ -1,57 +1,147 @@
-use std::path::Path;
+use std::io::{self, IsTerminal};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use indicatif::{HumanBytes, ProgressBar};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing::info;
+use tracing::{info, warn};
 
+use super::arguments::WriteArguments;
+use super::reporter::Reporter;
 use super::setup::{load_config, warn_all, with_runtime};
-use crate::airbyte::{Channel, NameMapping, Output, SyncPlan, run_sync};
-use crate::config::Environment;
+use crate::airbyte::{Channel, NameMapping, StateFile, SyncPlan, run_sync};
+use crate::config::{Config, Environment};
 use crate::error::{Error, Result};
-use crate::pipeline::{Budget, Pipeline};
+use crate::pipeline::{Acknowledger, Budget, Pipeline, Summary};
 use crate::spool::SpillFile;
 use crate::store::{self, Bucket};
+use crate::telemetry::Progress;
 
 /// After a signal, the pipeline's time for aborting uploads and a little more.
 const LAST_DELAY: Duration = Duration::from_secs(25);
 
-pub fn run(config: &Path, catalog: &Path, output: &Arc<Output>) -> Result<()> {
-    let environment = Environment::detect();
+pub fn run(
+    arguments: &WriteArguments,
+    reporter: &Reporter,
+    progress_line: &ProgressBar,
+) -> Result<()> {
+    let (environment, started) = (Environment::detect(), Instant::now());
     let channel = Channel::new(&environment)?;
-    let config = load_config(config, &environment)?;
-    let mut plan = SyncPlan::new(&config, &environment, jiff::Timestamp::now())?;
-    plan.add_catalog(&config, catalog, &NameMapping::load(&environment)?)?;
-    warn_all(&plan.take_warnings(&config));
+    let config = load_config(&arguments.config, &environment)?;
+    let plan = Arc::new(plan_sync(arguments, &config, &environment)?);
+    let state_file = match arguments.save_state.as_ref().filter(|_| !arguments.dry_run) {
+        Some(path) => Some(Arc::new(StateFile::open(
+            path,
+            plan.clone(),
+            reporter.acknowledger(),
+        )?)),
+        None => None,
+    };
+    let acknowledger: Arc<dyn Acknowledger> = match &state_file {
+        Some(file) => file.clone(),
+        None if arguments.dry_run => Arc::new(Unacknowledged(reporter.acknowledger())),
+        None => reporter.acknowledger(),
+    };
     with_runtime(&environment, |runtime| {
         let stop = stop_on_signal(runtime)?;
-        let bucket = Bucket::new(
-            runtime.block_on(store::connect(&config, &environment))?,
-            config.retries,
-        );
-        info!(
-            "Writing {} files to {}{}.",
-            config.format.extension(),
-            bucket.url(config.bucket_path.trim_matches('/')),
-            config.access.endpoint.describe()
-        );
+        let bucket = Arc::new(runtime.block_on(connect(arguments, &config, &environment))?);
         let budget = Budget::new(&config, &environment, &plan.plans);
         let spill = SpillFile::new(environment.temp_folder.clone(), budget.spill);
         let pipeline = Pipeline {
             run_id: plan.run_id.clone(),
             plans: plan.plans.clone(),
             budget,
-            bucket: Arc::new(bucket),
+            bucket: bucket.clone(),
             spill: Arc::new(spill),
-            progress: Arc::new(output.progress()),
+            progress: Arc::new(Progress::new(progress_line.clone())),
             clock: Arc::new(jiff::Timestamp::now),
             runtime: runtime.handle().clone(),
             stop,
         };
-        run_sync(plan, pipeline, channel, output.clone())
+        let summary = run_sync(plan, pipeline, channel, acknowledger)?;
+        if let Some(file) = &state_file {
+            file.finish()?;
+        }
+        if let Reporter::Text(console) = reporter {
+            if state_file.is_none() && console.has_dropped_state() {
+                info!(
+                    "The source's state was not kept. To resume from it, pass --save-state FILE."
+                );
+            }
+            console.conclude(&conclusion(&summary, &bucket, started));
+        }
+        Ok(())
     })
+}
+
+fn plan_sync(
+    arguments: &WriteArguments,
+    config: &Config,
+    environment: &Environment,
+) -> Result<SyncPlan> {
+    let mut plan = SyncPlan::new(config, environment, jiff::Timestamp::now())?;
+    plan.is_dry_run = arguments.dry_run;
+    plan.add_catalog(config, &arguments.catalog, &NameMapping::load(environment)?)?;
+    warn_all(&plan.take_warnings(config));
+    if environment.sockets.is_none() && io::stdin().is_terminal() {
+        warn!("Waiting for Airbyte messages on stdin. Pipe in a source's read, or press Ctrl-C.");
+    }
+    Ok(plan)
+}
+
+async fn connect(
+    arguments: &WriteArguments,
+    config: &Config,
+    environment: &Environment,
+) -> Result<Bucket> {
+    let (store, action) = if arguments.dry_run {
+        (
+            store::connect_for_dry_run(config).await?,
+            "This dry run changes nothing. It would write",
+        )
+    } else {
+        (store::connect(config, environment).await?, "Writing")
+    };
+    let bucket = Bucket::new(store, config.retries);
+    info!(
+        "{action} {} files to {}{}.",
+        config.format.extension(),
+        bucket.url(config.bucket_path.trim_matches('/')),
+        config.access.endpoint.describe()
+    );
+    Ok(bucket)
+}
+
+fn conclusion(summary: &Summary, bucket: &Bucket, started: Instant) -> String {
+    let (ending, verb) = if bucket.is_dry_run() {
+        ("Dry run done", "Would store")
+    } else {
+        ("Done", "Stored")
+    };
+    let (total, seconds) = (summary.total(), started.elapsed().as_secs_f64());
+    let files = match summary.folder() {
+        Some(folder) => format!(
+            "{} ({}) under {}",
+            total.describe(),
+            HumanBytes(total.bytes),
+            bucket.url(&folder)
+        ),
+        None => "no file, since no record came.".to_owned(),
+    };
+    format!("{ending} in {seconds:.1} s. {verb} {files}")
+}
+
+/// Drops a dry run's checkpoints, whose records are not stored.
+struct Unacknowledged(Arc<dyn Acknowledger>);
+
+impl Acknowledger for Unacknowledged {
+    fn acknowledge(&self, _: &[u8]) {}
+
+    fn flush(&self) -> Result<()> {
+        self.0.flush()
+    }
 }
 
 fn stop_on_signal(runtime: &Runtime) -> Result<CancellationToken> {

@@ -19,6 +19,16 @@ impl JsonFile<'_> {
         self.parse(std::fs::read(self.path).map_err(|error| self.unreadable(error))?)
     }
 
+    /// `None` if the file is missing, or holds only white space.
+    pub fn read_unless_empty(&self) -> Result<Option<Document>> {
+        match std::fs::read(self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(self.unreadable(error)),
+            Ok(bytes) if bytes.trim_ascii().is_empty() => Ok(None),
+            Ok(bytes) => self.parse(bytes).map(Some),
+        }
+    }
+
     /// Reads a file that may be too large to hold in memory, and also returns its outline.
     pub fn read_split(&self) -> Result<(SplitJson, Document)> {
         let unreadable = |error| self.unreadable(error);
@@ -39,7 +49,7 @@ impl JsonFile<'_> {
     }
 
     fn parse(&self, bytes: Vec<u8>) -> Result<Document> {
-        let text = decode(bytes).map_err(|before| {
+        let text = decode_text(bytes).map_err(|before| {
             self.invalid(&format!(
                 "is not UTF-8 text, at {}. Save it as UTF-8",
                 line_and_column(&before)
@@ -68,7 +78,7 @@ impl JsonFile<'_> {
         .caused_by(error)
     }
 
-    fn invalid(&self, reason: &str) -> Error {
+    pub fn invalid(&self, reason: &str) -> Error {
         Error::config(format!(
             "The {} file {} {reason}.",
             self.role,
@@ -79,7 +89,7 @@ impl JsonFile<'_> {
 
 /// Decodes UTF-8, or the UTF-16 that Windows tools write. The error is the text before the first
 /// bad byte.
-fn decode(bytes: Vec<u8>) -> Result<String, String> {
+pub fn decode_text(bytes: Vec<u8>) -> Result<String, String> {
     let from_pair = match bytes[..] {
         [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
         [0xfe, 0xff, ..] | [0, 1..=255, ..] => u16::from_be_bytes,

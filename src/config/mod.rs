@@ -19,7 +19,7 @@ mod validate;
 
 pub use access::{Access, Addressing, Endpoint};
 pub use environment::{Environment, SocketSettings};
-pub use file::JsonFile;
+pub use file::{JsonFile, decode_text};
 pub use format::{
     AvroCodec, CsvOptions, Format, JsonLayout, ParquetCodec, ParquetOptions, TextCodec,
 };

@@ -31,6 +31,7 @@ pub struct Config {
     pub stream_overrides: Vec<StreamOverride>,
     pub overwrite_scope: OverwriteScope,
     pub assume_complete: bool,
+    pub write_manifest: bool,
     pub memory_limit: u64,
     pub part_size: u64,
     pub retries: Retries,
@@ -91,6 +92,7 @@ impl Config {
                 .get("overwrite_scope")?
                 .unwrap_or(OverwriteScope::Stream),
             assume_complete: root.get("assume_complete")?.unwrap_or(false),
+            write_manifest: root.get("write_manifest")?.unwrap_or(false),
             memory_limit: memory_limit_mb * MB,
             part_size: root.get::<u64>("part_size_mb")?.unwrap_or(16) * MB,
             retries: Retries::parse(&root)?,

@@ -9,7 +9,9 @@ use serde_json::Value;
 use super::format::Format;
 use super::section::Section;
 use super::units::MB;
+use super::validate::is_blank;
 use crate::error::{Error, Result};
+use crate::schema::ColumnType;
 use crate::schema::names::Spelling;
 use crate::schema::supplied;
 use crate::value::temporal;
@@ -36,6 +38,9 @@ pub struct StreamSettings {
     pub metadata_columns: bool,
     pub rescue_column: bool,
     pub preserve_names: bool,
+    /// 0 lets an overwrite shrink the stream to any size.
+    pub min_overwrite_percent: u8,
+    pub column_types: Vec<ColumnType>,
     pub avro_schema: Option<Value>,
 }
 
@@ -101,6 +106,8 @@ impl Default for StreamSettings {
             metadata_columns: true,
             rescue_column: false,
             preserve_names: false,
+            min_overwrite_percent: 0,
+            column_types: Vec::new(),
             avro_schema: None,
         }
     }
@@ -152,12 +159,19 @@ impl StreamSettings {
             preserve_names: section
                 .get("preserve_names")?
                 .unwrap_or(base.preserve_names),
+            min_overwrite_percent: section
+                .get("min_overwrite_percent")?
+                .unwrap_or(base.min_overwrite_percent),
+            column_types: parse_column_types(section, format)?,
             avro_schema: if section.is_root() {
                 None
             } else {
                 parse_avro_schema(section, format)?
             },
         };
+        if settings.avro_schema.is_some() && !settings.column_types.is_empty() {
+            return Err(section.invalid("column_types", "cannot be set beside avro_schema, which gives every column its type. Keep one of the two"));
+        }
         if settings.rescue_column && !base.rescue_column && !format.drops_undeclared_fields() {
             section.warn(
                 "rescue_column",
@@ -246,6 +260,37 @@ fn parse_locale(section: &Section) -> Result<Option<Locale>> {
             format!("is {tag:?}, but must be a language and country such as en-US or de-DE"),
         )
     })
+}
+
+fn parse_column_types(section: &Section, format: &Format) -> Result<Vec<ColumnType>> {
+    const KEY: &str = "column_types";
+    if section.is_root() {
+        if section.has(KEY) && section.value(KEY).is_some() {
+            section.warn(KEY, "has no effect at the top level. Move it into an entry of stream_overrides, whose stream may be *");
+        }
+        return Ok(Vec::new());
+    }
+    let mut columns: Vec<ColumnType> = Vec::new();
+    for entry in section.list(KEY).iter().filter(|entry| !is_blank(entry)) {
+        let invalid = |problem| section.invalid(KEY, format!("holds {entry}, but {problem}"));
+        let column = ColumnType::parse(entry.as_str().unwrap_or_default()).map_err(invalid)?;
+        if let Some(other) = columns.iter().find(|other| other.path == column.path) {
+            return Err(invalid(format!(
+                "{} has a type already. Keep one",
+                other.path
+            )));
+        }
+        columns.push(column);
+    }
+    // A column's own type comes first, so that an entry below it cannot be undone in silence.
+    columns.sort_by_key(|column| column.path.matches('.').count());
+    if !columns.is_empty() && !format.is_typed() {
+        section.warn(
+            KEY,
+            "has no effect, since the format is neither Avro nor Parquet",
+        );
+    }
+    Ok(columns)
 }
 
 fn parse_avro_schema(section: &Section, format: &Format) -> Result<Option<Value>> {

@@ -4,7 +4,8 @@ use std::io;
 use std::sync::Arc;
 
 use super::codec::Compressors;
-use super::metadata::{FILE_PATH, Metadata, RawIds};
+use super::metadata::{FILE_PATH, Metadata};
+use super::raw_ids::RawIds;
 use crate::config::StreamSettings;
 use crate::error::Result;
 use crate::json::{Json, RepeatFilter};
@@ -42,6 +43,9 @@ pub trait RowEncoder: Send + Sync {
 
     /// The record's own fields in a typed format. A text format has none.
     fn typed_fields(&self) -> &[Field];
+
+    /// What the settings made of the schema that their author may not expect.
+    fn warnings(&self) -> &[String];
 }
 
 /// Turns blocks of rows into the bytes of one file. Dropping it abandons the file; jobs that still

@@ -1,15 +1,12 @@
 //! The `_airbyte_*` columns.
 
 use crate::json::text;
-use crate::schema::{Field, Slot, Source, Type, Unit};
+use crate::schema::{Field, JsonShape, Slot, Source, Type, Unit};
 use crate::value::{Change, wire};
 
-pub const NAMES: [&str; 4] = [
-    "_airbyte_raw_id",
-    "_airbyte_extracted_at",
-    META,
-    "_airbyte_generation_id",
-];
+pub const NAMES: [&str; 4] = [RAW_ID, EXTRACTED_AT, META, "_airbyte_generation_id"];
+pub const RAW_ID: &str = "_airbyte_raw_id";
+pub const EXTRACTED_AT: &str = "_airbyte_extracted_at";
 pub const META: &str = "_airbyte_meta";
 pub const DATA: &str = "_airbyte_data";
 pub const RESCUED: &str = "_airbyte_rescued";
@@ -112,35 +109,7 @@ pub fn fields() -> Vec<Field> {
         .collect()
 }
 
-/// Version 7 UUIDs that count up from a random one (RFC 9562, section 6.2), which is cheaper than
-/// fresh random bits for each row, and compresses better.
-#[derive(Default)]
-pub struct RawIds {
-    next: u128,
-}
-
-impl RawIds {
-    /// Call it before each batch of rows. Fewer than 2^32 ids may follow.
-    pub fn reseed(&mut self, now_millis: i64) {
-        let mut random = [0; 10];
-        // Bytes 6 and 8 of a version 4 UUID are partly fixed, so they are passed over.
-        let source = uuid::Uuid::new_v4().into_bytes();
-        random[..4].copy_from_slice(&source[..4]);
-        random[4..].copy_from_slice(&source[10..]);
-        let seed = uuid::Builder::from_unix_timestamp_millis(now_millis.max(0) as u64, &random)
-            .into_uuid()
-            .as_u128();
-        // A zero bit keeps the count from carrying into the variant.
-        self.next = seed & !(1 << 61);
-    }
-
-    #[inline]
-    pub(super) fn next(&mut self) -> [u8; 36] {
-        let mut text = [0; 36];
-        uuid::Uuid::from_u128(self.next)
-            .hyphenated()
-            .encode_lower(&mut text);
-        self.next += 1;
-        text
-    }
+/// A column that holds an object as JSON text.
+pub fn json_column(name: &str) -> Field {
+    Field::new(name, Slot::nullable(vec![Type::Json(JsonShape::Object)]))
 }

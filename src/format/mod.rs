@@ -8,21 +8,25 @@
 
 mod avro;
 mod codec;
+mod columns;
 mod csv;
 mod encoder;
 mod json;
 mod metadata;
 mod parquet;
 mod parts;
+mod raw_ids;
 mod select;
 mod stream;
 mod text_file;
 mod typed;
 
 pub use codec::Compressors;
+pub use columns::FileColumns;
 pub use encoder::{
     Block, Ends, FileEncoder, Overhead, RowEncoder, RowScratch, Sizes, StreamEncoder, StreamShape,
 };
-pub use metadata::{FILE_PATH, META, RESCUED, reserved};
+pub use metadata::{DATA, EXTRACTED_AT, FILE_PATH, META, RAW_ID, RESCUED, reserved};
+pub use raw_ids::{RawIdRanges, RawIds};
 pub use select::stream_encoder;
 pub use stream::NewEncoder;

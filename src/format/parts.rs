@@ -27,6 +27,11 @@ pub trait Rows: Send + Sync + 'static {
     fn typed_fields(&self) -> &[Field] {
         &[]
     }
+
+    /// What the settings made of the schema that their author may not expect.
+    fn warnings(&self) -> &[String] {
+        &[]
+    }
 }
 
 /// How blocks of rows make a file. Each block passes through `prepare`, `encode` and `append`.

@@ -146,6 +146,10 @@ impl<R: Rows, C: Container> RowEncoder for Resolved<R, C> {
     fn typed_fields(&self) -> &[Field] {
         self.rows.typed_fields()
     }
+
+    fn warnings(&self) -> &[String] {
+        self.rows.warnings()
+    }
 }
 
 struct File<R, C: Container> {

@@ -1,21 +1,17 @@
 //! Rows of Avro and Parquet files: which columns a stream has, and a record in those columns.
 
-use std::borrow::Cow;
-
 use foldhash::HashMap;
 use serde_json::Value;
 
 use super::encoder::{RowScratch, StreamShape};
 use super::json::push_data;
-use super::metadata::{self, DATA, Metadata, RESCUED};
+use super::metadata::{self, DATA, Metadata, RESCUED, json_column};
 use super::parquet;
 use super::parts::Rows;
 use crate::error::{Error, Result};
 use crate::json::text;
 use crate::schema::avro::SchemaWriter;
-use crate::schema::{
-    self, Field, JsonShape, RecordType, Slot, StreamSchema, Style, Target, Type, supplied,
-};
+use crate::schema::{self, Field, RecordType, Retyper, StreamSchema, Style, Target, supplied};
 use crate::value::{Coercer, Record, RequiredFieldError, ValueCounts, encode_default, wire};
 
 /// The most values that the connector's own columns add to a row that has no changes.
@@ -26,8 +22,10 @@ const VALUES_PER_CHANGE: usize = 3;
 pub struct TypedRows {
     target: Target,
     metadata: Option<Metadata>,
-    /// `None` puts the whole record in one column of JSON text.
-    fields: Option<RecordType>,
+    /// The whole record goes in one column of JSON text, since its schema declares no fields.
+    has_data_column: bool,
+    fields: RecordType,
+    warnings: Vec<String>,
     rescuing: bool,
     left_out: Vec<String>,
 }
@@ -44,11 +42,15 @@ impl Rows for TypedRows {
     }
 
     fn memory(&self) -> usize {
-        self.fields.as_ref().map_or(0, RecordType::memory)
+        self.fields.memory()
     }
 
     fn typed_fields(&self) -> &[Field] {
-        self.fields.as_ref().map_or(&[], |record| &record.fields)
+        &self.fields.fields
+    }
+
+    fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 }
 
@@ -60,7 +62,7 @@ impl TypedRows {
         shape: &StreamShape,
         declared: StreamSchema,
     ) -> Result<Self> {
-        let reserved = metadata::reserved(metadata.is_some(), rescuing);
+        let mut reserved = metadata::reserved(metadata.is_some(), rescuing);
         let is_storable = |fields: &Vec<Field>| {
             metadata.is_some() || fields.iter().any(|field| field.slot.columns > 0)
         };
@@ -68,11 +70,20 @@ impl TypedRows {
             target,
             spelling: shape.settings.spelling(),
         };
-        let fields = match &shape.settings.avro_schema {
-            None => declared
-                .into_fields(style, &shape.left_out, &reserved)
-                .filter(is_storable)
-                .map(RecordType::new),
+        let mut warnings = Vec::new();
+        let (fields, has_data_column) = match &shape.settings.avro_schema {
+            None => {
+                let declared = declared
+                    .into_fields(style, &shape.left_out, &reserved)
+                    .filter(is_storable);
+                let has_data_column = declared.is_none();
+                reserved.extend(has_data_column.then_some(DATA));
+                let mut fields = declared.unwrap_or_default();
+                apply_column_types(shape, style, &reserved, &mut fields, &mut warnings)?;
+                let mut record = RecordType::new(fields);
+                record.index.keeps_other_keys = has_data_column;
+                (record, has_data_column)
+            }
             Some(schema) => {
                 let fields = supplied_fields(schema, target, &shape.left_out, &reserved);
                 let fields = fields.and_then(|fields| {
@@ -80,44 +91,40 @@ impl TypedRows {
                         .filter(is_storable)
                         .ok_or("it leaves no column to write".to_owned())
                 });
-                Some(RecordType::supplied(fields.map_err(|problem| {
+                let fields = fields.map_err(|problem| {
                     Error::config(format!(
                         "The setting avro_schema cannot be used: {problem}."
                     ))
-                })?))
+                })?;
+                (RecordType::supplied(fields), false)
             }
         };
         Ok(Self {
             target,
             metadata,
+            has_data_column,
             fields,
+            warnings,
             rescuing,
             left_out: shape.left_out.to_vec(),
         })
     }
 
     pub fn columns(&self) -> Columns<'_> {
-        let json_column = |name| {
-            vec![Field::new(
-                name,
-                Slot::nullable(vec![Type::Json(JsonShape::Object)]),
-            )]
+        let mut before = if self.metadata.is_some() {
+            metadata::fields()
+        } else {
+            Vec::new()
         };
+        before.extend(self.has_data_column.then(|| json_column(DATA)));
         Columns {
-            metadata: if self.metadata.is_some() {
-                metadata::fields()
-            } else {
-                Vec::new()
-            },
-            own: self.fields.as_ref().map_or_else(
-                || json_column(DATA).into(),
-                |record| record.fields[..].into(),
-            ),
-            rescued: if self.rescuing {
-                json_column(RESCUED)
-            } else {
-                Vec::new()
-            },
+            before,
+            own: &self.fields.fields,
+            rescued: self
+                .rescuing
+                .then(|| json_column(RESCUED))
+                .into_iter()
+                .collect(),
         }
     }
 
@@ -139,7 +146,15 @@ impl TypedRows {
             values: OWN_VALUES,
             ..ValueCounts::default()
         };
-        if let Some(fields) = &self.fields {
+        if self.has_data_column {
+            push_data(
+                record.data,
+                &self.left_out,
+                text::cleared(&mut scratch.text),
+            );
+            push_optional_text(Some(&scratch.text), out);
+        }
+        if !self.has_data_column || !self.fields.fields.is_empty() {
             let mut coercer = Coercer {
                 out,
                 row_changes: &mut scratch.row_changes,
@@ -147,16 +162,9 @@ impl TypedRows {
                 counts,
             };
             coercer
-                .root(fields, record.data, &self.left_out)
+                .root(&self.fields, record.data, &self.left_out)
                 .map_err(required_field_error)?;
             counts = coercer.counts;
-        } else {
-            push_data(
-                record.data,
-                &self.left_out,
-                text::cleared(&mut scratch.text),
-            );
-            push_optional_text(Some(&scratch.text), out);
         }
         if self.rescuing {
             push_optional_text(
@@ -181,6 +189,37 @@ impl TypedRows {
         }
         Ok(counts)
     }
+}
+
+fn apply_column_types(
+    shape: &StreamShape,
+    style: Style,
+    reserved: &[&str],
+    fields: &mut Vec<Field>,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    for column in &shape.settings.column_types {
+        let path = &column.path;
+        if shape.left_out.contains(path) {
+            continue;
+        }
+        if reserved.contains(&path.as_str()) && fields.iter().all(|field| field.key != *path) {
+            return Err(Error::config(format!(
+                "The setting column_types names {path}, which is the connector's own column. Remove that entry."
+            )));
+        }
+        let mut retyper = Retyper {
+            column,
+            style,
+            warnings,
+        };
+        retyper.apply(fields, reserved).map_err(|problem| {
+            Error::config(format!(
+                "The setting column_types names {path}, but {problem}."
+            ))
+        })?;
+    }
+    Ok(())
 }
 
 fn push_optional_text(text: Option<&[u8]>, out: &mut Vec<u8>) {
@@ -245,16 +284,16 @@ fn supplied_schema(schema: &Value, own: &[Field], before: Vec<Value>, after: Vec
 
 /// A file's columns, in order.
 pub struct Columns<'a> {
-    metadata: Vec<Field>,
-    own: Cow<'a, [Field]>,
+    before: Vec<Field>,
+    own: &'a [Field],
     rescued: Vec<Field>,
 }
 
 impl Columns<'_> {
     pub fn all(&self) -> Vec<&Field> {
-        self.metadata
+        self.before
             .iter()
-            .chain(self.own.iter())
+            .chain(self.own)
             .chain(&self.rescued)
             .collect()
     }
@@ -274,8 +313,8 @@ impl Columns<'_> {
         };
         Ok(supplied_schema(
             schema,
-            &self.own,
-            entries(&self.metadata)?,
+            self.own,
+            entries(&self.before)?,
             entries(&self.rescued)?,
         )
         .to_string())

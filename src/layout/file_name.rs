@@ -4,6 +4,7 @@ use jiff::tz::TimeZone;
 use pure_rust_locales::Locale;
 
 use super::inputs::KeyInputs;
+use super::piece::Piece;
 use super::template::{self, Segment, UUID_PATTERN};
 use super::time_pattern::{self, TimeField, TimePiece};
 
@@ -92,6 +93,20 @@ impl FileName {
                 .push("a taken key gets -1, -2, ... before its extension rather than after it");
         }
         Ok(name)
+    }
+
+    pub fn pieces(&self) -> impl Iterator<Item = Piece> {
+        let suffix = (!self.has_part_number()).then_some(&Token::PartNumber);
+        self.stem
+            .iter()
+            .chain(suffix)
+            .chain(&self.ending)
+            .map(|token| match token {
+                Token::Text(text) => Piece::Text(text.clone()),
+                Token::Extension => Piece::Text(self.extension.clone()),
+                Token::Date(field) => Piece::RunTime(field.to_string()),
+                _ => Piece::Other,
+            })
     }
 
     fn has(&self, test: impl Fn(&Token) -> bool) -> bool {

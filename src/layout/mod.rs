@@ -3,9 +3,12 @@
 mod file_name;
 mod hive;
 mod inputs;
+mod manifests;
 mod matcher;
+mod outline;
 mod partition;
 mod path;
+mod piece;
 mod slips;
 mod template;
 #[cfg(test)]
@@ -14,8 +17,11 @@ mod time_pattern;
 
 pub use hive::DEFAULT_PARTITION;
 pub use inputs::KeyInputs;
+pub use manifests::{manifest_folder, manifest_subfolder};
 pub use matcher::Fit;
+pub use outline::KeySegment;
 pub use partition::Partitioner;
+pub use piece::Piece;
 pub use slips::find as find_slips;
 
 use crate::error::{Error, Result};
@@ -131,6 +137,15 @@ impl Layout {
             date: inputs.date,
             cleaned_keys,
         })
+    }
+
+    /// The keys of all runs, cut at each slash. `inputs` are those that the layout was made of.
+    pub fn segments(&self, inputs: &KeyInputs) -> Result<Vec<KeySegment>> {
+        Ok(outline::segments(
+            parse_path(inputs)?,
+            &self.keys.file_name,
+            inputs,
+        ))
     }
 
     pub fn fit(&self, key: &str) -> Fit {

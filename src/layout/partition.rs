@@ -116,6 +116,11 @@ impl Partitioner {
             .any(|variable| matches!(variable, Variable::Time(_)))
     }
 
+    /// Whether the time comes from a field, which a record may lack.
+    pub fn reads_time_from_field(&self) -> bool {
+        self.uses_time() && matches!(self.time_source, TimeSource::Field(_))
+    }
+
     /// The names of the fields that the path reads.
     pub fn fields(&self) -> impl Iterator<Item = &str> {
         self.variables.iter().filter_map(|variable| match variable {

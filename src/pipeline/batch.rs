@@ -117,7 +117,6 @@ impl<'a, C> BatchBuilder<'a, C> {
         plans: LoadedPlans<'a>,
         scratch: &'a mut RowScratch,
     ) -> Self {
-        scratch.raw_ids.reseed(now.as_millisecond());
         let batch = Batch {
             items: Vec::new(),
             bytes: Vec::with_capacity(input_bytes + input_bytes / 4),

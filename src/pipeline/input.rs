@@ -1,7 +1,7 @@
 //! Reads a source's lanes, has their frames decoded, and puts each lane's batches back in order.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::thread::Scope;
 use std::time::Duration;
 
@@ -17,6 +17,8 @@ use super::plans::Plans;
 use super::source::{Fetched, Frame, Lane};
 use super::workers::{self, Scratch, Workers};
 use crate::error::{Error, Result};
+use crate::format::{RawIdRanges, RawIds};
+use crate::sync::lock;
 
 /// How long a lane may block, and so how long it can delay the end of a run.
 const FETCH_TIMEOUT: Duration = Duration::from_millis(20);
@@ -41,9 +43,16 @@ struct Slot {
     number: u64,
 }
 
+/// A frame gets its rows' ids as it is read, so they rise in each lane's order whichever worker
+/// decodes it, and when.
+pub struct ReadFrame<F> {
+    frame: F,
+    raw_ids: RawIds,
+}
+
 enum Arrival<F: Frame> {
     /// The frame holds the batch's memory, and any messages that the batch had no room for.
-    Batch(Batch<F::Control>, F),
+    Batch(Batch<F::Control>, ReadFrame<F>),
     End(Result<()>),
 }
 
@@ -55,7 +64,7 @@ struct LaneOrder<F: Frame> {
 
 pub enum Next<F: Frame> {
     /// Pass the frame to [`Input::finish`] once the batch has been taken.
-    Batch(Position, Batch<F::Control>, F),
+    Batch(Position, Batch<F::Control>, ReadFrame<F>),
     Failed(Position, Error),
     Pending,
     /// Every lane has ended.
@@ -66,6 +75,7 @@ pub enum Next<F: Frame> {
 struct FrameDecoder<F: Frame> {
     plans: Arc<Plans>,
     clock: Clock,
+    raw_ids: Mutex<RawIdRanges>,
     workers: usize,
     frame_size: usize,
     arrivals: Sender<(Slot, Arrival<F>)>,
@@ -95,6 +105,7 @@ impl<F: Frame> Input<F> {
             decoder: Arc::new(FrameDecoder {
                 plans: pipeline.plans.clone(),
                 clock: pipeline.clock.clone(),
+                raw_ids: Mutex::default(),
                 workers: pipeline.budget.workers,
                 frame_size: pipeline.budget.frame_size_for(lanes.len()),
                 arrivals: sender,
@@ -159,9 +170,9 @@ impl<F: Frame> Input<F> {
     }
 
     /// Frees a frame whose batch has been taken, or has the rest of it decoded.
-    pub fn finish(&mut self, lane: usize, frame: F) {
+    pub fn finish(&mut self, lane: usize, frame: ReadFrame<F>) {
         let order = &mut self.lanes[lane];
-        if frame.remaining() > 0 {
+        if frame.frame.remaining() > 0 {
             let (slot, decoder) = (
                 Slot {
                     lane,
@@ -181,7 +192,9 @@ impl<F: Frame> Input<F> {
 }
 
 impl<F: Frame> FrameDecoder<F> {
-    fn decode(&self, slot: Slot, mut frame: F, scratch: &mut Scratch) {
+    fn decode(&self, slot: Slot, read: ReadFrame<F>, scratch: &mut Scratch) {
+        let ReadFrame { mut frame, raw_ids } = read;
+        scratch.rows.raw_ids = raw_ids;
         // The frame's reservation has room for twice its size in rows.
         let room = 2 * self.frame_size.max(frame.remaining());
         let plans = LoadedPlans::new(&self.plans, self.workers);
@@ -193,7 +206,9 @@ impl<F: Frame> FrameDecoder<F> {
             &mut scratch.rows,
         );
         let outcome = frame.decode(&mut builder, &mut scratch.scanner);
-        self.deliver(slot, Arrival::Batch(builder.finish(outcome), frame));
+        let batch = builder.finish(outcome);
+        let raw_ids = scratch.rows.raw_ids;
+        self.deliver(slot, Arrival::Batch(batch, ReadFrame { frame, raw_ids }));
     }
 
     fn deliver(&self, slot: Slot, arrival: Arrival<F>) {
@@ -220,6 +235,8 @@ impl<F: Frame> LaneReader<F> {
             match self.lane.fetch(&self.memory, FETCH_TIMEOUT) {
                 Ok(Fetched::Frame(frame)) => {
                     let decoder = self.decoder.clone();
+                    let raw_ids = lock(&decoder.raw_ids).take((decoder.clock)().as_millisecond());
+                    let frame = ReadFrame { frame, raw_ids };
                     self.workers
                         .run(move |scratch| decoder.decode(slot, frame, scratch));
                     self.slot.number += 1;

@@ -41,28 +41,33 @@ pub struct Plan {
     pub(super) sizes: Sizes,
 }
 
-impl Plan {
-    /// Also returns the resolved schema, which the plan itself does not keep in memory.
-    pub fn new(config: &Config, spec: &PlanSpec) -> Result<(Self, Arc<dyn RowEncoder>)> {
-        let layout = Layout::new(&spec.keys)?;
-        let shape = StreamShape {
-            namespace: spec.keys.namespace.map(str::to_owned),
-            name: spec.keys.name.to_owned(),
-            generation: spec.metadata.generation.unwrap_or(0),
-            sync_id: spec.keys.sync_id,
-            settings: spec.settings.clone(),
+impl PlanSpec<'_> {
+    pub fn shape(&self, layout: &Layout) -> StreamShape {
+        StreamShape {
+            namespace: self.keys.namespace.map(str::to_owned),
+            name: self.keys.name.to_owned(),
+            generation: self.metadata.generation.unwrap_or(0),
+            sync_id: self.keys.sync_id,
+            settings: self.settings.clone(),
             left_out: layout
                 .partitioner
                 .as_ref()
                 .map(Partitioner::dropped_fields)
                 .unwrap_or_default(),
-            has_file_path: spec.has_file_path,
-        };
+            has_file_path: self.has_file_path,
+        }
+    }
+}
+
+impl Plan {
+    /// Also returns the resolved schema, which the plan itself does not keep in memory.
+    pub fn new(config: &Config, spec: &PlanSpec) -> Result<(Self, Arc<dyn RowEncoder>)> {
+        let layout = Layout::new(&spec.keys)?;
         let NewEncoder {
             encoder,
             loaded,
             sizes,
-        } = stream_encoder(&config.format, shape, spec.schema)?;
+        } = stream_encoder(&config.format, spec.shape(&layout), spec.schema)?;
         let plan = Self {
             stream: spec.stream,
             name: spec.display_name.clone(),

@@ -18,6 +18,7 @@ use super::open_files::{NewFile, OpenFiles};
 use super::pressure::Pressure;
 use super::source::{Command, Frame, Source, Uncovered};
 use super::stats::Stats;
+use super::summary::Summary;
 use super::uploads::{Contents, Uploads};
 use super::warnings::ValueWarnings;
 use super::workers::Workers;
@@ -31,14 +32,22 @@ const ATTACHMENTS_AT_ONCE: usize = 8;
 ///
 /// Success means that all files which the source wants stored are, and that every checkpoint which
 /// they complete is acknowledged. Bad input is no error here: [`Source::on_end`] is told of it.
-pub fn run<S: Source>(pipeline: &Pipeline, source: &mut S) -> Result<()> {
+/// The summary holds what was stored, even by a run that has failed.
+pub fn run<S: Source>(pipeline: &Pipeline, source: &mut S) -> (Summary, Result<()>) {
     std::thread::scope(|scope| {
-        let (mut sequencer, input) = Sequencer::start(scope, pipeline, source)?;
+        let (mut sequencer, input) = match Sequencer::start(scope, pipeline, source) {
+            Ok(started) => started,
+            Err(error) => return (Summary::default(), Err(error)),
+        };
         let stored = sequencer
             .take_input(input)
             .and_then(|uncovered| sequencer.store_the_rest(&uncovered));
         let wound_up = sequencer.wind_up();
-        stored.and(wound_up)
+        let unconfirmed = sequencer.delivery.uploads.unconfirmed();
+        (
+            sequencer.stats.summarise(&pipeline.plans, unconfirmed),
+            stored.and(wound_up),
+        )
     })
 }
 
@@ -325,11 +334,6 @@ impl<'a, S: Source> Sequencer<'a, S> {
         self.delivery.order = Order::PerStream;
         let acknowledged = self.delivery.acknowledge_due();
         self.value_warnings.report_totals();
-        self.stats.summarise(
-            &self.pipeline.plans,
-            self.delivery.uploads.unconfirmed(),
-            &self.pipeline.bucket,
-        );
         acknowledged.and_then(|()| self.delivery.check_alive())
     }
 }

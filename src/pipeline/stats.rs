@@ -1,12 +1,13 @@
-//! Counts each stream's records and files, and sums them up in the log.
+//! Counts each stream's records and files.
 
 use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
-use tracing::{debug, info, warn};
+use tracing::debug;
 
 use super::ids::StreamId;
 use super::plans::Plans;
+use super::summary::{Files, StreamSummary, Summary};
 use super::uploads::{Contents, DataFile};
 use crate::store::Bucket;
 use crate::telemetry::counted;
@@ -23,30 +24,6 @@ struct StreamStats {
     first_record: Option<Instant>,
     last_stored: Option<Instant>,
     stored: Files,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Files {
-    count: u64,
-    rows: u64,
-    bytes: u64,
-}
-
-impl Files {
-    fn add(&mut self, contents: &Contents) {
-        self.count += 1;
-        self.rows += contents.rows;
-        self.bytes += contents.bytes;
-    }
-
-    fn describe(&self) -> String {
-        format!(
-            "{} in {} of {} bytes",
-            counted(self.rows, "row"),
-            counted(self.count, "file"),
-            self.bytes
-        )
-    }
 }
 
 impl Stats {
@@ -94,8 +71,7 @@ impl Stats {
         &self,
         plans: &Plans,
         unconfirmed: impl Iterator<Item = &'a Contents>,
-        bucket: &Bucket,
-    ) {
+    ) -> Summary {
         let mut at_most = HashMap::<StreamId, Files>::default();
         for contents in unconfirmed {
             let stream = contents.plan.stream;
@@ -104,7 +80,7 @@ impl Stats {
                 .or_insert(self.get(stream).stored)
                 .add(contents);
         }
-        let mut summarised = HashSet::default();
+        let (mut summary, mut summarised) = (Summary::default(), HashSet::default());
         for plan in plans.all() {
             let is_first_plan = summarised.insert(plan.stream);
             if !is_first_plan {
@@ -112,27 +88,14 @@ impl Stats {
             }
             let stream = self.get(plan.stream);
             let end = stream.last_stored.unwrap_or_else(Instant::now);
-            let duration = end.saturating_duration_since(stream.first_record.unwrap_or(end));
-            let read = format!(
-                "Stream {}: read {}",
-                plan.name,
-                counted(stream.records, "record")
-            );
-            let folder = bucket.url(&plan.layout.folder());
-            let stored = format!(
-                "{} in {:.1} s, under {folder}",
-                stream.stored.describe(),
-                duration.as_secs_f64()
-            );
-            match at_most.get(&plan.stream) {
-                None => info!("{read}; stored {stored}"),
-                Some(files) => warn!(
-                    "{read}; up to {} in {} may be stored, since uploads were cut off. The store \
-                     confirmed {stored}",
-                    counted(files.rows, "row"),
-                    counted(files.count, "file"),
-                ),
-            }
+            summary.streams.push(StreamSummary {
+                records: stream.records,
+                stored: stream.stored,
+                at_most: at_most.get(&plan.stream).copied(),
+                duration: end.saturating_duration_since(stream.first_record.unwrap_or(end)),
+                plan,
+            });
         }
+        summary
     }
 }

@@ -130,6 +130,11 @@ impl<'a> SchemaWriter<'a> {
                 self.push_slot("items", items);
                 return self.text.push('}');
             }
+            Type::Decimal {
+                precision, scale, ..
+            } => {
+                return self.text.push_str(&format!(r#"{{"type":"bytes","logicalType":"decimal","precision":{precision},"scale":{scale}}}"#));
+            }
             Type::Date => "date",
             Type::Timestamp {
                 unit: Unit::Millis, ..

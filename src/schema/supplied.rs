@@ -209,7 +209,7 @@ fn decimal(schema: &Value) -> Result<Type, String> {
     const MAX_PRECISION: u32 = 1000;
     const MAX_SIZE: usize = 512;
     let (precision, scale) = (count(schema, "precision"), count(schema, "scale"));
-    let needed = ((f64::from(precision) * std::f64::consts::LOG2_10 + 1.0) / 8.0).ceil() as usize;
+    let needed = Type::decimal_size(precision);
     let fixed = schema["type"] == "fixed";
     let size = if fixed {
         count(schema, "size") as usize

@@ -25,7 +25,7 @@ pub enum Type {
     },
     Record(Box<RecordType>),
     Array(Box<Slot>),
-    // The rest come only from a supplied Avro schema.
+    // The rest come only from the settings.
     Int,
     Float,
     Bytes,
@@ -121,6 +121,8 @@ pub struct KeyIndex {
     places: HashMap<Box<[u8]>, usize>,
     /// The keys are Avro names, which cannot spell every key of a record.
     is_supplied: bool,
+    /// The whole record is stored too, so a key that is not among these is not lost.
+    pub keeps_other_keys: bool,
 }
 
 impl Slot {
@@ -180,6 +182,11 @@ impl Slot {
 impl Type {
     pub fn record(fields: Vec<Field>) -> Self {
         Type::Record(Box::new(RecordType::new(fields)))
+    }
+
+    /// The bytes that a decimal of `precision` digits needs.
+    pub fn decimal_size(precision: u32) -> usize {
+        ((f64::from(precision) * std::f64::consts::LOG2_10 + 1.0) / 8.0).ceil() as usize
     }
 
     /// The slots right below it.
@@ -286,6 +293,7 @@ impl KeyIndex {
             quoted,
             places: keys.into_iter().zip(0..).collect(),
             is_supplied: false,
+            keeps_other_keys: false,
         }
     }
 

@@ -33,6 +33,7 @@ pub struct SentPart {
 #[derive(Debug, Clone)]
 pub struct Listed {
     pub key: String,
+    pub size: u64,
     /// An opaque value that changes when the key is written again.
     pub version: String,
 }
@@ -60,6 +61,12 @@ pub struct Listing {
 pub trait Store: Send + Sync {
     /// Where a user finds `key`, such as `s3://bucket/key`. This sends no request.
     fn url(&self, key: &str) -> String;
+
+    /// Whether writes and deletes are only logged. Such a store keeps none of the promises below
+    /// about them, so nothing may be acknowledged on its word.
+    fn is_dry_run(&self) -> bool {
+        false
+    }
 
     /// Writes a whole object. On success it is durable, and later calls see it with its metadata.
     ///

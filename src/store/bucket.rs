@@ -44,6 +44,11 @@ impl Bucket {
         self.requests.store.url(key)
     }
 
+    /// Whether writes and deletes are only logged.
+    pub fn is_dry_run(&self) -> bool {
+        self.requests.store.is_dry_run()
+    }
+
     /// How long requests have been pending without any of them ending.
     pub fn stalled_for(&self) -> Duration {
         self.requests.activity.stalled_for()

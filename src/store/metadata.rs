@@ -8,6 +8,7 @@ const GENERATION: &str = "ab-generation-id";
 const STREAM: &str = "ds3-stream";
 const FILE_ID: &str = "ds3-file-id";
 const TRANSFERRED: &str = "ds3-transferred";
+const MANIFEST: &str = "ds3-manifest";
 
 /// What this connector records on an object. Objects from other writers lack some or all of it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -18,6 +19,8 @@ pub struct ObjectMetadata {
     /// The run's id, a dash and a count.
     pub file_id: Option<String>,
     pub is_transferred: bool,
+    /// Set on a manifest, to the version of its form.
+    pub manifest_version: Option<u32>,
 }
 
 impl ObjectMetadata {
@@ -35,6 +38,10 @@ impl ObjectMetadata {
             (STREAM, self.stream.clone()),
             (FILE_ID, self.file_id.clone()),
             (TRANSFERRED, self.is_transferred.then(|| "true".to_owned())),
+            (
+                MANIFEST,
+                self.manifest_version.map(|version| version.to_string()),
+            ),
         ];
         entries
             .into_iter()
@@ -54,6 +61,7 @@ impl ObjectMetadata {
             stream: get(STREAM),
             file_id: get(FILE_ID),
             is_transferred: get(TRANSFERRED).is_some(),
+            manifest_version: get(MANIFEST).and_then(|text| text.trim().parse().ok()),
         }
     }
 }

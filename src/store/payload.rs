@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use crate::spool::Frozen;
+
 const FRAME: u64 = 256 << 10;
 
 pub type Body = Arc<dyn Payload>;
@@ -43,6 +45,16 @@ impl Payload for Bytes {
 
     fn frame_at(&self, offset: u64) -> io::Result<Bytes> {
         Ok(self.slice(offset as usize..))
+    }
+}
+
+impl Payload for Frozen {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn frame_at(&self, offset: u64) -> io::Result<Bytes> {
+        Frozen::frame_at(self, offset as usize)
     }
 }
 

@@ -10,4 +10,4 @@ pub use logs::start_logging;
 pub use logs::subscriber;
 pub use progress::{Bottleneck, Progress};
 pub use secrets::{hide_secret, redact};
-pub use wording::{Examples, counted, listed, shortened};
+pub use wording::{Examples, counted, listed, on_one_line, shortened};

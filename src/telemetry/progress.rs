@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressStyle};
 use tracing::info;
 
 use crate::sync::lock;
@@ -47,6 +47,14 @@ struct State {
 }
 
 impl Progress {
+    /// A live line on stderr, which draws nothing unless that is a terminal. It is cut to the
+    /// terminal's width, since a line that wraps cannot be erased cleanly.
+    pub fn live_line() -> ProgressBar {
+        let style = ProgressStyle::with_template("{spinner} {wide_msg}");
+        ProgressBar::new_spinner()
+            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
+    }
+
     /// `line` draws the live line, unless it is hidden.
     pub fn new(line: ProgressBar) -> Self {
         let started = Instant::now();

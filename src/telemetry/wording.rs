@@ -15,6 +15,19 @@ pub fn shortened(text: &str, most: usize) -> String {
     }
 }
 
+/// Escapes control characters, so that users' text can neither end a line nor steer a terminal.
+pub fn on_one_line(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    line
+}
+
 /// The first few of any number of items. It prints them, and how many more there were.
 #[derive(Default)]
 pub struct Examples {

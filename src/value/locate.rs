@@ -46,7 +46,7 @@ impl Locator<'_> {
         if let Some(place) = self.index.find(&name) {
             return Some(place);
         }
-        if self.left_out.iter().any(|field| key.is(field)) {
+        if self.index.keeps_other_keys || self.left_out.iter().any(|field| key.is(field)) {
             return None;
         }
         // `first name` fills the field `first_name`, unless that has a value of its own.

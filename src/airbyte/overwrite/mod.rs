@@ -1,11 +1,14 @@
 //! Deletes a finished stream's old objects: those that were there at the start, and that the rule
-//! selects.
+//! selects. A snapshot is taken before the run. After it, a survey judges each object, and only
+//! then does the sweep delete any.
 
 mod rule;
 mod snapshot;
+mod survey;
 mod sweep;
 #[cfg(test)]
 mod tests;
 
 pub use snapshot::Snapshot;
-pub use sweep::{Sweep, WrittenFolders};
+pub use survey::{Findings, Survey};
+pub use sweep::Sweep;

@@ -9,11 +9,20 @@ pub enum Verdict {
     Old,
     /// The stream's own, from the generation being written.
     Current,
+    /// The stream's own, from another generation that stays.
+    Retained,
+    /// It is not the stream's old data at all.
     Keep,
 }
 
 /// Judges an object that existed at the start of the run.
 pub fn judge(plan: &SyncPlan, stream: usize, key: &str, metadata: &ObjectMetadata) -> Verdict {
+    let is_unlabelled = metadata.stream.is_none();
+    if metadata.manifest_version.is_some()
+        || (is_unlabelled && key.starts_with(&plan.manifest_folder))
+    {
+        return Verdict::Keep;
+    }
     let own = &plan.streams[stream];
     // Cleaned names are often shared, so there only the metadata can show whose an object is.
     let fit = own.plan.layout.fit(key).max(if metadata.stream.is_some() {
@@ -42,9 +51,10 @@ pub fn judge(plan: &SyncPlan, stream: usize, key: &str, metadata: &ObjectMetadat
         .as_ref()
         .is_some_and(|id| id.starts_with(&plan.run_id));
     let generation = metadata.generation.unwrap_or(0);
-    match is_own {
-        true if !is_of_this_run && own.replaces.includes(generation) => Verdict::Old,
-        true if generation == own.generation() => Verdict::Current,
-        _ => Verdict::Keep,
+    match generation {
+        _ if !is_own || is_of_this_run => Verdict::Keep,
+        _ if own.replaces.includes(generation) => Verdict::Old,
+        _ if generation == own.generation() => Verdict::Current,
+        _ => Verdict::Retained,
     }
 }

@@ -5,9 +5,9 @@ use std::pin::pin;
 
 use foldhash::HashSet;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use sha2::{Digest, Sha256};
 
 use crate::airbyte::plan::SyncPlan;
+use crate::digest;
 use crate::error::Result;
 use crate::store::{Bucket, Listed, MAX_REQUESTS};
 
@@ -19,12 +19,7 @@ pub struct Snapshot(BTreeMap<String, Listing>);
 pub struct Listing(HashSet<[u8; 16]>);
 
 fn fingerprint(object: &Listed) -> [u8; 16] {
-    let digest = Sha256::new()
-        .chain_update(&object.key)
-        .chain_update([0])
-        .chain_update(&object.version)
-        .finalize();
-    std::array::from_fn(|index| digest[index])
+    digest::fingerprint(&[&object.key, &object.version])
 }
 
 impl Listing {

@@ -1,266 +1,162 @@
-//! Looks at each object of the snapshot, and deletes those that the rule selects.
+//! Decides whether one stream's old objects may go, and deletes them.
 
-use std::collections::BTreeMap;
-use std::pin::pin;
-
-use foldhash::{HashMap, HashSet};
-use futures_util::{StreamExt, TryStreamExt, stream};
 use tracing::{debug, info, warn};
 
-use super::rule::{self, Verdict};
-use super::snapshot::{Listing, Snapshot};
+use super::survey::Findings;
+use crate::airbyte::file_list::FileList;
 use crate::airbyte::plan::{SyncPlan, SyncStream};
+use crate::airbyte::written::StreamFiles;
 use crate::config::OverwriteScope;
 use crate::error::{Error, Result};
-use crate::layout::Fit;
-use crate::pipeline::StreamId;
-use crate::store::{Bucket, MAX_REQUESTS, ObjectMetadata};
+use crate::store::Bucket;
 use crate::telemetry::counted;
 
-/// After this many failed HEADs the store is down, and the rest would only wait out their retries.
-const MAX_FAILURES: usize = 32;
-const MAX_WAITING_KEYS: usize = 1000;
+const KEYS_AT_ONCE: usize = 1000;
 /// For each stream. At DEBUG, every deleted object is named.
-const DELETES_NAMED: usize = 20;
-
-/// The folders that this run has written to, for each stream that overwrites only those.
-#[derive(Default)]
-pub struct WrittenFolders(HashMap<StreamId, HashSet<String>>);
-
-impl WrittenFolders {
-    pub fn add(&mut self, plan: &SyncPlan, id: StreamId, key: &str) {
-        let stream = &plan.streams[id];
-        if plan.overwrite_scope == OverwriteScope::Partition && stream.replaces.is_any() {
-            self.0
-                .entry(id)
-                .or_default()
-                .insert(stream.plan.layout.partition_of(key));
-        }
-    }
-}
+const DELETES_NAMED: u64 = 20;
 
 pub struct Sweep<'a> {
-    pub plan: &'a SyncPlan,
-    pub bucket: &'a Bucket,
-    pub snapshot: &'a Snapshot,
-    pub written: &'a WrittenFolders,
+    stream: &'a SyncStream,
+    pub findings: Findings,
+    /// How many old objects there are, in every partition.
+    found: u64,
 }
 
-/// What a sweep finds of one stream under one prefix.
-#[derive(Default)]
-struct Findings {
-    stream: StreamId,
-    /// Not yet deleted.
-    old: Vec<String>,
-    found: usize,
-    deleted: usize,
-    without_generation: usize,
-    /// The files that earlier attempts at this generation left, the ids of those runs, and their
-    /// folders.
-    kept: u64,
-    attempts: HashSet<String>,
-    written_earlier: HashSet<String>,
-}
-
-/// An object whose key fits one or more of the streams that are being swept.
-struct Candidate {
-    key: String,
-    /// Those streams' places among the findings.
-    places: Vec<usize>,
-    /// Someone else's file that merely lies in the folder is no reason to fail.
-    must_be_read: bool,
-}
-
-impl Sweep<'_> {
-    /// Goes on after an error with one prefix, and returns all of them.
-    pub async fn run(&self, streams: &[StreamId]) -> Vec<Error> {
-        let mut by_prefix = BTreeMap::<&str, Vec<Findings>>::new();
-        for &stream in streams {
-            for prefix in self.plan.streams[stream].plan.layout.prefixes() {
-                by_prefix.entry(prefix).or_default().push(Findings {
-                    stream,
-                    ..Findings::default()
-                });
-            }
-        }
-        let sweeps = stream::iter(by_prefix).map(|(prefix, all)| self.sweep_prefix(prefix, all));
-        let outcomes: Vec<_> = sweeps.buffer_unordered(MAX_REQUESTS).collect().await;
-        outcomes.into_iter().filter_map(Result::err).collect()
-    }
-
-    async fn sweep_prefix(&self, prefix: &str, mut all: Vec<Findings>) -> Result<()> {
-        let Some(existed) = self.snapshot.under(prefix) else {
-            return Ok(());
+impl<'a> Sweep<'a> {
+    /// An error means that nothing may be deleted.
+    pub fn approve(
+        plan: &SyncPlan,
+        stream: &'a SyncStream,
+        findings: Findings,
+        written: &StreamFiles,
+    ) -> Result<Self> {
+        let mut sweep = Self {
+            stream,
+            found: findings.old.count(),
+            findings,
         };
-        let outcome = self.examine_and_delete(prefix, existed, &mut all).await;
-        // What was deleted before a failure is gone too.
-        for findings in &all {
-            findings.report(&self.plan.streams[findings.stream]);
+        sweep.warn_of_earlier_attempts();
+        // A manifest and a comparison of sizes are both wrong unless every object is known.
+        let needs_every_object =
+            plan.writes_manifests || stream.plan.settings.min_overwrite_percent > 0;
+        if let Some(error) = sweep.findings.error.take_if(|_| needs_every_object) {
+            let name = &stream.plan.name;
+            return Err(error.at(format!(
+                "Stream {name} has its new data, but its old data remains"
+            )));
         }
-        outcome
+        if plan.overwrite_scope == OverwriteScope::Partition {
+            sweep.keep_unwritten_partitions(written)?;
+        }
+        sweep.check_size(written)?;
+        Ok(sweep)
     }
 
-    async fn examine_and_delete(
-        &self,
-        prefix: &str,
-        existed: &Listing,
-        all: &mut [Findings],
-    ) -> Result<()> {
-        let mut failed_heads = Vec::new();
-        let mut pages = pin!(self.bucket.list(prefix));
-        while failed_heads.len() < MAX_FAILURES
-            && let Some(page) = pages.try_next().await?
-        {
-            let objects = page.into_iter().filter(|object| existed.contains(object));
-            let candidates = objects
-                .filter_map(|object| self.candidate(object.key, all))
-                .collect();
-            self.examine(candidates, all, &mut failed_heads).await;
-            // Which partitions are replaced is known only at the end, but a whole stream's keys
-            // need not pile up.
-            if self.plan.overwrite_scope == OverwriteScope::Stream {
-                for findings in all
-                    .iter_mut()
-                    .filter(|findings| findings.old.len() >= MAX_WAITING_KEYS)
-                {
-                    self.delete(findings).await?;
-                }
+    fn keep_unwritten_partitions(&mut self, written: &StreamFiles) -> Result<()> {
+        let Findings {
+            old, kept, earlier, ..
+        } = &mut self.findings;
+        old.retain(|file| {
+            let folder = self.stream.plan.layout.partition_of(&file.key);
+            let is_replaced =
+                written.folders.contains(&folder) || earlier.folders.contains(&folder);
+            if !is_replaced {
+                kept.push(file);
             }
-        }
-        for findings in all {
-            self.delete(findings).await?;
-        }
-        match failed_heads.into_iter().next() {
-            Some(error) => Err(error.at("An object that may be old data was kept")),
-            None => Ok(()),
-        }
-    }
-
-    fn candidate(&self, key: String, all: &[Findings]) -> Option<Candidate> {
-        let (mut places, mut must_be_read) = (Vec::new(), false);
-        for (place, findings) in all.iter().enumerate() {
-            let stream = &self.plan.streams[findings.stream];
-            let fit = stream
-                .plan
-                .layout
-                .fit(&key)
-                .max(stream.plan.layout.cleaned_fit(&key));
-            if fit > Fit::None {
-                places.push(place);
-                must_be_read |= fit > Fit::Folder || stream.transfers_files;
-            }
-        }
-        (!places.is_empty()).then_some(Candidate {
-            key,
-            places,
-            must_be_read,
+            is_replaced
         })
     }
 
-    /// Reads each candidate's metadata, and judges it.
-    async fn examine(
-        &self,
-        candidates: Vec<Candidate>,
-        all: &mut [Findings],
-        failed_heads: &mut Vec<Error>,
-    ) {
-        let head = async |candidate: Candidate| (self.bucket.head(&candidate.key).await, candidate);
-        let mut answers = stream::iter(candidates)
-            .map(head)
-            .buffer_unordered(MAX_REQUESTS);
-        while failed_heads.len() < MAX_FAILURES
-            && let Some((answer, candidate)) = answers.next().await
-        {
-            match answer {
-                Ok(Some(metadata)) => {
-                    for place in candidate.places {
-                        all[place].add(self.plan, &candidate.key, &metadata);
-                    }
-                }
-                Err(error) if candidate.must_be_read => failed_heads.push(error),
-                Ok(None) | Err(_) => {}
-            }
+    fn check_size(&self, written: &StreamFiles) -> Result<()> {
+        let least = self.stream.plan.settings.min_overwrite_percent;
+        let new = written.total.bytes + self.findings.earlier.bytes;
+        let old = self.findings.old.bytes();
+        if u128::from(new) * 100 >= u128::from(old) * u128::from(least) {
+            return Ok(());
         }
-    }
-
-    async fn delete(&self, findings: &mut Findings) -> Result<()> {
-        let plan = &self.plan.streams[findings.stream].plan;
-        let mut old = std::mem::take(&mut findings.old);
-        if self.plan.overwrite_scope == OverwriteScope::Partition {
-            let written_now = self.written.0.get(&findings.stream);
-            old.retain(|key| {
-                let folder = plan.layout.partition_of(key);
-                written_now.is_some_and(|written| written.contains(&folder))
-                    || findings.written_earlier.contains(&folder)
-            });
-        }
-        let name = &plan.name;
-        let on_deleted = |key: &str| {
-            findings.deleted += 1;
-            if findings.deleted <= DELETES_NAMED {
-                info!("Stream {name}: deleted {}", self.bucket.url(key));
-            } else {
-                debug!("Stream {name}: deleted {}", self.bucket.url(key));
+        let outcome = match new {
+            0 => "The old data was kept, and there are no new files",
+            _ => {
+                "The old data was kept, and the new files stay too, so readers of the folder see both"
             }
         };
-        let outcome = self.bucket.delete(&old, on_deleted).await;
+        Err(Error::config(format!(
+            "Stream {} would replace {old} bytes with {new} bytes, which is less than the {least}% \
+             of min_overwrite_percent. {outcome}. Fix the source and run the sync again, or, if \
+             the stream has really shrunk, lower that setting for one sync.",
+            self.stream.plan.name
+        )))
+    }
+
+    /// Also fails if the survey did, once the objects that it found are gone.
+    pub async fn delete(mut self, bucket: &Bucket) -> Result<()> {
+        let name = &self.stream.plan.name;
+        let mut deleted = 0;
+        let on_deleted = |key: &str| {
+            deleted += 1;
+            match deleted {
+                // The store has logged it.
+                _ if bucket.is_dry_run() => {}
+                ..=DELETES_NAMED => info!("Stream {name}: deleted {}", bucket.url(key)),
+                _ => debug!("Stream {name}: deleted {}", bucket.url(key)),
+            }
+        };
+        let outcome = delete_all(&mut self.findings.old, bucket, on_deleted).await;
+        // What was deleted before a failure is gone too.
+        self.report(deleted, bucket);
         outcome.map_err(|error| {
             error.at(format!(
                 "Stream {name} has its new data, but its old data remains"
             ))
-        })
-    }
-}
-
-impl Findings {
-    fn add(&mut self, plan: &SyncPlan, key: &str, metadata: &ObjectMetadata) {
-        match rule::judge(plan, self.stream, key, metadata) {
-            Verdict::Old => {
-                self.without_generation += usize::from(metadata.generation.is_none());
-                self.found += 1;
-                self.old.push(key.to_owned());
-            }
-            Verdict::Current => {
-                self.kept += 1;
-                let run_id = metadata
-                    .file_id
-                    .as_ref()
-                    .and_then(|id| id.split('-').next());
-                self.attempts.insert(run_id.unwrap_or_default().to_owned());
-                if plan.overwrite_scope == OverwriteScope::Partition {
-                    self.written_earlier
-                        .insert(plan.streams[self.stream].plan.layout.partition_of(key));
-                }
-            }
-            Verdict::Keep => {}
-        }
+        })?;
+        self.findings.error.map_or(Ok(()), Err)
     }
 
-    fn report(&self, stream: &SyncStream) {
-        let (name, generation) = (&stream.plan.name, stream.generation());
-        let Self {
-            found,
-            deleted,
-            without_generation,
-            ..
-        } = self;
-        let unnamed = if *deleted > DELETES_NAMED {
-            " LOG_LEVEL=DEBUG names them all."
-        } else {
-            ""
+    fn report(&self, deleted: u64, bucket: &Bucket) {
+        let (verb, unnamed) = match deleted {
+            _ if bucket.is_dry_run() => ("would delete", ""),
+            ..=DELETES_NAMED => ("deleted", ""),
+            _ => ("deleted", " LOG_LEVEL=DEBUG names them all."),
+        };
+        let foreign = match self.findings.without_generation {
+            0 => String::new(),
+            count => format!(", of which {count} had no generation"),
         };
         info!(
-            "Stream {name}: deleted {deleted} of {found} old objects found, of which \
-             {without_generation} had no generation.{unnamed}"
+            "Stream {}: {verb} {deleted} of {} old objects found{foreign}.{unnamed}",
+            self.stream.plan.name, self.found
         );
-        if self.kept > 0 {
+    }
+
+    fn warn_of_earlier_attempts(&self) {
+        let earlier = &self.findings.earlier;
+        if earlier.files > 0 {
             warn!(
-                "Stream {name} keeps {} from {} at generation {generation}, since a retry resumes \
-                 from the last STATE. Rows that were stored after that STATE may repeat. \
-                 Deduplicate by the source's key, or overwrite once more.",
-                counted(self.kept, "file"),
-                counted(self.attempts.len() as u64, "earlier attempt")
+                "Stream {} keeps {} from {} at generation {}, since a retry resumes from the last \
+                 STATE. Rows that were stored after that STATE may repeat. Deduplicate by the \
+                 source's key, or overwrite once more.",
+                self.stream.plan.name,
+                counted(earlier.files, "file"),
+                counted(earlier.run_ids.len() as u64, "earlier attempt"),
+                self.stream.generation()
             );
         }
     }
+}
+
+async fn delete_all(
+    files: &mut FileList,
+    bucket: &Bucket,
+    mut on_deleted: impl FnMut(&str),
+) -> Result<()> {
+    while files.count() > 0 {
+        let mut keys = Vec::new();
+        while keys.len() < KEYS_AT_ONCE
+            && let Some(file) = files.pop()?
+        {
+            keys.push(file.key);
+        }
+        bucket.delete(&keys, &mut on_deleted).await?;
+    }
+    Ok(())
 }

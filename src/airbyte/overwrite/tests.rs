@@ -49,7 +49,7 @@ fn plan_with_names(
     .unwrap();
     streams
         .iter()
-        .for_each(|spec| plan.add_stream(&config, spec).unwrap());
+        .for_each(|spec| plan.add_stream(&config, spec, |_, _, _| Ok(())).unwrap());
     plan
 }
 

@@ -93,6 +93,9 @@ impl StreamReview {
     ) {
         let stream = &plan.name;
         self.check_path_fields(plan, schema);
+        let about_types = encoder.warnings().iter();
+        self.warnings
+            .extend(about_types.map(|warning| format!("Stream {stream}: {warning}")));
         self.warnings
             .extend(review_columns(plan, &config.format, schema, encoder).warnings(stream));
         if schema.is_cut && config.format.is_typed() && plan.settings.avro_schema.is_none() {

@@ -188,10 +188,12 @@ fn remedy(finding: Finding, plan: &Plan) -> String {
         String::new()
     };
     match finding {
-        Finding::Unfit => format!(
-            "Correct the values, or the type in {}.{entries}{originals}",
-            schema_name(plan)
+        Finding::Unfit if settings.avro_schema.is_none() => format!(
+            "Correct the values, or the type in the source's schema or in column_types.{entries}{originals}"
         ),
+        Finding::Unfit => {
+            format!("Correct the values, or the type in avro_schema.{entries}{originals}")
+        }
         Finding::NotFinite => {
             format!("Have the source send text in their place to keep them.{entries}{originals}")
         }

@@ -40,11 +40,20 @@ pub struct Folders {
 impl Folders {
     /// Creates the folders of `bucket` under `root`.
     pub fn open(root: &Path, bucket: &str) -> Result<Self> {
+        Self::new(root, bucket, open_folder)
+    }
+
+    /// Takes the folders as they are, even if they are missing.
+    pub fn find(root: &Path, bucket: &str) -> Result<Self> {
+        Self::new(root, bucket, find_folder)
+    }
+
+    fn new(root: &Path, bucket: &str, locate: fn(&Path) -> Result<PathBuf>) -> Result<Self> {
         let hidden = root.join(HIDDEN).join(bucket);
         Ok(Self {
-            objects: open_folder(&root.join(bucket))?,
-            metadata: open_folder(&hidden.join("labels"))?,
-            uploads: open_folder(&hidden.join("uploads"))?,
+            objects: locate(&root.join(bucket))?,
+            metadata: locate(&hidden.join("labels"))?,
+            uploads: locate(&hidden.join("uploads"))?,
             lock: hidden.join("lock"),
             turn: Mutex::default(),
             index: FolderIndex::default(),
@@ -215,6 +224,14 @@ impl Folders {
 }
 
 /// Creates `folder` if it is missing, and returns its canonical path.
+/// The folder's absolute path, whether or not it exists.
+fn find_folder(folder: &Path) -> Result<PathBuf> {
+    let found = unless_missing(folder.canonicalize());
+    found
+        .and_then(|found| found.map_or_else(|| std::path::absolute(folder), Ok))
+        .map_err(|error| explain("find the folder", folder, error).into())
+}
+
 fn open_folder(folder: &Path) -> Result<PathBuf> {
     let opened = fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
     opened.map_err(|error| {

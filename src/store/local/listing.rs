@@ -56,6 +56,7 @@ pub fn page(
         if let Some(file) = unless_missing(fs::symlink_metadata(root.join(&key)))? {
             objects.push(Listed {
                 key,
+                size: file.len(),
                 version: format!("{} {}.{}", file.len(), file.mtime(), file.mtime_nsec()),
             });
         }

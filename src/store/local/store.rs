@@ -25,6 +25,11 @@ impl LocalStore {
         Ok(Self(Arc::new(folders)))
     }
 
+    /// Creates and removes nothing.
+    pub fn open_to_read(root: &Path, bucket: &str) -> Result<Self> {
+        Ok(Self(Arc::new(Folders::find(root, bucket)?)))
+    }
+
     /// Runs `work` on a blocking thread, where it finishes even if the future is dropped.
     async fn run<T: Send + 'static>(
         &self,

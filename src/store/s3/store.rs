@@ -266,6 +266,7 @@ impl Store for S3Store {
             let modified = object.last_modified.map_or(0, |time| time.secs());
             Some(Listed {
                 key: object.key?,
+                size: object.size.unwrap_or(0).unsigned_abs(),
                 version: format!("{} {modified}", object.e_tag.unwrap_or_default()),
             })
         };

@@ -51,7 +51,7 @@ pub fn write(format: &Format, stream: &Stream) -> Result<Written> {
         sizes,
     } = stream_encoder(format, shape, Some(Document::of(schema).root()))?;
     let (mut scanner, mut scratch) = (Scanner::default(), RowScratch::default());
-    scratch.raw_ids.reseed(0);
+    scratch.raw_ids = crate::format::RawIdRanges::default().take(0);
     let (mut rows, mut kept) = (Vec::new(), Vec::new());
     for (place, data) in stream.records.iter().enumerate() {
         let (text, mut row) = (data.to_string(), Vec::new());

@@ -193,7 +193,7 @@ impl History<'_> {
         let log = telemetry::subscriber(LevelFilter::DEBUG, move |_, message| for_log.log(message));
         let failure = tracing::subscriber::with_default(log, || {
             run_sync(
-                plan,
+                Arc::new(plan),
                 pipeline,
                 pipes::channel(&shared),
                 Arc::new(shared.clone()),

@@ -277,6 +277,7 @@ impl Store for Shared {
                 .take_while(|(key, _)| key.starts_with(prefix))
                 .map(|(key, object)| Listed {
                     key: key.clone(),
+                    size: object.size as u64,
                     version: object.era.attempt.to_string(),
                 });
             let objects: Vec<_> = found

@@ -1,0 +1,94 @@
+//! What follows the last upload: each stream's manifest, and then the deletion of its old data.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use tracing::warn;
+
+use super::completion::Completion;
+use super::manifest::{Manifests, Status};
+use super::overwrite::{Findings, Survey, Sweep};
+use super::plan::SyncStream;
+use super::written::{StreamFiles, Written};
+use crate::error::{Error, Result};
+use crate::store::MAX_REQUESTS;
+
+/// How long a run that was cut short tries to say so. Its store may be what failed.
+const LAST_WORDS_TIME: Duration = Duration::from_secs(15);
+
+pub struct Finish<'a> {
+    pub survey: Survey<'a>,
+    pub manifests: Manifests<'a>,
+}
+
+impl Finish<'_> {
+    /// Ends a run whose files are all stored. It goes on after an error with one stream, and
+    /// returns all of them.
+    pub async fn after_storing(
+        &self,
+        completion: &Completion,
+        written: &mut Written,
+    ) -> Vec<Error> {
+        let mut findings = self.survey.run(&completion.replaced).await;
+        let finish = |(id, stream)| {
+            let (files, findings) = (written.take(id), findings.remove(&id));
+            self.finish_stream(stream, completion.is_whole(id), files, findings)
+        };
+        let streams = stream::iter(self.survey.plan.streams.iter().enumerate());
+        let outcomes: Vec<_> = streams.map(finish).buffered(MAX_REQUESTS).collect().await;
+        outcomes.into_iter().filter_map(Result::err).collect()
+    }
+
+    /// Ends a run that could not store all its files.
+    pub async fn after_failure(&self, written: &mut Written) -> Vec<Error> {
+        let unfinished = Completion::default();
+        let outcome =
+            tokio::time::timeout(LAST_WORDS_TIME, self.after_storing(&unfinished, written)).await;
+        outcome.unwrap_or_else(|_| {
+            vec![Error::transient(
+                "The store did not take the manifests that mark this sync as failed.",
+            )]
+        })
+    }
+
+    async fn finish_stream(
+        &self,
+        stream: &SyncStream,
+        is_whole: bool,
+        mut files: StreamFiles,
+        findings: Option<Findings>,
+    ) -> Result<()> {
+        let (plan, manifests) = (self.survey.plan, &self.manifests);
+        let Some(findings) = findings else {
+            let status = if is_whole {
+                Status::Complete
+            } else {
+                Status::Failed
+            };
+            return manifests.write(stream, status, &mut files, None).await;
+        };
+        match Sweep::approve(plan, stream, findings, &files) {
+            Ok(mut sweep) => {
+                // Readers of the manifest must have moved to the new files before the old ones go.
+                manifests
+                    .write(
+                        stream,
+                        Status::Complete,
+                        &mut files,
+                        Some(&mut sweep.findings),
+                    )
+                    .await?;
+                sweep.delete(self.survey.bucket).await
+            }
+            Err(refusal) => {
+                if let Err(error) = manifests
+                    .write(stream, Status::Failed, &mut files, None)
+                    .await
+                {
+                    warn!("{error}");
+                }
+                Err(refusal)
+            }
+        }
+    }
+}
