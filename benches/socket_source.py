@@ -2,12 +2,13 @@
 
 import contextlib
 import socket
+import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-# As much as `cat` copies at a time, so that a pipe and the sockets are fed alike.
+# `dd` copies as much at a time as `cat` does, so that a pipe and the sockets are fed alike.
 CHUNK = 128 * 1024
 ACCEPT_TIMEOUT_S = 30
 
@@ -20,10 +21,9 @@ def line_start(path: Path, offset: int) -> int:
 
 def send(listener: socket.socket, path: Path, start: int, end: int) -> None:
     listener.settimeout(ACCEPT_TIMEOUT_S)
-    with listener, listener.accept()[0] as connection, path.open("rb", buffering=0) as file:
-        file.seek(start)
-        for offset in range(start, end, CHUNK):
-            connection.sendall(file.read(min(CHUNK, end - offset)))
+    copy = ["dd", f"if={path}", f"bs={CHUNK}", f"skip={start}", f"count={end - start}", "iflag=skip_bytes,count_bytes"]
+    with listener, listener.accept()[0] as connection:
+        subprocess.run([*copy, "status=none"], stdout=connection.fileno(), check=True)
 
 
 @contextlib.contextmanager

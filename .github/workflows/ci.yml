@@ -79,6 +79,60 @@ jobs:
           password: ${{ github.token }}
       - run: docker push "$IMAGE"
 
+  # A wheel holds nothing but the binary, so the archive is made from it.
+  binaries:
+    needs: test
+    if: github.ref_type == 'tag'
+    strategy:
+      matrix:
+        include:
+          - { target: x86_64-unknown-linux-gnu, runner: ubuntu-24.04 }
+          - { target: aarch64-unknown-linux-gnu, runner: ubuntu-24.04-arm }
+          - { target: aarch64-apple-darwin, runner: macos-15 }
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - uses: PyO3/maturin-action@v1
+        with:
+          target: ${{ matrix.target }}
+          manylinux: "2_28"
+          args: --release --out dist
+      - run: scripts/check-wheel dist/*.whl
+      - name: Pack the binary
+        env:
+          TARGET: ${{ matrix.target }}
+        run: |
+          mkdir packed
+          unzip -j dist/*.whl '*/scripts/destination-s3' -d packed
+          cp LICENSE README.md packed
+          tar -czf "$RUNNER_TEMP/destination-s3-${GITHUB_REF_NAME#v}-$TARGET.tar.gz" -C packed .
+          cp dist/*.whl "$RUNNER_TEMP"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.target }}
+          path: ${{ runner.temp }}/destination?s3-*
+
+  release:
+    needs: [binaries, image]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v5
+        with:
+          merge-multiple: true
+      - name: Attach the wheels and binaries to a release
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          sha256sum destination* > SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes destination* SHA256SUMS
+
   publish:
     needs: image
     runs-on: ubuntu-24.04

@@ -8,6 +8,9 @@ from faults import Proxy, Rule
 from harness import Lake, Minio
 from trino import Trino
 
+# scripts/check-spark runs these.
+collect_ignore = ["spark"]
+
 
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Minio]:

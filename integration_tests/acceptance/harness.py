@@ -205,7 +205,9 @@ class Result:
         return " | ".join(error["message"] for error in self.errors)
 
 
-def command(*arguments: str | Path, text: str | bytes = "", env: Environment = None) -> subprocess.CompletedProcess[str]:
+def command(
+    *arguments: str | Path, text: str | bytes = "", env: Environment = None
+) -> subprocess.CompletedProcess[str]:
     """Runs a command whose output is not protocol messages."""
     done = subprocess.run(
         [os.environ["CONNECTOR"], *map(str, arguments)],
@@ -353,7 +355,11 @@ class Lake:
         return ["--config", self.config(**options), "--catalog", self._file({"streams": streams or [stream()]})]
 
     def start(
-        self, streams: list[Json] | None = None, env: Environment = None, flags: Iterable[str | Path] = (), **options: Any
+        self,
+        streams: list[Json] | None = None,
+        env: Environment = None,
+        flags: Iterable[str | Path] = (),
+        **options: Any,
     ) -> Running:
         return Running(["write", *self.files(streams, **options), *flags], env)
 

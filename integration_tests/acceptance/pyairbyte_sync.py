@@ -9,7 +9,9 @@ from pathlib import Path
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--source", type=Path, required=True, help="source-faker's executable")
-    parser.add_argument("--destination", type=Path, required=True, help="the connector")
+    connector = parser.add_mutually_exclusive_group(required=True)
+    connector.add_argument("--destination", type=Path, help="the connector's executable")
+    connector.add_argument("--pip-url", help="its package, which PyAirbyte installs in the working folder")
     parser.add_argument("--config", type=Path, required=True, help="the connector's config file")
     parser.add_argument("--route", choices=["direct", "cached"], required=True)
     parser.add_argument("--count", type=int, required=True)
@@ -26,7 +28,10 @@ def main() -> None:
         local_executable=arguments.source,
     )
     destination = airbyte.get_destination(
-        "destination-s3", config=json.loads(arguments.config.read_text()), local_executable=arguments.destination
+        "destination-s3",
+        config=json.loads(arguments.config.read_text()),
+        local_executable=arguments.destination,
+        pip_url=arguments.pip_url,
     )
     destination.check()
     cache = airbyte.new_local_cache(cache_dir=Path.cwd()) if arguments.route == "cached" else False

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -68,6 +69,23 @@ def test_faker_piped_in_and_overwritten(lake, faker, client, tmp_path):
         files = download(lake, tmp_path / f"generation-{generation}")
         query = f"select _airbyte_generation_id, count(*), count(distinct id) from '{files}/*.jsonl.gz' group by all"
         assert duckdb.sql(query).fetchall() == [(generation, count, count)]
+
+
+def test_the_manuals_pipeline_stores_only_what_is_new(faker, client, tmp_path):
+    page = (HERE.parents[1] / "docs/start/getting-started.md").read_text()
+    setup, sync = re.findall(r"^```sh\n(.*?)^```", page.split("## A pipeline")[1], flags=re.DOTALL | re.MULTILINE)[:2]
+    (tools := tmp_path / "bin").mkdir()
+    (tools / "destination-s3").symlink_to(os.environ["CONNECTOR"])
+    client["env"]["PATH"] = f"{tools}:{faker.parent}:{os.environ['PATH']}"
+
+    def run(commands):
+        subprocess.run(["bash", "-eo", "pipefail", "-c", commands], check=True, timeout=300, **client)
+
+    run(setup.removeprefix("pip install airbyte-source-faker\n"))
+    for _ in range(2):
+        run(sync)
+        query = f"select count(*), count(distinct id) from '{tmp_path}/out/lake/raw/users/*.parquet'"
+        assert duckdb.sql(query).fetchall() == [(1000, 1000)]
 
 
 @pytest.mark.parametrize("route", ["direct", "cached"])

@@ -53,7 +53,10 @@ def test_every_type(lake, layout):
         "time": ("10:20:30", time(10, 20, 30)),
         "timestamp": ("2024-03-05T12:00:00+02:00", datetime(2024, 3, 5, 10, tzinfo=UTC)),
     }
-    line, streams = record({name: sent for name, (sent, _) in cases.items()}), [stream(fields=dict.fromkeys(cases, TEXT))]
+    line, streams = (
+        record({name: sent for name, (sent, _) in cases.items()}),
+        [stream(fields=dict.fromkeys(cases, TEXT))],
+    )
     lake.write([line], streams, format=layout, **typed(*(f"{name}={name}" for name in cases))).ok()
     assert list(map(own, lake.read())) == [{name: stored for name, (_, stored) in cases.items()}]
 
@@ -73,19 +76,27 @@ def test_a_dot_may_be_in_a_fields_name(lake):
     fields = {"a": {"type": "object", "properties": {"b": TEXT}}, "a.b": TEXT, "a.c": TEXT}
     lake.write([record({})], [stream(fields=fields)], format=PARQUET, **typed("a.b=int", "a.c=date")).ok()
     schema = pq.read_schema(io.BytesIO(only_body(lake)))
-    assert [str(schema.field(name).type) for name in ["a", "a_b", "a_c"]] == ["struct<b: int32>", "string", "date32[day]"]
+    assert [str(schema.field(name).type) for name in ["a", "a_b", "a_c"]] == [
+        "struct<b: int32>",
+        "string",
+        "date32[day]",
+    ]
 
 
 @TYPED
 def test_a_stream_with_no_fields_keeps_its_whole_record(lake, layout):
-    result = lake.write([record({"id": 1, "total": 2.5})], [stream(schema={})], format=layout, **typed("total=decimal(4,2)"))
+    result = lake.write(
+        [record({"id": 1, "total": 2.5})], [stream(schema={})], format=layout, **typed("total=decimal(4,2)")
+    )
     assert list(map(own, lake.read())) == [{"_airbyte_data": '{"id":1,"total":2.5}', "total": Decimal("2.50")}]
     assert not result.ok().warnings
 
 
 def test_a_decimal_is_never_rounded(lake):
     lines = [record({"id": 1, "total": 0.125})]
-    result = lake.write(lines, [stream(fields=FIELDS)], format=PARQUET, rescue_column=True, **typed("total=decimal(4,2)"))
+    result = lake.write(
+        lines, [stream(fields=FIELDS)], format=PARQUET, rescue_column=True, **typed("total=decimal(4,2)")
+    )
     (row,) = lake.read()
     assert (row["total"], row["_airbyte_rescued"]) == (None, '{"total":0.125}')
     assert "total (1)" in result.ok().warnings and "column_types" in result.warnings
@@ -128,5 +139,7 @@ def test_a_bad_entry_is_named(lake, entries, words):
 
 def test_it_cannot_be_set_beside_avro_schema(lake):
     schema = {"type": "record", "name": "r", "fields": [{"name": "id", "type": "long"}]}
-    answer = lake.check(format=PARQUET, stream_overrides=[{"stream": "*", "avro_schema": schema, "column_types": ["a=int"]}])
+    answer = lake.check(
+        format=PARQUET, stream_overrides=[{"stream": "*", "avro_schema": schema, "column_types": ["a=int"]}]
+    )
     assert answer["status"] == "FAILED" and "beside avro_schema" in answer["message"]

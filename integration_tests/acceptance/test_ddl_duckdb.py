@@ -7,10 +7,10 @@ from decimal import Decimal
 import duckdb
 import pytest
 
-import tables
+import ddl_cases
 from common import BY_AT, INT, TEXT
+from ddl_cases import CHANGES, HIVE, LAYOUTS, ODD_NAMES, ORDERS, comments, script, statements
 from harness import JSONL, PARQUET, record, rows, stream
-from tables import CHANGES, HIVE, LAYOUTS, ODD_NAMES, ORDERS, comments, script, statements
 
 # DuckDB would download an extension for Avro.
 READABLE = [name for name in LAYOUTS if name != "avro"]
@@ -41,7 +41,7 @@ def as_dicts(relation):
     return [dict(zip(relation.columns, row, strict=True)) for row in relation.fetchall()]
 
 
-SENT = {name: value for name, (_, value) in tables.DECLARED.items()}
+SENT = {name: value for name, (_, value) in ddl_cases.DECLARED.items()}
 IN_TEXT = SENT | {"day": date(2024, 3, 5), "at": datetime(2024, 3, 5, 10, 20, 30, 123000, UTC)}
 IN_TEXT |= {"local": datetime(2024, 3, 5, 10, 20, 30), "blob": '{"any":[1]}', "either": "7"}
 IN_PARQUET = {name: value for name, value in IN_TEXT.items() if name != "nothing"}
@@ -51,7 +51,7 @@ IN_PARQUET |= {"either": {"type": "integer", "string": None, "integer": 7}}
 
 @pytest.mark.parametrize("layout", [name for name in READABLE if "unflattened" not in name])
 def test_every_declared_type(load, layout):
-    query = load(tables.THINGS, tables.EVERY_TYPE, format=LAYOUTS[layout])
+    query = load(ddl_cases.THINGS, ddl_cases.EVERY_TYPE, format=LAYOUTS[layout])
     full, empty = as_dicts(query("SELECT COLUMNS('^[^_]') FROM things ORDER BY id"))
     assert full == (IN_PARQUET if layout == "parquet" else IN_TEXT)
     assert empty == dict.fromkeys(full) | {"id": 2}
@@ -59,11 +59,11 @@ def test_every_declared_type(load, layout):
 
 
 def test_every_supplied_type(load):
-    options = {"format": PARQUET, "metadata_columns": False, **tables.WITH_SUPPLIED}
-    (row,) = as_dicts(load(tables.SUPPLIED_THINGS, tables.EVERY_TYPE, **options)("FROM things"))
+    options = {"format": PARQUET, "metadata_columns": False, **ddl_cases.WITH_SUPPLIED}
+    (row,) = as_dicts(load(ddl_cases.SUPPLIED_THINGS, ddl_cases.EVERY_TYPE, **options)("FROM things"))
     converted = {"raw": b"ab", "pair": b"ab", "money": Decimal("123456789012345678.91"), "short": time(0, 0, 1, 0, UTC)}
     converted |= {"millis": IN_TEXT["at"], "wall": IN_TEXT["local"]}
-    assert row == {name: value for name, (_, value) in tables.SUPPLIED.items()} | converted
+    assert row == {name: value for name, (_, value) in ddl_cases.SUPPLIED.items()} | converted
 
 
 @pytest.mark.parametrize("is_dropped", [True, False], ids=["dropped", "kept"])
@@ -74,7 +74,7 @@ def test_partitions_and_the_current_rows(load, layout, is_dropped):
     assert counts == [("DE", 2), ("FR", 2), ("US", 3), ("a/b", 1)]
     assert query("SELECT count(*) FROM orders WHERE dt IS NULL AND country IS NULL").fetchall() == [(2,)]
     current = [json.loads(row.get("_airbyte_data", "null")) or row for row in as_dicts(query("FROM orders_current"))]
-    assert sorted(row["total"] for row in current) == tables.CURRENT_TOTALS
+    assert sorted(row["total"] for row in current) == ddl_cases.CURRENT_TOTALS
     assert query("FROM orders_current").columns == query("FROM orders").columns
 
 
@@ -100,15 +100,21 @@ def test_a_view_bears_added_and_dropped_columns(lake, endpoint, load, layout):
 
 @pytest.mark.parametrize("layout", ["parquet", "jsonl", "csv", "csv-bare"])
 def test_odd_names_stay_names(load, layout):
-    query = load(tables.ODD_ROWS, tables.ODD_STREAMS, format=LAYOUTS[layout], preserve_names=True)
+    query = load(ddl_cases.ODD_ROWS, ddl_cases.ODD_STREAMS, format=LAYOUTS[layout], preserve_names=True)
     quoted = ['"' + name.replace('"', '""') + '"' for name in ODD_NAMES]
     for name in quoted:
         assert query(f'SELECT {", ".join(quoted)} FROM {name[:-1]}_current"').fetchall() == [(10, 1, 1, 1)]
 
 
+@pytest.mark.parametrize("layout", ["parquet", "jsonl", "csv"])
+def test_columns_that_differ_only_in_case_fail_no_query(load, layout):
+    (row,) = as_dicts(load(ddl_cases.TWIN_ROWS, ddl_cases.TWINS, format=LAYOUTS[layout])("FROM users"))
+    assert (row["id"], row["Name"]) == (1, "first")
+
+
 @pytest.mark.parametrize("layout", ["parquet", "jsonl-unflattened", "csv"])
 def test_a_nested_key_and_a_cursor_of_numbers(load, layout):
-    fields = {"who": {"type": "object", "properties": {"first id": INT}}, "kind": TEXT, "lsn": tables.NUMBER}
+    fields = {"who": {"type": "object", "properties": {"first id": INT}}, "kind": TEXT, "lsn": ddl_cases.NUMBER}
     streams = [stream(fields=fields, primary_key=[["who", "first id"], ["kind"]], cursor_field=["lsn"])]
     data = [(1, "a", 10), (1, "a", 9), (1, "b", 8), (2, "a", 7)]
     lines = [record({"who": {"first id": id}, "kind": kind, "lsn": lsn}) for id, kind, lsn in data]

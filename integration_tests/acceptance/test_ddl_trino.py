@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-import tables
+import ddl_cases
 from common import INT, TEXT
+from ddl_cases import CHANGES, HIVE, LAYOUTS, ODD_NAMES, ORDERS, comments, script, statements
 from harness import CSV, PARQUET, command, record, stream
-from tables import CHANGES, HIVE, LAYOUTS, ODD_NAMES, ORDERS, comments, script, statements
 
 READABLE = [name for name in LAYOUTS if name != "json-array"]
 
@@ -32,10 +32,10 @@ def as_dicts(query, table):
     return [dict(zip(names, row, strict=True)) for row in query(f"SELECT * FROM {table}")]
 
 
-TEXT_VALUE = tables.DECLARED["Text"][1]
+TEXT_VALUE = ddl_cases.DECLARED["Text"][1]
 IN_EVERY_TYPED = {"id": 1, "text": TEXT_VALUE, "flag": True, "number": 1.5, "day": "2024-03-05"}
 IN_EVERY_TYPED |= {"address": ["Köln", 2], "lines": [["a"], ["b"]], "blob": '{"any":[1]}'}
-AS_SENT = {name: tables.DECLARED[name][1] for name in ["at", "local", "clock"]}
+AS_SENT = {name: ddl_cases.DECLARED[name][1] for name in ["at", "local", "clock"]}
 EXPECTED = {
     "parquet": IN_EVERY_TYPED
     | {"at": "2024-03-05 10:20:30.123", "local": "2024-03-05 10:20:30.000", "clock": 37230_000000}
@@ -50,7 +50,7 @@ EXPECTED = {
 
 @pytest.mark.parametrize("layout", EXPECTED)
 def test_every_declared_type(load, layout):
-    query = load(tables.THINGS, tables.EVERY_TYPE, format=LAYOUTS[layout])
+    query = load(ddl_cases.THINGS, ddl_cases.EVERY_TYPE, format=LAYOUTS[layout])
     full, empty = sorted(as_dicts(query, "things"), key=lambda row: row["id"])
     assert {name: value for name, value in full.items() if not name.startswith("_airbyte")} == EXPECTED[layout]
     assert not any(empty[name] for name in EXPECTED[layout] if name != "id")
@@ -59,12 +59,16 @@ def test_every_declared_type(load, layout):
 
 
 @pytest.mark.parametrize("layout", ["parquet", "avro"])
-def test_every_supplied_type(load, layout):
-    options = {"format": LAYOUTS[layout], "metadata_columns": False, **tables.WITH_SUPPLIED}
-    (row,) = as_dicts(load(tables.SUPPLIED_THINGS, tables.EVERY_TYPE, **options), "things")
+def test_every_supplied_type(lake, load, layout):
+    options = {"format": LAYOUTS[layout], "metadata_columns": False, **ddl_cases.WITH_SUPPLIED}
+    (row,) = as_dicts(load(ddl_cases.SUPPLIED_THINGS, ddl_cases.EVERY_TYPE, **options), "things")
     converted = {"raw": "YWI=", "pair": "YWI=", "short": 1000}
     converted |= {"millis": "2024-03-05 10:20:30.123", "wall": "2024-03-05 10:20:30.000"}
-    assert row == {name: value for name, (_, value) in tables.SUPPLIED.items()} | converted
+    expected = {name: value for name, (_, value) in ddl_cases.SUPPLIED.items()} | converted
+    if layout == "parquet":
+        assert "short is not declared" in comments(script(lake, "trino", ddl_cases.EVERY_TYPE, **options))
+        del expected["short"]
+    assert row == expected
 
 
 @pytest.mark.parametrize("is_dropped", [True, False], ids=["dropped", "kept"])
@@ -75,17 +79,23 @@ def test_partitions_and_the_current_rows(load, layout, is_dropped):
     assert counts == [["DE", 2], ["FR", 2], ["US", 3], ["a/b", 1]]
     assert query("SELECT count(*) FROM orders WHERE dt IS NULL AND country IS NULL") == [[2]]
     rows = [json.loads(row.get("_airbyte_data", "null")) or row for row in as_dicts(query, "orders_current")]
-    assert sorted(float(row["total"]) for row in rows) == tables.CURRENT_TOTALS
+    assert sorted(float(row["total"]) for row in rows) == ddl_cases.CURRENT_TOTALS
 
 
 @pytest.mark.parametrize("layout", ["parquet", "jsonl", "csv"])
 def test_odd_names_stay_names(load, layout):
     options = {"format": LAYOUTS[layout], "preserve_names": True, "s3_path_format": "${STREAM_NAME}/P=${FIELD:order}/"}
-    query = load(tables.ODD_ROWS, tables.ODD_STREAMS, **options)
+    query = load(ddl_cases.ODD_ROWS, ddl_cases.ODD_STREAMS, **options)
     quoted = ['"' + name.replace('"', '""') + '"' for name in ODD_NAMES]
     values = ", ".join(f"CAST({name} AS bigint)" for name in quoted)
     for name in quoted:
         assert query(f'SELECT {values}, p FROM {name[:-1]}_current"') == [[10, 1, 1, 1, 10]]
+
+
+@pytest.mark.parametrize(("layout", "name"), [("parquet", None), ("jsonl", None), ("avro", "first"), ("csv", "first")])
+def test_columns_that_differ_only_in_case_fail_no_query(load, layout, name):
+    (row,) = as_dicts(load(ddl_cases.TWIN_ROWS, ddl_cases.TWINS, format=LAYOUTS[layout]), "users")
+    assert (int(row["id"]), row.get("name")) == (1, name)
 
 
 @pytest.mark.parametrize("layout", ["parquet", "avro", "jsonl"])
@@ -98,7 +108,7 @@ def test_files_from_before_a_column_was_added_or_dropped(lake, load, layout):
 
 def test_a_folder_does_not_hide_another_column_of_its_name(load):
     query = load(CHANGES, ORDERS, format=PARQUET, s3_path_format="${STREAM_NAME}/${SYNC_ID}/total=${FIELD:country}/")
-    assert query("SELECT total FROM orders_current ORDER BY 1") == [[total] for total in tables.CURRENT_TOTALS]
+    assert query("SELECT total FROM orders_current ORDER BY 1") == [[total] for total in ddl_cases.CURRENT_TOTALS]
 
 
 def test_the_statements_can_be_run_again_to_find_new_partitions(load):
@@ -120,7 +130,7 @@ def test_the_statements_can_be_run_again_to_find_new_partitions(load):
     ],
 )
 def test_what_it_would_misread_is_said_in_a_comment(lake, options, words):
-    said = comments(script(lake, "trino", tables.EVERY_TYPE, **options))
+    said = comments(script(lake, "trino", ddl_cases.EVERY_TYPE, **options))
     assert [word for word in words if word not in said] == []
 
 

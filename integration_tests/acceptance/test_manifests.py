@@ -1,14 +1,17 @@
 """Manifests say when a stream's sync has ended, and which files are its data."""
 
 import json
+import re
 import signal
 import time
+from pathlib import Path
 
+import duckdb
 import pytest
 
 from common import BY_REGION, FIELDS, TWO_RETRIES, failure_type, source_error, without_ids
 from faults import error
-from harness import overwrite, record, rows, state, status, stream
+from harness import PARQUET, overwrite, record, rows, state, status, stream
 
 ON = {"write_manifest": True}
 FOLDER = "d/_manifests/public/users/"
@@ -122,7 +125,9 @@ def test_a_source_that_seems_to_have_stopped_early_does_not_move_latest(lake, li
 
 
 def test_a_store_that_refuses_a_file_gets_a_failed_manifest(lake, proxy):
-    store = proxy(lambda request: error(500, "InternalError") if request.path.split("?")[0].endswith(".jsonl") else None)
+    store = proxy(
+        lambda request: error(500, "InternalError") if request.path.split("?")[0].endswith(".jsonl") else None
+    )
     lake.write(rows([1]), s3_endpoint=store.url, **TWO_RETRIES, **ON).failed()
     assert [(manifest["status"], manifest["entries"]) for manifest in of_runs(lake)] == [("failed", [])]
 
@@ -152,6 +157,18 @@ def test_a_manifest_of_a_later_release_is_refused_before_anything_is_stored(lake
     lake.s3.put_object(Bucket=lake.bucket, Key=FOLDER + "latest.json", Body=b"{}", Metadata={"ds3-manifest": "2"})
     result = lake.write(rows([1]), **ON)
     assert "has version 2" in result.failed() and failure_type(result) == "config_error" and len(lake.keys()) == 1
+
+
+def test_the_manuals_query_reads_one_copy_while_the_folder_has_two(lake, tmp_path):
+    options = {"s3_endpoint": (tmp_path / "out").as_uri(), "format": PARQUET, "write_manifest": True}
+    lake.write(rows([1, 2]), [overwrite(2)], **options).ok()
+    lake.write([*rows([3]), state(1)], [overwrite(3)], complete=False, **options).failed()
+    root = tmp_path / "out" / lake.bucket / "d"
+    page = (Path(__file__).parents[2] / "docs/start/querying.md").read_text()
+    (query,) = re.findall(r"^SET VARIABLE.*?(?=^```)", page, flags=re.DOTALL | re.MULTILINE)
+    query = query.replace("s3://lake/raw/_manifests/shop/orders", f"{root}/_manifests/public/users")
+    assert duckdb.sql(query).fetchall() == [(2,)]
+    assert duckdb.sql(f"SELECT count(*) FROM '{root}/public/users/*.parquet'").fetchall() == [(3,)]
 
 
 def test_long_lists_are_whole_in_a_local_folder(lake, tmp_path):

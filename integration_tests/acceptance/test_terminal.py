@@ -38,14 +38,16 @@ def in_terminal(*arguments, text=""):
     with open(screen, "rb", buffering=0) as file, pytest.raises(OSError):
         while True:
             shown += file.read(65536)
-    return process.returncode, re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", shown.decode()).splitlines()
+    return process.returncode, re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", shown.decode()).strip().splitlines()
 
 
 def test_a_sync_in_a_terminal_ends_with_where_its_files_are(lake):
     text = lines(*rows([1, 2]), *rows([3], "pets"), state(1), status(), status(name="pets"))
     code, shown = in_terminal("write", *lake.files([overwrite(2), stream("pets")]), text=text)
     assert code == 0 and not any('"type"' in line for line in shown) and "--save-state" in shown[-2]
-    assert re.fullmatch(rf"Done in .* s\. Stored 3 rows in 2 files \(\d+ B\) under s3://{lake.bucket}/d/public/", shown[-1])
+    assert re.fullmatch(
+        rf"Done in .* s\. Stored 3 rows in 2 files \(\d+ B\) under s3://{lake.bucket}/d/public/", shown[-1]
+    )
 
 
 def test_a_terminal_gets_messages_if_it_asks(lake):

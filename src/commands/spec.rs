@@ -32,6 +32,7 @@ fn describe(prefix: &str, object: &Value) -> String {
         heading.extend(
             setting
                 .get("default")
+                .filter(|value| *value != "")
                 .map(|value| format!(", by default {value}")),
         );
         let description = setting

@@ -264,11 +264,11 @@ fn the_spec_offers_exactly_the_choices_that_are_taken_in_any_letter_case() {
 fn the_specs_examples_and_bounds_are_taken_and_nothing_beyond_the_bounds() {
     for_each_setting(|form, key, name, schema| {
         for example in schema["examples"].as_array().into_iter().flatten() {
-            assert_eq!(
-                parse(&form.with(key, example.clone())).warnings,
-                [""; 0],
-                "{name}"
-            );
+            let mut config = form.with(key, example.clone());
+            if key == "column_types" {
+                config["format"] = json!({"format_type": "Parquet"});
+            }
+            assert_eq!(parse(&config).warnings, [""; 0], "{name}");
         }
         for (bound, outwards) in [("minimum", -1), ("maximum", 1)] {
             if let Some(bound) = schema[bound].as_i64() {

@@ -46,7 +46,10 @@ pub fn write(table: &Table, script: &mut Script) {
     );
     let mut properties = projection.clone().unwrap_or_default();
     if matches!(table.format, Format::Csv { options, .. } if options.include_header) {
-        properties.push(("skip.header.line.count".to_owned(), "1".to_owned()));
+        properties.push((
+            "skip.header.line.count".to_owned(),
+            hive::header_lines(table).to_string(),
+        ));
     }
     if !properties.is_empty() {
         statement += &format!("\nTBLPROPERTIES (\n{}\n)", hive::properties(&properties));

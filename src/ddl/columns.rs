@@ -141,9 +141,10 @@ struct Mapper<'a> {
 impl Mapper<'_> {
     fn columns(&mut self, fields: &[Field]) -> Vec<Column> {
         let (mut columns, mut names) = (Vec::new(), HashSet::default());
+        let has_twins = has_twins(fields);
         for field in fields {
             self.path.push(field.column.clone());
-            if let Some(name) = self.name(field, fields, &names)
+            if let Some(name) = self.name(field, fields, has_twins, &names)
                 && let Some(kind) = self.slot(&field.slot)
             {
                 names.insert(name.to_lowercase());
@@ -162,10 +163,16 @@ impl Mapper<'_> {
         &mut self,
         field: &Field,
         siblings: &[Field],
+        has_twins: bool,
         taken: &HashSet<String>,
     ) -> Option<String> {
         let name = &field.column;
-        let problem = if taken.contains(&name.to_lowercase()) {
+        let is_twin = |other: &Field| {
+            other.column != *name && other.column.to_lowercase() == name.to_lowercase()
+        };
+        let problem = if taken.contains(&name.to_lowercase())
+            || (has_twins && self.confuses_twins() && siblings.iter().any(is_twin))
+        {
             "its name differs from another's only in letter case"
         } else if !self.is_valid(name, self.path.len() > 1) {
             "its name has a character that the statement cannot hold"
@@ -186,6 +193,16 @@ impl Mapper<'_> {
             "The column {name} is named {renamed}, since {problem}."
         ));
         Some(renamed)
+    }
+
+    /// Whether a query of one of two columns that differ only in case fails, or reads the other.
+    fn confuses_twins(&self) -> bool {
+        match self.format {
+            Format::Parquet(_) => self.engine != Engine::Duckdb,
+            Format::Avro(_) => self.engine == Engine::Spark,
+            Format::Json { .. } => self.engine.is_trino(),
+            Format::Csv { .. } => false,
+        }
     }
 
     /// A line break is refused everywhere, since scripts are cut into statements by their lines.
@@ -213,6 +230,9 @@ impl Mapper<'_> {
     fn slot(&mut self, slot: &Slot) -> Option<SqlType> {
         match (&slot.options[..], self.format) {
             (_, Format::Csv { .. }) if self.engine.is_trino() => Some(SqlType::Text),
+            (_, Format::Parquet(_)) if self.engine.is_trino() && holds_twins(slot) => {
+                self.leave_out("two fields in it differ only in letter case")
+            }
             ([kind], _) => self.single(kind),
             ([], Format::Avro(_) | Format::Parquet(_)) => None,
             (options, Format::Parquet(_)) => {
@@ -264,6 +284,11 @@ impl Mapper<'_> {
             Type::Record(record) => return self.record(&record.fields),
             Type::Array(items) => SqlType::Array(Box::new(self.slot(items)?)),
             Type::Map(values) => SqlType::Map(Box::new(self.slot(values)?)),
+            Type::Time {
+                unit: Unit::Millis, ..
+            } if self.engine.is_trino() && matches!(self.format, Format::Parquet(_)) => {
+                return self.leave_out("a Hive table cannot read Parquet's time-millis. Make it time-micros in avro_schema");
+            }
             Type::Timestamp { .. } | Type::Time { .. } => self.time(kind),
             Type::Decimal { precision, .. } if *precision > MAX_PRECISION => {
                 return self.leave_out("it has more than 38 digits");
@@ -273,10 +298,10 @@ impl Mapper<'_> {
     }
 
     fn record(&mut self, fields: &[Field]) -> Option<SqlType> {
-        let mut names = HashSet::default();
-        let is_declarable = fields.iter().all(|field| {
-            self.is_valid(&field.column, true) && names.insert(field.column.to_lowercase())
-        });
+        let is_declarable = !has_twins(fields)
+            && fields
+                .iter()
+                .all(|field| self.is_valid(&field.column, true));
         if !is_declarable && !self.format.is_typed() {
             return Some(SqlType::Json);
         }
@@ -341,6 +366,24 @@ impl Mapper<'_> {
             ));
         }
     }
+}
+
+/// Whether two of the fields differ only in letter case.
+fn has_twins(fields: &[Field]) -> bool {
+    let mut names = HashSet::default();
+    !fields
+        .iter()
+        .all(|field| names.insert(field.column.to_lowercase()))
+}
+
+fn holds_twins(slot: &Slot) -> bool {
+    slot.options.iter().any(|option| match option {
+        Type::Record(record) => {
+            has_twins(&record.fields) || record.fields.iter().any(|field| holds_twins(&field.slot))
+        }
+        Type::Array(inner) | Type::Map(inner) => holds_twins(inner),
+        _ => false,
+    })
 }
 
 fn member(name: String, kind: SqlType) -> Column {

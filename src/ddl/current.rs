@@ -13,16 +13,16 @@ const DELETED_AT: &str = "_ab_cdc_deleted_at";
 const RANK: &str = "_airbyte_rank";
 const VERSION: &str = "_airbyte_version";
 
-/// `names` are the table's and the view's.
+/// `names` are the table's and the view's. Returns whether there is a view.
 pub fn write(
     engine: Engine,
     table: &Table,
     names: [&String; 2],
     columns: &Columns,
     script: &mut Script,
-) {
+) -> bool {
     if table.identity.primary_key.is_empty() {
-        return;
+        return false;
     }
     let values = Values {
         engine,
@@ -34,7 +34,8 @@ pub fn write(
     for steps in &table.identity.primary_key {
         let Some(value) = values.find(steps) else {
             let field = steps.join(".");
-            return script.note(format!("Warning: there is no view {view_name}, since the table lacks {field} of the primary key."));
+            script.note(format!("Warning: there is no view {view_name}, since the table lacks {field} of the primary key."));
+            return false;
         };
         key.push(value.sql);
     }
@@ -87,6 +88,7 @@ pub fn write(
         order.join(", "),
         rank = engine.name(RANK),
     ));
+    true
 }
 
 /// Text with no zone is in UTC, whatever the session's zone is. A second zone fails the first cast.
@@ -162,20 +164,26 @@ impl Values<'_> {
                 Some(format!("[{}]", serde_json::Value::from(step.as_str())))
             }
         };
-        let mut path = format!("${}", steps.iter().map(step).collect::<Option<String>>()?);
-        if self.engine.is_trino() && matches!(self.table.format, Format::Json { .. }) {
-            // The reader gives an object as text with its keys in lower case.
-            path = path.to_lowercase();
-        }
+        let path = format!("${}", steps.iter().map(step).collect::<Option<String>>()?);
         let function = match self.engine {
             Engine::Spark => "get_json_object",
             Engine::Duckdb => "json_extract_string",
             Engine::Athena | Engine::Trino => "json_extract_scalar",
         };
-        Some(format!(
-            "{function}({json}, {})",
-            self.engine.literal(&path)
-        ))
+        let value = |path: &str| format!("{function}({json}, {})", self.engine.literal(path));
+        // Athena's guide says that its JSON reader puts keys in lower case. Trino's does not.
+        let may_lose_case = self.engine == Engine::Athena
+            && matches!(self.table.format, Format::Json { .. })
+            && path.contains(char::is_uppercase);
+        Some(if may_lose_case {
+            format!(
+                "coalesce({}, {})",
+                value(&path),
+                value(&path.to_lowercase())
+            )
+        } else {
+            value(&path)
+        })
     }
 
     /// As text, 10 would come before 9, and a time's zone would not count.

@@ -142,15 +142,17 @@ fn pattern(table: &Table) -> String {
         .location
         .strip_prefix("file://")
         .unwrap_or(&table.location);
-    let pattern = escape(location) + &table.glob(escape);
-    if table.text_codec().is_none() || !table.has_usual_extension() {
-        return pattern;
-    }
+    let mut glob = table.glob(escape);
     // Files from before a change of compression belong to the table too.
-    format!(
-        "{}*",
-        pattern.trim_end_matches(".gz").trim_end_matches(".zst")
-    )
+    if table.text_codec().is_some() && table.has_usual_extension() {
+        glob = format!("{}*", glob.trim_end_matches(".gz").trim_end_matches(".zst"));
+    }
+    // Unlike the other engines, DuckDB would also look into `_manifests`.
+    let may_fit_manifests = glob.starts_with("*/") && glob.trim_end_matches('*').ends_with(".json");
+    if may_fit_manifests {
+        glob.insert_str(0, "[!_]");
+    }
+    escape(location) + &glob
 }
 
 fn reader(table: &Table, columns: &Columns, script: &mut Script) -> (&'static str, Vec<String>) {
@@ -213,7 +215,7 @@ fn json_arguments(
 fn csv_arguments(options: &CsvOptions, columns: &[Column], script: &mut Script) -> Vec<String> {
     let delimiter = literal(&char::from(options.delimiter).to_string());
     let mut arguments = vec![format!(
-        r#"delim = {delimiter}, quote = '"', escape = '"', comment = '', skip = 0"#
+        r#"delim = {delimiter}, quote = '"', escape = '"', new_line = '\r\n', comment = '', skip = 0"#
     )];
     if options.include_header {
         arguments.push("header = true, union_by_name = true, all_varchar = true".to_owned());

@@ -1,5 +1,6 @@
 //! What the engines that keep their tables in a Hive catalog have in common.
 
+use foldhash::HashSet;
 use serde_json::Value;
 
 use super::columns::{Column, Columns, SqlType};
@@ -104,6 +105,11 @@ fn simplify(schema: &mut Value) {
         Value::Array(branches) => branches.iter_mut().for_each(simplify),
         Value::Object(members) => {
             members.shift_remove("doc");
+            // Two fields that differ only in case would fail every query.
+            if let Some(Value::Array(fields)) = members.get_mut("fields") {
+                let mut names = HashSet::default();
+                fields.retain(|field| names.insert(field["name"].to_string().to_lowercase()));
+            }
             let logical = members.get("logicalType").and_then(Value::as_str);
             match logical.unwrap_or_default() {
                 "local-timestamp-millis" => members["logicalType"] = "timestamp-millis".into(),
@@ -145,6 +151,13 @@ pub fn note_trinos_limits(engine: Engine, table: &Table, script: &mut Script) {
             .note("A value that does not fit its declared type fails the query that reads it."),
         Format::Avro(_) => {}
     }
+}
+
+/// Trino splits CSV into lines first, so a line break in a column's name lengthens the header.
+pub fn header_lines(table: &Table) -> usize {
+    let names = table.columns.stored.iter().map(|field| &field.column);
+    let breaks = |name: &String| name.replace("\r\n", "\n").matches(['\r', '\n']).count();
+    1 + names.map(breaks).sum::<usize>()
 }
 
 pub fn note_positions(script: &mut Script) {

@@ -44,16 +44,15 @@ pub fn write(table: &Table, script: &mut Script) {
         None => table.location.clone(),
     };
     script.add(format!("{statement}\nLOCATION {}", hive_literal(&location)));
-    current::write(ENGINE, table, [&name, &current_name], &columns, script);
+    let has_view = current::write(ENGINE, table, [&name, &current_name], &columns, script);
     if name != table.name {
         script.note(format!(
             "Spark's catalog takes only letters, digits and _ in a name, so the table is {name}, and a temporary view has the stream's name."
         ));
-        script.add(format!(
-            "CREATE OR REPLACE TEMPORARY VIEW {} AS SELECT * FROM {}",
-            backticked(&table.name),
-            backticked(&name)
-        ));
+        script.add(alias(&table.name, &name));
+        if has_view {
+            script.add(alias(&table.current_name, &current_name));
+        }
     }
     if !partitions.is_empty() {
         script
@@ -63,6 +62,14 @@ pub fn write(table: &Table, script: &mut Script) {
             backticked(&name)
         ));
     }
+}
+
+fn alias(name: &str, target: &str) -> String {
+    format!(
+        "CREATE OR REPLACE TEMPORARY VIEW {} AS SELECT * FROM {}",
+        backticked(name),
+        backticked(target)
+    )
 }
 
 fn catalog_name(name: &str) -> String {

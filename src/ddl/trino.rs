@@ -77,7 +77,7 @@ fn format_properties(table: &Table, columns: &Columns) -> Vec<String> {
             properties.extend(
                 options
                     .include_header
-                    .then(|| "skip_header_line_count = 1".to_owned()),
+                    .then(|| format!("skip_header_line_count = {}", hive::header_lines(table))),
             );
             properties
         }

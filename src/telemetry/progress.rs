@@ -47,16 +47,16 @@ struct State {
 }
 
 impl Progress {
-    /// A live line on stderr, which draws nothing unless that is a terminal. It is cut to the
-    /// terminal's width, since a line that wraps cannot be erased cleanly.
+    /// A live line on stderr, which draws nothing unless that is a terminal. It stays empty until
+    /// a `Progress` takes it, so that it cannot land in the output of a command that has none.
     pub fn live_line() -> ProgressBar {
-        let style = ProgressStyle::with_template("{spinner} {wide_msg}");
-        ProgressBar::new_spinner()
-            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
+        ProgressBar::new_spinner().with_style(line_style(""))
     }
 
     /// `line` draws the live line, unless it is hidden.
     pub fn new(line: ProgressBar) -> Self {
+        // It is cut to the terminal's width, since a line that wraps cannot be erased cleanly.
+        line.set_style(line_style("{spinner} {wide_msg}"));
         let started = Instant::now();
         let state = State {
             records: 0,
@@ -98,4 +98,14 @@ impl Progress {
             state.reports = Default::default();
         }
     }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.line.finish_and_clear();
+    }
+}
+
+fn line_style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner())
 }

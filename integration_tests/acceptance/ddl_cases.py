@@ -83,9 +83,18 @@ CURRENT_TOTALS = [2.5, 4.0, 6.0]
 HIVE = {"s3_path_format": "${STREAM_NAME}/country=${FIELD:country}/dt=${TIME:yyyy-MM-dd}/", **BY_AT}
 
 ODD_NAMES = ["order", 'a"b', "x; DROP TABLE y", "it's `ü`"]
-ODD_FIELDS = {name: INT for name in ODD_NAMES} | {"line;\nDROP TABLE y;\n": INT, "ORDER": INT}
+ODD_FIELDS = {name: INT for name in ODD_NAMES} | {"line;\nDROP TABLE y;\n": INT}
 ODD_STREAMS = [stream(name, ODD_FIELDS, primary_key=[['a"b']], cursor_field=["order"]) for name in ODD_NAMES]
 ODD_ROWS = [record(dict.fromkeys(ODD_NAMES, 1) | {"order": n}, name) for name in ODD_NAMES for n in [10, 9]]
+
+TWIN_FIELDS = {
+    "id": INT,
+    "Name": TEXT,
+    "name": TEXT,
+    "pair": {"type": "object", "properties": {"a": INT, "A": INT, "b": INT}},
+}
+TWINS = [stream(fields=TWIN_FIELDS)]
+TWIN_ROWS = [record({"id": 1, "Name": "first", "name": "second", "pair": {"a": 1, "A": 2, "b": 3}})]
 
 
 def script(lake: Lake, engine: str, streams: list[Json], **options: Any) -> str:
