@@ -96,6 +96,26 @@ TWIN_FIELDS = {
 TWINS = [stream(fields=TWIN_FIELDS)]
 TWIN_ROWS = [record({"id": 1, "Name": "first", "name": "second", "pair": {"a": 1, "A": 2, "b": 3}})]
 
+# Each of these cursors may be text in a table, where 10 would come before 9.
+LOOSE_CURSORS = {"numbers": {"type": ["integer", "number"]}, "mixed": {"type": ["integer", "string"]}, "untyped": {}}
+LOOSE = [
+    stream(
+        name,
+        {"id": INT, "n": kind, "label": TEXT, "_ab_cdc_deleted_at": TEXT},
+        primary_key=[["id"]],
+        cursor_field=["n"],
+    )
+    for name, kind in LOOSE_CURSORS.items()
+]
+LOOSE_DATA = [{"id": 1, "n": 10, "label": "new", "_ab_cdc_deleted_at": ""}, {"id": 1, "n": 9.5, "label": "old"}]
+LOOSE_DATA += [{"n": 1, "label": "keyless"}] * 2
+LOOSE_ROWS = [record(data, name) for name in LOOSE_CURSORS for data in LOOSE_DATA]
+LOOSE_LABELS = ["keyless", "keyless", "new"]
+
+
+def labels(rows: list[Json]) -> list[str]:
+    return sorted((json.loads(row.get("_airbyte_data", "null")) or row)["label"] for row in rows)
+
 
 def script(lake: Lake, engine: str, streams: list[Json], **options: Any) -> str:
     done = command("ddl", *lake.files(streams, **options), "--engine", engine)

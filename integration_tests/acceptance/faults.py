@@ -21,6 +21,8 @@ class Request:
     path: str
     headers: dict[str, str]
     body: bytes
+    # Tells one connection from another.
+    client_port: int
 
 
 @dataclass
@@ -76,7 +78,7 @@ class Proxy:
                     self.close_connection = True
                     return
                 headers = {name.lower(): value for name, value in self.headers.items()}
-                request = Request(operation(self.command, self.path), self.path, headers, body)
+                request = Request(operation(self.command, self.path), self.path, headers, body, self.client_address[1])
                 proxy.seen.append((request.operation, request.path, headers, len(body)))
                 verdict = rule(request)
                 proxy.injected += verdict is not None

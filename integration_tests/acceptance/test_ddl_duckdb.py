@@ -130,6 +130,28 @@ def test_the_last_of_many_rows_with_one_cursor_is_the_current_one(load):
     assert ordered == [(number,) for number in range(100_000)]
 
 
+@pytest.mark.parametrize("layout", READABLE)
+def test_a_stream_with_no_file_has_a_view_that_fills_later(lake, endpoint, load, layout):
+    query = load([], ORDERS, format=LAYOUTS[layout], **HIVE)
+    assert query("SELECT country, dt FROM orders_current").fetchall() == []
+    lake.write(CHANGES, ORDERS, format=LAYOUTS[layout], **HIVE, **endpoint).ok()
+    assert query("SELECT count(*) FROM orders_current").fetchall() == [(3,)]
+
+
+@pytest.mark.parametrize("layout", ["parquet", "jsonl", "jsonl-unflattened", "csv"])
+def test_loose_cursors_and_missing_keys(load, layout):
+    query = load(ddl_cases.LOOSE_ROWS, ddl_cases.LOOSE, format=LAYOUTS[layout])
+    for name in ddl_cases.LOOSE_CURSORS:
+        assert ddl_cases.labels(as_dicts(query(f"FROM {name}_current"))) == ddl_cases.LOOSE_LABELS, name
+
+
+@pytest.mark.parametrize("layout", ["parquet", "jsonl", "csv"])
+def test_every_format_reads_an_odd_value_alike(load, layout):
+    streams = [stream(fields={"id": INT, "whole": INT, "at": ddl_cases.STAMP})]
+    query = load([record({"id": 7.5, "whole": 7.0, "at": "2024-03-05"})], streams, format=LAYOUTS[layout])
+    assert query('SELECT id, whole, "at" FROM users').fetchall() == [(None, 7, datetime(2024, 3, 5, tzinfo=UTC))]
+
+
 def test_folders_without_labels_are_columns_too(load):
     options = {"s3_path_format": "${STREAM_NAME}/${FIELD:country}/${TIME:yyyy/MM}/${UUID}/", **BY_AT}
     query = load(CHANGES, ORDERS, format=PARQUET, drop_partition_fields=True, **options)

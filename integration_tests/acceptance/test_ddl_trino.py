@@ -106,6 +106,13 @@ def test_files_from_before_a_column_was_added_or_dropped(lake, load, layout):
     assert query("SELECT id, new FROM users ORDER BY 1") == [[1, None], [2, "b"]]
 
 
+@pytest.mark.parametrize("layout", ["parquet", "jsonl", "jsonl-unflattened", "csv"])
+def test_loose_cursors_and_missing_keys(load, layout):
+    query = load(ddl_cases.LOOSE_ROWS, ddl_cases.LOOSE, format=LAYOUTS[layout])
+    for name in ddl_cases.LOOSE_CURSORS:
+        assert ddl_cases.labels(as_dicts(query, f"{name}_current")) == ddl_cases.LOOSE_LABELS, name
+
+
 def test_a_folder_does_not_hide_another_column_of_its_name(load):
     query = load(CHANGES, ORDERS, format=PARQUET, s3_path_format="${STREAM_NAME}/${SYNC_ID}/total=${FIELD:country}/")
     assert query("SELECT total FROM orders_current ORDER BY 1") == [[total] for total in ddl_cases.CURRENT_TOTALS]

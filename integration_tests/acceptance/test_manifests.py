@@ -93,6 +93,7 @@ def test_nothing_is_deleted_if_the_manifest_cannot_be_written(lake, proxy):
     store = proxy(lambda request: error(403, "AccessDenied") if is_latest(request) else None)
     result = lake.write(rows([1]), [overwrite(3)], s3_endpoint=store.url, **ON)
     assert "none was deleted" in result.failed() and lake.ids("d/public/") == [0, 1]
+    assert [manifest["status"] for manifest in of_runs(lake)] == ["complete", "failed"]
 
 
 def test_an_overwrite_that_cannot_see_every_old_object_is_not_complete(lake, proxy):

@@ -259,3 +259,23 @@ def test_the_least_size_counts_earlier_attempts_and_only_the_partitions_that_go(
     lake.write([*lines("a", range(20, 29)), state(1)], [overwrite(3)], complete=False, **options).failed()
     lake.write(lines("a", [29]), [overwrite(3)], **options).ok()
     assert lake.ids("d/users/a/") == list(range(20, 30)) and len(lake.ids("d/users/b/")) == 1000
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_refused_overwrites_neither_raise_nor_lower_the_least_size(lake, has_ids):
+    def sync(generation, count):
+        return lake.write(
+            rows(range(count)), [overwrite(generation) if has_ids else without_ids()], min_overwrite_percent=80
+        )
+
+    sync(2, 100).ok()
+    for generation in [3, 4, 5]:
+        assert ("at a new generation" in sync(generation, 70).failed()) == has_ids
+    sync(6, 90).ok()
+    assert lake.ids() == list(range(90))
+
+
+def test_the_least_size_adds_up_appended_runs(lake):
+    for _ in range(3):
+        lake.write(rows(range(100))).ok()
+    assert "min_overwrite_percent" in lake.write(rows(range(100)), [without_ids()], min_overwrite_percent=50).failed()

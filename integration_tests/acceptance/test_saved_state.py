@@ -52,9 +52,39 @@ def test_numbers_keep_their_digits(lake, path):
 
 @pytest.mark.parametrize("entry", [overwrite(2), without_ids(), stream() | {"sync_mode": "full_refresh"}])
 def test_a_stream_that_must_be_read_from_its_start_keeps_no_state(lake, path, entry):
-    path.write_text(json.dumps([json.loads(state(1))["state"]]))
     result = lake.write([*rows([1]), state(2), state(7, "plans")], [entry, stream("plans")], **saving(path)).ok()
     assert cursors(path) == {"plans": 7} and "No state is saved" in result.logs
+
+
+RESUMED_OVERWRITE = without_ids() | {"sync_mode": "incremental"}
+
+
+@pytest.mark.parametrize(
+    ("held", "entry"), [([json.loads(state(1))["state"]], without_ids()), ({"users": 1}, RESUMED_OVERWRITE)]
+)
+def test_an_overwrite_whose_source_was_given_a_state_is_refused(lake, path, held, entry):
+    lake.write(rows([1, 2])).ok()
+    path.write_text(json.dumps(held))
+    assert "has a state for stream public.users" in lake.write(rows([3]), [entry], **saving(path)).failed()
+    assert lake.ids() == [1, 2] and json.loads(path.read_text()) == held
+
+
+def test_no_legacy_state_is_saved_from_which_an_overwrite_would_resume(lake, path):
+    result = lake.write([*rows([1]), message({"data": {"users": 1}})], [RESUMED_OVERWRITE], **saving(path)).ok()
+    assert json.loads(path.read_text()) == [] and "No state is saved" in result.warnings
+
+
+def test_an_object_that_was_no_legacy_state_is_kept_beside_the_file(lake, path):
+    path.write_text('{"api_key": "abc"}')
+    result = lake.write([state(1)], **saving(path)).ok()
+    (copy,) = path.parent.glob("state.json.old-*")
+    assert copy.read_text() == '{"api_key": "abc"}' and str(copy) in result.warnings and cursors(path) == {"users": 1}
+
+
+def test_one_state_with_no_list_around_it_is_kept(lake, path):
+    path.write_text(json.dumps(json.loads(state(1))["state"]))
+    lake.write([state(7, "plans")], [stream(), stream("plans")], **saving(path)).ok()
+    assert cursors(path) == {"users": 1, "plans": 7}
 
 
 @pytest.mark.parametrize("key", ["global", "global_"])
@@ -99,8 +129,10 @@ def test_a_file_that_is_no_state_is_left_alone(lake, path, held):
     assert path.read_text() == held and not lake.keys()
 
 
-def test_a_missing_folder_fails_before_anything_is_stored(lake, path):
-    assert "cannot be written" in lake.write(rows([1]), **saving(path / "absent.json")).failed() and not lake.keys()
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+def test_a_missing_folder_fails_before_anything_is_stored(lake, path, flags):
+    result = lake.write(rows([1]), flags=["--save-state", path / "absent.json", *flags])
+    assert "cannot be written" in result.failed() and not lake.keys()
 
 
 def test_a_file_that_cannot_be_saved_any_more_fails_the_sync(lake, path):

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import itertools
 import json
 import zlib
 from urllib.parse import parse_qs, urlsplit
@@ -257,3 +258,17 @@ def test_a_store_that_wants_a_length(lake, proxy):
         )
     )
     assert lake.check(s3_endpoint=front.url)["status"] == "SUCCEEDED"
+
+
+def test_a_connection_on_which_an_upload_was_refused_is_not_used_again(lake, proxy):
+    """MinIO hangs up on such a connection without a word."""
+    requests = []
+
+    def refuse_the_first_put(request):
+        requests.append((request.operation, request.client_port))
+        is_first = [operation for operation, _ in requests].count("put") == 1
+        return error(412, "PreconditionFailed") if request.operation == "put" and is_first else None
+
+    lake.write(rows([1]), s3_endpoint=proxy(refuse_the_first_put).url).ok()
+    (_, refused), *later = itertools.dropwhile(lambda request: request[0] != "put", requests)
+    assert later and refused not in [port for _, port in later] and lake.ids() == [1]

@@ -24,6 +24,13 @@ pub struct ListedFile {
     pub rows: Option<u64>,
 }
 
+impl ListedFile {
+    /// A file of records is never empty.
+    pub fn is_transferred(&self) -> bool {
+        self.rows == Some(0)
+    }
+}
+
 /// Makes lists that share one allowance of memory.
 #[derive(Clone)]
 pub struct FileLists {
@@ -31,11 +38,11 @@ pub struct FileLists {
     pub overflow: Arc<Overflow>,
 }
 
-/// A queue.
+/// Files in the order in which they were pushed. It is read by popping, since a spill can be read
+/// only from its front.
 pub struct FileList {
     entries: Spool,
     count: u64,
-    bytes: u64,
     memory: Reservation,
     lists: FileLists,
 }
@@ -52,7 +59,6 @@ impl FileLists {
         FileList {
             entries: Spool::default(),
             count: 0,
-            bytes: 0,
             memory: self.memory.reserve(0),
             lists: self.clone(),
         }
@@ -62,11 +68,6 @@ impl FileLists {
 impl FileList {
     pub fn count(&self) -> u64 {
         self.count
-    }
-
-    /// The sum of the files' sizes.
-    pub fn bytes(&self) -> u64 {
-        self.bytes
     }
 
     pub fn push(&mut self, file: &ListedFile) {
@@ -79,7 +80,6 @@ impl FileList {
             .extend_from_slice(head.map(u64::to_be_bytes).as_flattened());
         self.entries.extend_from_slice(file.key.as_bytes());
         self.count += 1;
-        self.bytes += file.size;
         self.memory.resize(self.entries.memory());
         if !self.lists.memory.has_room_for(0) {
             self.lists.overflow.spill(&mut self.entries);
@@ -95,7 +95,6 @@ impl FileList {
             .read()
             .map_err(|error| self.lists.overflow.read_error("A list of files", error))?;
         self.count -= 1;
-        self.bytes -= file.size;
         Ok(Some(file))
     }
 
@@ -147,10 +146,7 @@ mod tests {
         assert!(spill.used() > 0 && list.entries.memory() <= MEMORY);
 
         list.retain(|file| file.size % 3 == 0).unwrap();
-        assert_eq!(
-            (list.count(), list.bytes()),
-            (10_000, (0..30_000).step_by(3).sum())
-        );
+        assert_eq!(list.count(), 10_000);
         for number in (0..30_000).step_by(3) {
             assert_eq!(list.pop().unwrap(), Some(file(number)));
         }

@@ -7,14 +7,15 @@ use tracing::warn;
 
 use super::completion::Completion;
 use super::manifest::{Manifests, Status};
-use super::overwrite::{Findings, Survey, Sweep};
+use super::overwrite::{Inventory, Survey, Sweep};
 use super::plan::SyncStream;
 use super::written::{StreamFiles, Written};
 use crate::error::{Error, Result};
 use crate::store::MAX_REQUESTS;
 
-/// How long a run that was cut short tries to say so. Its store may be what failed.
-const LAST_WORDS_TIME: Duration = Duration::from_secs(15);
+/// How long a run that could not store its files tries to write manifests, since its store may be
+/// what failed.
+const FAILED_MANIFEST_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Finish<'a> {
     pub survey: Survey<'a>,
@@ -22,17 +23,13 @@ pub struct Finish<'a> {
 }
 
 impl Finish<'_> {
-    /// Ends a run whose files are all stored. It goes on after an error with one stream, and
+    /// Ends each stream as `completion` judges it. It goes on after an error with one stream, and
     /// returns all of them.
-    pub async fn after_storing(
-        &self,
-        completion: &Completion,
-        written: &mut Written,
-    ) -> Vec<Error> {
-        let mut findings = self.survey.run(&completion.replaced).await;
+    pub async fn run(&self, completion: &Completion, written: &mut Written) -> Vec<Error> {
+        let mut inventories = self.survey.run(&completion.replaced).await;
         let finish = |(id, stream)| {
-            let (files, findings) = (written.take(id), findings.remove(&id));
-            self.finish_stream(stream, completion.is_whole(id), files, findings)
+            let (files, inventory) = (written.take(id), inventories.remove(&id));
+            self.finish_stream(stream, completion.is_whole(id), files, inventory)
         };
         let streams = stream::iter(self.survey.plan.streams.iter().enumerate());
         let outcomes: Vec<_> = streams.map(finish).buffered(MAX_REQUESTS).collect().await;
@@ -43,7 +40,7 @@ impl Finish<'_> {
     pub async fn after_failure(&self, written: &mut Written) -> Vec<Error> {
         let unfinished = Completion::default();
         let outcome =
-            tokio::time::timeout(LAST_WORDS_TIME, self.after_storing(&unfinished, written)).await;
+            tokio::time::timeout(FAILED_MANIFEST_TIMEOUT, self.run(&unfinished, written)).await;
         outcome.unwrap_or_else(|_| {
             vec![Error::transient(
                 "The store did not take the manifests that mark this sync as failed.",
@@ -56,10 +53,10 @@ impl Finish<'_> {
         stream: &SyncStream,
         is_whole: bool,
         mut files: StreamFiles,
-        findings: Option<Findings>,
+        inventory: Option<Inventory>,
     ) -> Result<()> {
         let (plan, manifests) = (self.survey.plan, &self.manifests);
-        let Some(findings) = findings else {
+        let Some(inventory) = inventory else {
             let status = if is_whole {
                 Status::Complete
             } else {
@@ -67,27 +64,25 @@ impl Finish<'_> {
             };
             return manifests.write(stream, status, &mut files, None).await;
         };
-        match Sweep::approve(plan, stream, findings, &files) {
-            Ok(mut sweep) => {
-                // Readers of the manifest must have moved to the new files before the old ones go.
-                manifests
-                    .write(
-                        stream,
-                        Status::Complete,
-                        &mut files,
-                        Some(&mut sweep.findings),
-                    )
-                    .await?;
-                sweep.delete(self.survey.bucket).await
-            }
-            Err(refusal) => {
-                if let Err(error) = manifests
+        let approved = async {
+            let mut sweep = Sweep::approve(plan, stream, inventory, &files)?;
+            // Readers of the manifest must have moved to the new files before the old ones go.
+            let inventory = Some(&mut sweep.inventory);
+            manifests
+                .write(stream, Status::Complete, &mut files, inventory)
+                .await?;
+            Ok(sweep)
+        };
+        match approved.await {
+            Ok(sweep) => sweep.delete(self.survey.bucket).await,
+            Err(error) => {
+                if let Err(second) = manifests
                     .write(stream, Status::Failed, &mut files, None)
                     .await
                 {
-                    warn!("{error}");
+                    warn!("{second}");
                 }
-                Err(refusal)
+                Err(error)
             }
         }
     }

@@ -11,7 +11,7 @@ use tracing::info;
 
 use super::file_list::{FileList, ListedFile};
 use super::overflow::Overflow;
-use super::overwrite::Findings;
+use super::overwrite::Inventory;
 use super::plan::{SyncPlan, SyncStream};
 use super::written::StreamFiles;
 use crate::digest::fingerprint;
@@ -68,19 +68,19 @@ impl Manifests<'_> {
             .await
     }
 
-    /// Writes the run's manifest, and then `latest.json` if the stream is complete. `earlier` is
+    /// Writes the run's manifest, and then `latest.json` if the stream is complete. `inventory` is
     /// what an overwrite keeps and what it is about to delete.
     pub async fn write(
         &self,
         stream: &SyncStream,
         status: Status,
         written: &mut StreamFiles,
-        earlier: Option<&mut Findings>,
+        inventory: Option<&mut Inventory>,
     ) -> Result<()> {
         if !self.plan.writes_manifests {
             return Ok(());
         }
-        let body: Body = Arc::new(self.text(stream, status, written, earlier)?.freeze());
+        let body: Body = Arc::new(self.text(stream, status, written, inventory)?.freeze());
         let (started, run_id) = (self.plan.started_at.as_millisecond(), &self.plan.run_id);
         let mut key = self.key(stream, &format!("{started}-{run_id}.json"));
         self.put(stream, &key, body.clone()).await?;
@@ -121,7 +121,7 @@ impl Manifests<'_> {
             .await;
         outcome.map(drop).map_err(|error| {
             error.at(format!(
-                "The manifest of stream {} could not be written, so its files are stored but none was deleted",
+                "The manifest of stream {} could not be written, so of its files none was deleted",
                 stream.plan.name
             ))
         })
@@ -132,7 +132,7 @@ impl Manifests<'_> {
         stream: &SyncStream,
         status: Status,
         written: &mut StreamFiles,
-        earlier: Option<&mut Findings>,
+        inventory: Option<&mut Inventory>,
     ) -> Result<Spool> {
         let mut text = Text {
             spool: Spool::default(),
@@ -152,8 +152,8 @@ impl Manifests<'_> {
         for (name, value) in head.as_object().into_iter().flatten() {
             text.push(&format!("  \"{name}\": {value},\n"));
         }
-        let (kept, old) = earlier
-            .map(|findings| (&mut findings.kept, &mut findings.old))
+        let (kept, old) = inventory
+            .map(|inventory| (&mut inventory.kept, &mut inventory.old))
             .unzip();
         drop_replaced_copies(&mut written.list)?;
         text.push("  \"entries\": [");
@@ -181,7 +181,7 @@ impl Manifests<'_> {
 
 /// A file that was transferred twice is in the bucket once, as its last copy.
 fn drop_replaced_copies(files: &mut FileList) -> Result<()> {
-    let transferred = |file: &ListedFile| (file.rows == Some(0)).then(|| fingerprint(&[&file.key]));
+    let transferred = |file: &ListedFile| file.is_transferred().then(|| fingerprint(&[&file.key]));
     let mut copies = HashMap::<_, u32>::default();
     files.for_each(|file| {
         if let Some(id) = transferred(file) {

@@ -88,9 +88,13 @@ impl SyncPlan {
             ..CatalogStream::default()
         };
         for (index, settings) in config.all_settings().enumerate() {
-            let resolved = plan.resolve(config, &Arc::new(settings.clone()), &sample, |_, _, _| {
-                Ok(())
-            });
+            let resolved = plan.resolve(
+                config,
+                &Arc::new(settings.clone()),
+                &sample,
+                Replaces::Nothing,
+                |_, _, _| Ok(()),
+            );
             let (resolved, _) = resolved.map_err(|error| match index.checked_sub(1) {
                 Some(entry) => error.at(format!("In stream_overrides[{entry}]")),
                 None => error,
@@ -144,13 +148,13 @@ impl SyncPlan {
         let settings = self.samples[entry.map_or(0, |entry| entry + 1)]
             .settings
             .clone();
-        let (plan, encoder) = self.resolve(config, &settings, stream, visit)?;
         let ids = Generations {
             generation: stream.generation,
             minimum: stream.minimum_generation,
             sync_id: stream.sync_id,
         };
         let replaces = Replaces::decide(ids, stream.is_overwrite, self.on_platform)?;
+        let (plan, encoder) = self.resolve(config, &settings, stream, replaces, visit)?;
         if plan
             .layout
             .partitioner
@@ -187,6 +191,7 @@ impl SyncPlan {
         config: &Config,
         settings: &Arc<StreamSettings>,
         stream: &CatalogStream,
+        replaces: Replaces,
         visit: impl FnOnce(&CatalogStream, &PlanSpec, &Plan) -> Result<()>,
     ) -> Result<(Plan, Arc<dyn RowEncoder>)> {
         let cursor = &stream.cursor_field[..];
@@ -207,6 +212,7 @@ impl SyncPlan {
             metadata: ObjectMetadata {
                 generation: Some(stream.generation),
                 stream: Some(ObjectMetadata::stream_hash(namespace, &stream.name)),
+                is_overwrite: replaces == Replaces::EarlierRuns,
                 ..ObjectMetadata::default()
             },
         };

@@ -11,11 +11,11 @@ use tracing::{info, warn};
 
 use super::coverage::GLOBAL_KEYS;
 use super::generations::Replaces;
-use super::plan::SyncPlan;
+use super::plan::{SyncPlan, SyncStream};
 use crate::config::JsonFile;
 use crate::error::{Error, Result};
 use crate::json::{Document, Json, Kind, text};
-use crate::pipeline::Acknowledger;
+use crate::pipeline::{Acknowledger, StreamId};
 use crate::sync::lock;
 
 pub struct StateFile {
@@ -40,6 +40,10 @@ struct States {
     latest: IndexMap<Owner, Vec<u8>>,
     is_saved: bool,
     has_skipped: bool,
+    /// An overwritten stream whose state was not kept.
+    skipped_overwrite: Option<StreamId>,
+    /// An object that the file held, and that a state of another type has pushed out.
+    displaced: Option<Vec<u8>>,
 }
 
 impl StateFile {
@@ -50,6 +54,8 @@ impl StateFile {
             latest: IndexMap::new(),
             is_saved: true,
             has_skipped: false,
+            skipped_overwrite: None,
+            displaced: None,
         };
         let file = JsonFile {
             role: "state",
@@ -60,6 +66,14 @@ impl StateFile {
             states.load(held.root()).ok_or_else(|| {
                 file.invalid("holds something other than a list of states, and was left alone. Name another file after --save-state")
             })?;
+        }
+        if let Some(stream) = states.skipped_overwrite {
+            return Err(file.invalid(&format!(
+                "has a state for stream {}, which is overwritten. The source would resume from it, \
+                 and what little it sent would replace the whole stream. Remove that state from \
+                 the file, or make the stream incremental and appended",
+                states.plan.streams[stream].plan.name
+            )));
         }
         states.is_saved = true;
         // A link stays a link.
@@ -101,7 +115,11 @@ impl StateFile {
     }
 
     fn save(&self, states: &mut States) -> Result<()> {
-        self.replace(&states.text()).map_err(|error| {
+        let kept = states
+            .displaced
+            .take()
+            .map_or(Ok(()), |text| self.keep_copy(&text));
+        kept.and_then(|()| self.replace(&states.text())).map_err(|error| {
             let message = format!(
                 "The state file {} could not be saved: {error}. It still holds an earlier state, so \
                  the next sync will repeat some rows. Check its disk.",
@@ -110,6 +128,17 @@ impl StateFile {
             Error::system(message).caused_by(error)
         })?;
         states.is_saved = true;
+        Ok(())
+    }
+
+    /// What was taken for a legacy state may be a source's config, named by mistake.
+    fn keep_copy(&self, text: &[u8]) -> io::Result<()> {
+        let prefix = self.path.with_added_extension("old-");
+        let mut copy =
+            NamedTempFile::with_prefix_in(prefix.file_name().unwrap_or_default(), self.folder())?;
+        copy.write_all(text)?;
+        let (_, path) = copy.keep()?;
+        warn!("What the state file held is now in {}.", path.display());
         Ok(())
     }
 
@@ -133,7 +162,7 @@ impl Acknowledger for StateFile {
             && lock(&self.states).add(state).is_none()
         {
             warn!(
-                "A STATE was not saved, since it has no stream's name, no global state and no data."
+                "A STATE was not saved, since it has no stream's name, no global state and no object as its data."
             );
         }
         self.next.acknowledge(message);
@@ -156,10 +185,14 @@ impl States {
             Kind::Array => held.children().try_for_each(|state| self.add(state)),
             Kind::Object if held.get("s3_bucket_name").is_some() || is_catalog(held) => None,
             Kind::Object if held.members().next().is_none() => Some(()),
-            Kind::Object => {
-                self.put(Owner::Legacy, held.raw_bytes().to_vec());
-                Some(())
+            Kind::Object
+                if held
+                    .get("type")
+                    .is_some_and(|kind| kind.is("STREAM") || kind.is("GLOBAL")) =>
+            {
+                self.add(held)
             }
+            Kind::Object => self.add_legacy(held),
             _ => None,
         }
     }
@@ -194,7 +227,28 @@ impl States {
                 );
             }
         } else {
-            self.put(Owner::Legacy, state.get("data")?.raw_bytes().to_vec());
+            self.add_legacy(state.get("data")?)?;
+        }
+        Some(())
+    }
+
+    /// A legacy state cannot be split by stream. A source that sends one uses it only for its
+    /// incremental streams.
+    fn add_legacy(&mut self, data: Json) -> Option<()> {
+        if data.kind() != Kind::Object {
+            return None;
+        }
+        let would_lose_data = |stream: &SyncStream| {
+            stream.replaces == Replaces::EarlierRuns && !stream.is_full_refresh
+        };
+        match self.plan.streams.iter().position(would_lose_data) {
+            None => self.put(Owner::Legacy, data.raw_bytes().to_vec()),
+            Some(id) if self.skipped_overwrite.replace(id).is_none() => warn!(
+                "No state is saved, since the source has one for all streams, and {} would be \
+                 overwritten with only its new rows. Make that stream full_refresh, or append it.",
+                self.plan.streams[id].plan.name
+            ),
+            Some(_) => {}
         }
         Some(())
     }
@@ -222,21 +276,29 @@ impl States {
     /// A source that is given the state of a full refresh sends only the rest of it, or nothing,
     /// and an overwrite would replace the whole stream with that.
     fn is_worth_keeping(&mut self, entry: Json) -> bool {
-        let stream = self
-            .plan
-            .index
-            .described(Some(entry))
-            .map(|id| &self.plan.streams[id]);
-        let starts_over = stream
-            .filter(|stream| stream.is_full_refresh || stream.replaces == Replaces::EarlierRuns);
-        if let Some(stream) = starts_over.filter(|_| !self.has_skipped) {
+        let starts_over = |&id: &StreamId| {
+            let stream = &self.plan.streams[id];
+            stream.is_full_refresh || stream.replaces == Replaces::EarlierRuns
+        };
+        let Some(stream) = self.plan.index.described(Some(entry)).filter(starts_over) else {
+            return true;
+        };
+        self.skip(stream);
+        false
+    }
+
+    fn skip(&mut self, id: StreamId) {
+        let stream = &self.plan.streams[id];
+        if !self.has_skipped {
             info!(
                 "No state is saved for a stream that each sync must read from its start, such as {}.",
                 stream.plan.name
             );
             self.has_skipped = true;
         }
-        starts_over.is_none()
+        if stream.replaces.is_any() {
+            self.skipped_overwrite.get_or_insert(id);
+        }
     }
 
     fn put(&mut self, owner: Owner, text: Vec<u8>) {
@@ -249,6 +311,7 @@ impl States {
             warn!(
                 "The source now sends another type of STATE than the state file held. It cannot take both, so the earlier states are dropped."
             );
+            self.displaced = self.latest.swap_remove(&Owner::Legacy);
             self.latest.clear();
         }
         self.latest.insert(owner, text);

@@ -135,7 +135,7 @@ fn write_and_finish(
     }
     let finished = pipeline.block_on(async {
         Ok(match stored {
-            Ok(()) => finish.after_storing(&completion, written).await,
+            Ok(()) => finish.run(&completion, written).await,
             Err(_) => finish.after_failure(written).await,
         })
     });

@@ -31,7 +31,7 @@ pub fn run(
     let channel = Channel::new(&environment)?;
     let config = load_config(&arguments.config, &environment)?;
     let plan = Arc::new(plan_sync(arguments, &config, &environment)?);
-    let state_file = match arguments.save_state.as_ref().filter(|_| !arguments.dry_run) {
+    let state_file = match &arguments.save_state {
         Some(path) => Some(Arc::new(StateFile::open(
             path,
             plan.clone(),
@@ -41,7 +41,6 @@ pub fn run(
     };
     let acknowledger: Arc<dyn Acknowledger> = match &state_file {
         Some(file) => file.clone(),
-        None if arguments.dry_run => Arc::new(Unacknowledged(reporter.acknowledger())),
         None => reporter.acknowledger(),
     };
     with_runtime(&environment, |runtime| {
@@ -61,7 +60,7 @@ pub fn run(
             stop,
         };
         let summary = run_sync(plan, pipeline, channel, acknowledger)?;
-        if let Some(file) = &state_file {
+        if let Some(file) = state_file.as_ref().filter(|_| !arguments.dry_run) {
             file.finish()?;
         }
         if let Reporter::Text(console) = reporter {
@@ -131,17 +130,6 @@ fn conclusion(summary: &Summary, bucket: &Bucket, started: Instant) -> String {
         None => "no file, since no record came.".to_owned(),
     };
     format!("{ending} in {seconds:.1} s. {verb} {files}")
-}
-
-/// Drops a dry run's checkpoints, whose records are not stored.
-struct Unacknowledged(Arc<dyn Acknowledger>);
-
-impl Acknowledger for Unacknowledged {
-    fn acknowledge(&self, _: &[u8]) {}
-
-    fn flush(&self) -> Result<()> {
-        self.0.flush()
-    }
 }
 
 fn stop_on_signal(runtime: &Runtime) -> Result<CancellationToken> {

@@ -11,6 +11,8 @@ use crate::schema::{Field, JsonShape, Slot, Source, Type, Unit};
 use crate::telemetry::listed;
 
 const MAX_PRECISION: u32 = 38;
+/// The member of a Parquet union that names the one that is set.
+pub const UNION_TAG: &str = "type";
 
 #[derive(Clone)]
 pub struct Column {
@@ -18,6 +20,12 @@ pub struct Column {
     /// The key in the record.
     pub key: String,
     pub kind: SqlType,
+}
+
+impl Column {
+    pub fn is_union_member(&self) -> bool {
+        self.key.is_empty()
+    }
 }
 
 #[derive(Clone)]
@@ -119,12 +127,16 @@ fn give_way(
     } else {
         stored.retain(|column| !is_replaced(column));
     }
-    if partition.kind == Type::Text {
-        script.note(format!(
-            "The column {} is read from the folder's name, where empty text is null and text over 200 bytes is cut.",
-            partition.name
-        ));
-    }
+    let difference = match partition.kind {
+        Type::Text => "empty text is null and text over 200 bytes is cut",
+        _ => {
+            "a value is as the source spelled it. One that is not in its type's usual form, such as 20240305 for a date, is misread"
+        }
+    };
+    script.note(format!(
+        "The column {} is read from the folder's name, where {difference}.",
+        partition.name
+    ));
 }
 
 struct Mapper<'a> {
@@ -238,7 +250,7 @@ impl Mapper<'_> {
             (options, Format::Parquet(_)) => {
                 let labels: Vec<&str> = options.iter().map(Type::member_name).collect();
                 let members = self.members(distinct(&labels, &[], str::to_owned), options)?;
-                let tag = member("type".to_owned(), SqlType::Text);
+                let tag = member(UNION_TAG.to_owned(), SqlType::Text);
                 Some(SqlType::Struct([tag].into_iter().chain(members).collect()))
             }
             (options, Format::Avro(_)) => self.avro_union(options),

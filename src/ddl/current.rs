@@ -1,6 +1,6 @@
 //! The view of each key's latest row.
 
-use super::columns::{Column, Columns, SqlType};
+use super::columns::{Column, Columns, SqlType, UNION_TAG};
 use super::partitions::type_at;
 use super::sql::{Engine, Script, indented};
 use super::table::Table;
@@ -39,6 +39,8 @@ pub fn write(
         };
         key.push(value.sql);
     }
+    // Nothing shows that two rows with no key are the same one.
+    let has_no_key: Vec<String> = key.iter().map(|value| format!("{value} IS NULL")).collect();
     let key = key.join(", ");
     let (cursor, arrival) = (values.cursor(script), values.arrival(script));
     let deleted = values.deleted_at();
@@ -84,8 +86,9 @@ pub fn write(
     script.add(format!(
         "CREATE OR REPLACE VIEW {view_name} AS\nSELECT{shown}\nFROM (\n  \
          SELECT *, row_number() OVER (\n    PARTITION BY {key}\n    ORDER BY {}\n  ) AS {rank}\n  \
-         FROM {rows}\n) AS ranked\nWHERE {rank} = 1{is_alive}",
+         FROM {rows}\n) AS ranked\nWHERE ({rank} = 1 OR {}){is_alive}",
         order.join(", "),
+        has_no_key.join(" AND "),
         rank = engine.name(RANK),
     ));
     true
@@ -93,7 +96,9 @@ pub fn write(
 
 /// Text with no zone is in UTC, whatever the session's zone is. A second zone fails the first cast.
 pub fn duckdb_instant(text: &str) -> String {
-    format!("coalesce(TRY_CAST({text} || '+00' AS TIMESTAMPTZ), TRY_CAST({text} AS TIMESTAMPTZ))")
+    let endings = [" || '+00'", " || ' 00:00:00+00'", ""];
+    let casts = endings.map(|ending| format!("TRY_CAST({text}{ending} AS TIMESTAMPTZ)"));
+    format!("coalesce({})", casts.join(", "))
 }
 
 /// Finds a record's fields in a table's rows.
@@ -137,6 +142,9 @@ impl Values<'_> {
     fn descend(&self, sql: String, column: &Column, steps: &[String]) -> Option<Value> {
         let is_text = matches!(column.kind, SqlType::Text | SqlType::Json);
         match (&column.kind, steps) {
+            (SqlType::Struct(members), []) if members.iter().all(Column::is_union_member) => {
+                self.union_text(&sql, members)
+            }
             (_, []) => Some(Value { sql, is_text }),
             (SqlType::Struct(fields), [first, rest @ ..]) => {
                 let field = fields.iter().find(|field| field.key == *first)?;
@@ -151,6 +159,31 @@ impl Values<'_> {
                 is_text,
             }),
             _ => None,
+        }
+    }
+
+    /// The member of a union that is set, as text.
+    fn union_text(&self, union: &str, members: &[Column]) -> Option<Value> {
+        let is_plain = |member: &&Column| {
+            member.name != UNION_TAG
+                && !matches!(
+                    member.kind,
+                    SqlType::Struct(_) | SqlType::Array(_) | SqlType::Map(_)
+                )
+        };
+        let text =
+            |member: &Column| self.as_text(&format!("{union}.{}", self.engine.name(&member.name)));
+        let texts: Vec<String> = members.iter().filter(is_plain).map(text).collect();
+        (!texts.is_empty()).then(|| Value {
+            sql: format!("coalesce({}, NULL)", texts.join(", ")),
+            is_text: true,
+        })
+    }
+
+    fn as_text(&self, sql: &str) -> String {
+        match self.engine {
+            Engine::Spark => format!("cast({sql} AS string)"),
+            _ => format!("cast({sql} AS varchar)"),
         }
     }
 
@@ -188,7 +221,13 @@ impl Values<'_> {
 
     /// As text, 10 would come before 9, and a time's zone would not count.
     fn comparable(&self, Value { sql, is_text }: Value, declared: Option<&Type>) -> String {
-        match (declared.filter(|_| is_text), self.engine) {
+        match (declared, self.engine) {
+            _ if !is_text => sql,
+            // It may be a number or not. Zeros in front make numbers sort rightly as text.
+            (None | Some(Type::Json(_)), _) => {
+                let number = self.as_text(&format!("try_cast({sql} AS decimal(38,12))"));
+                format!("coalesce(lpad({number}, 39, '0'), {sql})")
+            }
             (Some(Type::Long), _) => format!("try_cast({sql} AS decimal(38,0))"),
             // A log position has more digits than a double holds.
             (Some(Type::Double), _) => format!("try_cast({sql} AS decimal(38,12))"),
@@ -239,6 +278,9 @@ impl Values<'_> {
         let value = self
             .find(&[DELETED_AT.to_owned()])
             .filter(|_| is_declared || columns.declared.is_empty())?;
-        Some(value.sql)
+        Some(match value {
+            Value { sql, is_text: true } => format!("nullif({sql}, '')"),
+            Value { sql, .. } => sql,
+        })
     }
 }

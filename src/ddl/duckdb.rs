@@ -25,7 +25,7 @@ pub fn write(table: &Table, script: &mut Script) {
             from_files(table, &columns, "", script),
         )
     } else {
-        script.note("A value that does not fit its declared type is read as null, and a column that is not declared as text.");
+        script.note("A value that does not fit its declared type is read as null, and a column that is not declared as text. Inside an object or an array, only the declared fields are read, and a fraction in an integer is rounded. Run these again when the source changes a type.");
         let as_text = if matches!(table.format, Format::Json { .. }) {
             " ->> '$'"
         } else {
@@ -83,6 +83,8 @@ fn from_files(table: &Table, columns: &Columns, suffix: &str, script: &mut Scrip
     // DuckDB's own would also take folders above the table's for partitions, and let a folder's
     // value hide a column of the same name.
     arguments.push("hive_partitioning = false".to_owned());
+    // A stream with no records has no file.
+    arguments.push("allow_empty = true".to_owned());
     let mut selected = vec![format!("COLUMNS(*){suffix}")];
     if !columns.partitions.is_empty() {
         arguments.push(format!("filename = {}", literal(FILE)));
@@ -253,6 +255,10 @@ fn conversion(column: &Column) -> Option<String> {
                 literal(&structure(&column.kind).to_string())
             )
         }
+        // A cast alone would round 7.5 to 8.
+        SqlType::Long => format!(
+            "CASE WHEN TRY_CAST({name} AS DOUBLE) % 1 = 0 THEN TRY_CAST({name} AS BIGINT) END"
+        ),
         kind => format!("TRY_CAST({name} AS {})", type_name(kind)),
     };
     Some(format!("{value} AS {name}"))

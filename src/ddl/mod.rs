@@ -72,7 +72,10 @@ fn introduction(engine: Engine, config: &Config) -> String {
             format!("Run these in a schema of a Hive catalog, once each stream has a file. {KEPT}")
         }
         Engine::Spark => format!("Run these in the tables' database. {KEPT}"),
-        Engine::Duckdb => "Run these once each stream has a file.".to_owned(),
+        Engine::Duckdb => {
+            "Run these in DuckDB 2.0 or later. A stream that has no file gets an empty view."
+                .to_owned()
+        }
     };
     match (&config.access.endpoint, engine) {
         (Endpoint::Custom(_), Engine::Athena) => {

@@ -31,16 +31,19 @@ pub struct Checkpoints {
     message_memory: usize,
     memory: Reservation,
     acknowledger: Arc<dyn Acknowledger>,
+    /// A dry run stores no record, so it acknowledges nothing.
+    is_dry_run: bool,
 }
 
 impl Checkpoints {
-    pub fn new(held: &Arc<Share>, acknowledger: Arc<dyn Acknowledger>) -> Self {
+    pub fn new(held: &Arc<Share>, acknowledger: Arc<dyn Acknowledger>, is_dry_run: bool) -> Self {
         Self {
             ledger: Ledger::default(),
             messages: HashMap::default(),
             message_memory: 0,
             memory: held.reserve(0),
             acknowledger,
+            is_dry_run,
         }
     }
 
@@ -75,7 +78,9 @@ impl Checkpoints {
             self.message_memory -= messages.memory();
             let message = messages.pop_front(length);
             self.message_memory += messages.memory();
-            self.acknowledger.acknowledge(&message?);
+            if !self.is_dry_run {
+                self.acknowledger.acknowledge(&message?);
+            }
             Ok(())
         });
         self.account();

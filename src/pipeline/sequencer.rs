@@ -101,7 +101,8 @@ impl<'a, S: Source> Sequencer<'a, S> {
             sender.clone(),
             held.clone(),
         );
-        let checkpoints = Checkpoints::new(&held, source.acknowledger());
+        let checkpoints =
+            Checkpoints::new(&held, source.acknowledger(), pipeline.bucket.is_dry_run());
         let sequencer = Self {
             pipeline,
             source,

@@ -29,7 +29,10 @@ impl ColumnType {
                 "a path must be 1 to {MAX_STEPS} names with a dot between each two"
             ));
         }
-        if path.contains("[]") || path.contains("[*]") {
+        if ["[]", "[*]", "[0]", ".["]
+            .iter()
+            .any(|index| path.contains(index))
+        {
             return Err(
                 "a path steps into an array with a dot alone, as in lines.price".to_owned(),
             );
@@ -111,7 +114,7 @@ impl Retyper<'_> {
         if let Some(similar) = fields.iter().find(|field| resembles(&field.key, key)) {
             self.warnings.push(format!(
                 "column_types adds the column {key}, which the stream lacks. If you meant its \
-                 field {:?}, write that in {}.",
+                 field {:?}, correct the path {}.",
                 similar.key, self.column.path
             ));
         }

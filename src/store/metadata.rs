@@ -8,6 +8,7 @@ const GENERATION: &str = "ab-generation-id";
 const STREAM: &str = "ds3-stream";
 const FILE_ID: &str = "ds3-file-id";
 const TRANSFERRED: &str = "ds3-transferred";
+const OVERWRITE: &str = "ds3-overwrite";
 const MANIFEST: &str = "ds3-manifest";
 
 /// What this connector records on an object. Objects from other writers lack some or all of it.
@@ -19,6 +20,8 @@ pub struct ObjectMetadata {
     /// The run's id, a dash and a count.
     pub file_id: Option<String>,
     pub is_transferred: bool,
+    /// Its run was to replace all earlier runs, which no generation shows.
+    pub is_overwrite: bool,
     /// Set on a manifest, to the version of its form.
     pub manifest_version: Option<u32>,
 }
@@ -27,6 +30,10 @@ impl ObjectMetadata {
     /// Names a stream in ASCII of a fixed length, whatever it is called.
     pub fn stream_hash(namespace: Option<&str>, name: &str) -> String {
         sha256_hex(serde_json::json!([namespace, name]).to_string(), 32)
+    }
+
+    pub fn run_id(&self) -> Option<&str> {
+        self.file_id.as_ref()?.split('-').next()
     }
 
     pub fn to_metadata(&self) -> HashMap<String, String> {
@@ -38,6 +45,7 @@ impl ObjectMetadata {
             (STREAM, self.stream.clone()),
             (FILE_ID, self.file_id.clone()),
             (TRANSFERRED, self.is_transferred.then(|| "true".to_owned())),
+            (OVERWRITE, self.is_overwrite.then(|| "true".to_owned())),
             (
                 MANIFEST,
                 self.manifest_version.map(|version| version.to_string()),
@@ -61,6 +69,7 @@ impl ObjectMetadata {
             stream: get(STREAM),
             file_id: get(FILE_ID),
             is_transferred: get(TRANSFERRED).is_some(),
+            is_overwrite: get(OVERWRITE).is_some(),
             manifest_version: get(MANIFEST).and_then(|text| text.trim().parse().ok()),
         }
     }

@@ -119,6 +119,15 @@ def test_files_from_before_a_column_was_added_or_dropped(lake, endpoint, load, l
     assert query("SELECT id, new FROM users ORDER BY 1") == [(1, None), (2, "b")]
 
 
+@pytest.mark.parametrize("layout", ["parquet", "avro", "jsonl", "jsonl-unflattened", "csv"])
+def test_loose_cursors_and_missing_keys(load, layout):
+    query = load(ddl_cases.LOOSE_ROWS, ddl_cases.LOOSE, format=LAYOUTS[layout])
+    for name in ddl_cases.LOOSE_CURSORS:
+        assert (
+            ddl_cases.labels([row.asDict() for row in query(f"SELECT * FROM {name}_current")]) == ddl_cases.LOOSE_LABELS
+        ), name
+
+
 def test_folders_that_are_no_partitions_are_read_through(load):
     query = load(CHANGES, ORDERS, format=PARQUET, s3_path_format="${STREAM_NAME}/${SYNC_ID}/${FIELD:country}/")
     assert query("SELECT total FROM orders_current ORDER BY 1") == [(total,) for total in ddl_cases.CURRENT_TOTALS]

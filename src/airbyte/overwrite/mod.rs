@@ -2,6 +2,7 @@
 //! selects. A snapshot is taken before the run. After it, a survey judges each object, and only
 //! then does the sweep delete any.
 
+mod baseline;
 mod rule;
 mod snapshot;
 mod survey;
@@ -10,5 +11,5 @@ mod sweep;
 mod tests;
 
 pub use snapshot::Snapshot;
-pub use survey::{Findings, Survey};
+pub use survey::{Inventory, Survey};
 pub use sweep::Sweep;

@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use super::baseline::Baseline;
 use super::rule::{self, Verdict};
 use super::snapshot::{Listing, Snapshot};
 use crate::airbyte::file_list::{FileList, FileLists, ListedFile};
@@ -30,12 +31,14 @@ pub struct Survey<'a> {
 }
 
 /// What one stream had in the bucket before this run.
-pub struct Findings {
+pub struct Inventory {
     pub old: FileList,
     pub kept: FileList,
     /// Why the two lists may lack objects.
     pub error: Option<Error>,
     pub(super) without_generation: usize,
+    /// Empty unless the stream has a `min_overwrite_percent`.
+    pub(super) baseline: Baseline,
     pub(super) earlier: EarlierAttempts,
 }
 
@@ -49,7 +52,7 @@ pub(super) struct EarlierAttempts {
     pub folders: HashSet<String>,
 }
 
-type AllFindings = Mutex<HashMap<StreamId, Findings>>;
+type Inventories = Mutex<HashMap<StreamId, Inventory>>;
 
 /// An object whose key fits one or more of the streams that are being surveyed.
 struct Candidate {
@@ -60,8 +63,8 @@ struct Candidate {
 }
 
 impl Survey<'_> {
-    /// A stream whose folders were empty at the start has no findings.
-    pub async fn run(&self, streams: &[StreamId]) -> HashMap<StreamId, Findings> {
+    /// A stream whose folders were empty at the start has no inventory.
+    pub async fn run(&self, streams: &[StreamId]) -> HashMap<StreamId, Inventory> {
         let (mut by_prefix, mut all) = (BTreeMap::new(), HashMap::default());
         for &stream in streams {
             for prefix in self.plan.streams[stream].plan.layout.prefixes() {
@@ -70,14 +73,14 @@ impl Survey<'_> {
                 };
                 let (_, sharers) = by_prefix.entry(prefix).or_insert((existed, Vec::new()));
                 sharers.push(stream);
-                all.insert(stream, Findings::new(self.lists));
+                all.insert(stream, Inventory::new(self.lists));
             }
         }
         let all = Mutex::new(all);
         let survey = async |(prefix, (existed, streams)): (&str, (&Listing, Vec<StreamId>))| {
             if let Err(error) = self.survey_prefix(prefix, existed, &streams, &all).await {
-                update(&all, &streams, |_, findings| {
-                    findings.error = Some(error.clone())
+                update(&all, &streams, |_, inventory| {
+                    inventory.error = Some(error.clone())
                 });
             }
         };
@@ -92,7 +95,7 @@ impl Survey<'_> {
         prefix: &str,
         existed: &Listing,
         streams: &[StreamId],
-        all: &AllFindings,
+        all: &Inventories,
     ) -> Result<()> {
         let mut failed_heads = Vec::new();
         let mut pages = pin!(self.bucket.list(prefix));
@@ -131,7 +134,7 @@ impl Survey<'_> {
     async fn examine(
         &self,
         candidates: impl Iterator<Item = Candidate>,
-        all: &AllFindings,
+        all: &Inventories,
         failed_heads: &mut Vec<Error>,
     ) {
         let head =
@@ -143,8 +146,8 @@ impl Survey<'_> {
             && let Some((answer, candidate)) = answers.next().await
         {
             match answer {
-                Ok(Some(metadata)) => update(all, &candidate.streams, |stream, findings| {
-                    findings.add(self.plan, stream, &candidate.object, &metadata)
+                Ok(Some(metadata)) => update(all, &candidate.streams, |stream, inventory| {
+                    inventory.add(self.plan, stream, &candidate.object, &metadata)
                 }),
                 Err(error) if candidate.must_be_read => failed_heads.push(error),
                 Ok(None) | Err(_) => {}
@@ -153,22 +156,23 @@ impl Survey<'_> {
     }
 }
 
-fn update(all: &AllFindings, streams: &[StreamId], change: impl Fn(StreamId, &mut Findings)) {
+fn update(all: &Inventories, streams: &[StreamId], change: impl Fn(StreamId, &mut Inventory)) {
     let mut all = lock(all);
     for &stream in streams {
-        if let Some(findings) = all.get_mut(&stream) {
-            change(stream, findings);
+        if let Some(inventory) = all.get_mut(&stream) {
+            change(stream, inventory);
         }
     }
 }
 
-impl Findings {
+impl Inventory {
     fn new(lists: &FileLists) -> Self {
         Self {
             old: lists.empty(),
             kept: lists.empty(),
             error: None,
             without_generation: 0,
+            baseline: Baseline::default(),
             earlier: EarlierAttempts::default(),
         }
     }
@@ -185,27 +189,27 @@ impl Findings {
             size: object.size,
             rows: metadata.is_transferred.then_some(0),
         };
+        let own = &plan.streams[stream].plan;
+        let folder = (plan.overwrite_scope == OverwriteScope::Partition)
+            .then(|| own.layout.partition_of(&object.key));
         match rule::judge(plan, stream, &object.key, metadata) {
             Verdict::Old => {
                 self.without_generation += usize::from(metadata.generation.is_none());
                 self.old.push(&file);
+                if own.settings.min_overwrite_percent > 0 {
+                    self.baseline
+                        .add(folder.unwrap_or_default(), metadata, object.size);
+                }
             }
             Verdict::Current => {
                 self.kept.push(&file);
                 let earlier = &mut self.earlier;
                 earlier.files += 1;
                 earlier.bytes += object.size;
-                let run_id = metadata
-                    .file_id
-                    .as_ref()
-                    .and_then(|id| id.split('-').next());
                 earlier
                     .run_ids
-                    .insert(run_id.unwrap_or_default().to_owned());
-                if plan.overwrite_scope == OverwriteScope::Partition {
-                    let layout = &plan.streams[stream].plan.layout;
-                    earlier.folders.insert(layout.partition_of(&object.key));
-                }
+                    .insert(metadata.run_id().unwrap_or_default().to_owned());
+                earlier.folders.extend(folder);
             }
             Verdict::Retained => self.kept.push(&file),
             Verdict::Keep => {}

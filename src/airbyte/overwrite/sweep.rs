@@ -2,8 +2,9 @@
 
 use tracing::{debug, info, warn};
 
-use super::survey::Findings;
+use super::survey::Inventory;
 use crate::airbyte::file_list::FileList;
+use crate::airbyte::generations::Replaces;
 use crate::airbyte::plan::{SyncPlan, SyncStream};
 use crate::airbyte::written::StreamFiles;
 use crate::config::OverwriteScope;
@@ -17,7 +18,7 @@ const DELETES_NAMED: u64 = 20;
 
 pub struct Sweep<'a> {
     stream: &'a SyncStream,
-    pub findings: Findings,
+    pub inventory: Inventory,
     /// How many old objects there are, in every partition.
     found: u64,
 }
@@ -27,23 +28,20 @@ impl<'a> Sweep<'a> {
     pub fn approve(
         plan: &SyncPlan,
         stream: &'a SyncStream,
-        findings: Findings,
+        inventory: Inventory,
         written: &StreamFiles,
     ) -> Result<Self> {
         let mut sweep = Self {
             stream,
-            found: findings.old.count(),
-            findings,
+            found: inventory.old.count(),
+            inventory,
         };
         sweep.warn_of_earlier_attempts();
         // A manifest and a comparison of sizes are both wrong unless every object is known.
         let needs_every_object =
             plan.writes_manifests || stream.plan.settings.min_overwrite_percent > 0;
-        if let Some(error) = sweep.findings.error.take_if(|_| needs_every_object) {
-            let name = &stream.plan.name;
-            return Err(error.at(format!(
-                "Stream {name} has its new data, but its old data remains"
-            )));
+        if let Some(error) = sweep.inventory.error.take_if(|_| needs_every_object) {
+            return Err(sweep.explain(error));
         }
         if plan.overwrite_scope == OverwriteScope::Partition {
             sweep.keep_unwritten_partitions(written)?;
@@ -53,13 +51,18 @@ impl<'a> Sweep<'a> {
     }
 
     fn keep_unwritten_partitions(&mut self, written: &StreamFiles) -> Result<()> {
-        let Findings {
-            old, kept, earlier, ..
-        } = &mut self.findings;
+        let Inventory {
+            old,
+            kept,
+            earlier,
+            baseline,
+            ..
+        } = &mut self.inventory;
+        let is_written =
+            |folder: &str| written.folders.contains(folder) || earlier.folders.contains(folder);
+        baseline.retain_folders(is_written);
         old.retain(|file| {
-            let folder = self.stream.plan.layout.partition_of(&file.key);
-            let is_replaced =
-                written.folders.contains(&folder) || earlier.folders.contains(&folder);
+            let is_replaced = is_written(&self.stream.plan.layout.partition_of(&file.key));
             if !is_replaced {
                 kept.push(file);
             }
@@ -69,8 +72,8 @@ impl<'a> Sweep<'a> {
 
     fn check_size(&self, written: &StreamFiles) -> Result<()> {
         let least = self.stream.plan.settings.min_overwrite_percent;
-        let new = written.total.bytes + self.findings.earlier.bytes;
-        let old = self.findings.old.bytes();
+        let new = written.total.bytes + self.inventory.earlier.bytes;
+        let old = self.inventory.baseline.bytes();
         if u128::from(new) * 100 >= u128::from(old) * u128::from(least) {
             return Ok(());
         }
@@ -80,9 +83,16 @@ impl<'a> Sweep<'a> {
                 "The old data was kept, and the new files stay too, so readers of the folder see both"
             }
         };
+        let retry = match self.stream.replaces {
+            Replaces::EarlierRuns => "",
+            // Nothing tells a retry that starts over from one that resumes.
+            _ => {
+                " at a new generation, since a retry at this one keeps these files and counts them"
+            }
+        };
         Err(Error::config(format!(
             "Stream {} would replace {old} bytes with {new} bytes, which is less than the {least}% \
-             of min_overwrite_percent. {outcome}. Fix the source and run the sync again, or, if \
+             of min_overwrite_percent. {outcome}. Fix the source and run the sync again{retry}. If \
              the stream has really shrunk, lower that setting for one sync.",
             self.stream.plan.name
         )))
@@ -101,15 +111,18 @@ impl<'a> Sweep<'a> {
                 _ => debug!("Stream {name}: deleted {}", bucket.url(key)),
             }
         };
-        let outcome = delete_all(&mut self.findings.old, bucket, on_deleted).await;
+        let outcome = delete_all(&mut self.inventory.old, bucket, on_deleted).await;
         // What was deleted before a failure is gone too.
         self.report(deleted, bucket);
-        outcome.map_err(|error| {
-            error.at(format!(
-                "Stream {name} has its new data, but its old data remains"
-            ))
-        })?;
-        self.findings.error.map_or(Ok(()), Err)
+        outcome.map_err(|error| self.explain(error))?;
+        self.inventory.error.map_or(Ok(()), Err)
+    }
+
+    fn explain(&self, error: Error) -> Error {
+        let name = &self.stream.plan.name;
+        error.at(format!(
+            "Stream {name} has its new data, but its old data remains"
+        ))
     }
 
     fn report(&self, deleted: u64, bucket: &Bucket) {
@@ -118,7 +131,7 @@ impl<'a> Sweep<'a> {
             ..=DELETES_NAMED => ("deleted", ""),
             _ => ("deleted", " LOG_LEVEL=DEBUG names them all."),
         };
-        let foreign = match self.findings.without_generation {
+        let foreign = match self.inventory.without_generation {
             0 => String::new(),
             count => format!(", of which {count} had no generation"),
         };
@@ -129,7 +142,7 @@ impl<'a> Sweep<'a> {
     }
 
     fn warn_of_earlier_attempts(&self) {
-        let earlier = &self.findings.earlier;
+        let earlier = &self.inventory.earlier;
         if earlier.files > 0 {
             warn!(
                 "Stream {} keeps {} from {} at generation {}, since a retry resumes from the last \

@@ -223,7 +223,6 @@ impl Folders {
     }
 }
 
-/// Creates `folder` if it is missing, and returns its canonical path.
 /// The folder's absolute path, whether or not it exists.
 fn find_folder(folder: &Path) -> Result<PathBuf> {
     let found = unless_missing(folder.canonicalize());
@@ -232,6 +231,7 @@ fn find_folder(folder: &Path) -> Result<PathBuf> {
         .map_err(|error| explain("find the folder", folder, error).into())
 }
 
+/// Creates `folder` if it is missing, and returns its canonical path.
 fn open_folder(folder: &Path) -> Result<PathBuf> {
     let opened = fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
     opened.map_err(|error| {
