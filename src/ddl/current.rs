@@ -226,7 +226,7 @@ impl Values<'_> {
             // It may be a number or not. Zeros in front make numbers sort rightly as text.
             (None | Some(Type::Json(_)), _) => {
                 let number = self.as_text(&format!("try_cast({sql} AS decimal(38,12))"));
-                format!("coalesce(lpad({number}, 39, '0'), {sql})")
+                format!("coalesce(lpad({number}, 39, '0'), {})", self.as_text(&sql))
             }
             (Some(Type::Long), _) => format!("try_cast({sql} AS decimal(38,0))"),
             // A log position has more digits than a double holds.

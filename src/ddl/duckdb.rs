@@ -85,37 +85,48 @@ fn from_files(table: &Table, columns: &Columns, suffix: &str, script: &mut Scrip
     arguments.push("hive_partitioning = false".to_owned());
     // A stream with no records has no file.
     arguments.push("allow_empty = true".to_owned());
-    let mut selected = vec![format!("COLUMNS(*){suffix}")];
-    if !columns.partitions.is_empty() {
-        arguments.push(format!("filename = {}", literal(FILE)));
-        let names = columns
-            .partitions
-            .iter()
-            .map(|column| column.name.to_lowercase());
-        let others: Vec<String> = names
-            .chain([FILE.to_owned()])
-            .map(|name| literal(&name))
-            .collect();
-        selected = vec![format!(
+    let select = |selected: Vec<String>, arguments: Vec<String>| {
+        format!(
+            "SELECT\n{}\nFROM {function}(\n{}\n)",
+            indented(selected),
+            indented(arguments)
+        )
+    };
+    if columns.partitions.is_empty() {
+        return select(vec![format!("COLUMNS(*){suffix}")], arguments);
+    }
+    arguments.push(format!("filename = {}", literal(FILE)));
+    let names = columns
+        .partitions
+        .iter()
+        .map(|column| column.name.to_lowercase());
+    let others: Vec<String> = names
+        .chain([FILE.to_owned()])
+        .map(|name| literal(&name))
+        .collect();
+    let url = quoted(FILE);
+    let mut selected = vec![
+        format!(
             "COLUMNS(lambda name: lower(name) NOT IN ({})){suffix}",
             others.join(", ")
-        )];
-        let depths = (2..table.folders.len() + 2).rev();
-        let folders = table
-            .folders
-            .iter()
-            .zip(depths)
-            .filter_map(|(folder, depth)| Some((folder.partition.as_ref()?, depth)));
-        selected.extend(
-            folders
-                .zip(&columns.partitions)
-                .map(|((partition, depth), column)| partition_value(partition, depth, column)),
-        );
-    }
+        ),
+        // With no file, the reader gives no such column, and this one stands in for it.
+        format!("NULL::VARCHAR AS {url}"),
+    ];
+    let depths = (2..table.folders.len() + 2).rev();
+    let folders = table
+        .folders
+        .iter()
+        .zip(depths)
+        .filter_map(|(folder, depth)| Some((folder.partition.as_ref()?, depth)));
+    selected.extend(
+        folders
+            .zip(&columns.partitions)
+            .map(|((partition, depth), column)| partition_value(partition, depth, column)),
+    );
     format!(
-        "SELECT\n{}\nFROM {function}(\n{}\n)",
-        indented(selected),
-        indented(arguments)
+        "SELECT * EXCLUDE ({url}) FROM (\n{}\n)",
+        select(selected, arguments)
     )
 }
 

@@ -73,7 +73,7 @@ fn introduction(engine: Engine, config: &Config) -> String {
         }
         Engine::Spark => format!("Run these in the tables' database. {KEPT}"),
         Engine::Duckdb => {
-            "Run these in DuckDB 2.0 or later. A stream that has no file gets an empty view."
+            "Run these in DuckDB 2.0 or later. A stream that has no file gets an empty view, to which DuckDB adds a column named empty."
                 .to_owned()
         }
     };
