@@ -55,13 +55,7 @@ pub fn write(table: &Table, script: &mut Script) {
         statement += &format!("\nTBLPROPERTIES (\n{}\n)", hive::properties(&properties));
     }
     script.add(statement);
-    current::write(
-        ENGINE,
-        table,
-        [&table.name, &table.current_name],
-        &columns,
-        script,
-    );
+    current::write(ENGINE, table, &columns, script);
     if projection.is_some() {
         note_projection(table, script);
     } else if !partitions.is_empty() {

@@ -13,14 +13,8 @@ const DELETED_AT: &str = "_ab_cdc_deleted_at";
 const RANK: &str = "_airbyte_rank";
 const VERSION: &str = "_airbyte_version";
 
-/// `names` are the table's and the view's. Returns whether there is a view.
-pub fn write(
-    engine: Engine,
-    table: &Table,
-    names: [&String; 2],
-    columns: &Columns,
-    script: &mut Script,
-) -> bool {
+/// Returns whether there is a view.
+pub fn write(engine: Engine, table: &Table, columns: &Columns, script: &mut Script) -> bool {
     if table.identity.primary_key.is_empty() {
         return false;
     }
@@ -29,7 +23,8 @@ pub fn write(
         table,
         columns,
     };
-    let [table_name, view_name] = names.map(|name| engine.name(name));
+    let [table_name, view_name] =
+        [&table.name, &table.current_name].map(|name| engine.name(&engine.catalog_name(name)));
     let mut key = Vec::new();
     for steps in &table.identity.primary_key {
         let Some(value) = values.find(steps) else {

@@ -49,13 +49,7 @@ pub fn write(table: &Table, script: &mut Script) {
         "CREATE OR REPLACE VIEW {} AS\n{query}",
         quoted(&table.name)
     ));
-    current::write(
-        ENGINE,
-        table,
-        [&table.name, &table.current_name],
-        &columns,
-        script,
-    );
+    current::write(ENGINE, table, &columns, script);
 }
 
 /// Adds the declared columns that no file has yet.

@@ -5,7 +5,6 @@ use super::sql::{Engine, Script, backticked, hive_literal};
 use super::table::Table;
 use super::{current, hive};
 use crate::config::{Format, JsonLayout, ParquetCodec, TextCodec};
-use crate::schema::names::Spelling;
 
 const ENGINE: Engine = Engine::Spark;
 
@@ -23,7 +22,8 @@ pub fn write(table: &Table, script: &mut Script) {
     note_limits(table, script);
     let (source, mut options) = data_source(table.format);
     options.extend(is_recursive.then(|| ("recursiveFileLookup", "true".to_owned())));
-    let [name, current_name] = [&table.name, &table.current_name].map(|name| catalog_name(name));
+    let [name, current_name] =
+        [&table.name, &table.current_name].map(|name| ENGINE.catalog_name(name));
     let mut statement = format!(
         "CREATE TABLE IF NOT EXISTS {} (\n{}\n)\nUSING {source}",
         backticked(&name),
@@ -44,7 +44,7 @@ pub fn write(table: &Table, script: &mut Script) {
         None => table.location.clone(),
     };
     script.add(format!("{statement}\nLOCATION {}", hive_literal(&location)));
-    let has_view = current::write(ENGINE, table, [&name, &current_name], &columns, script);
+    let has_view = current::write(ENGINE, table, &columns, script);
     if name != table.name {
         script.note(format!(
             "Spark's catalog takes only letters, digits and _ in a name, so the table is {name}, and a temporary view has the stream's name."
@@ -70,17 +70,6 @@ fn alias(name: &str, target: &str) -> String {
         backticked(name),
         backticked(target)
     )
-}
-
-fn catalog_name(name: &str) -> String {
-    if name
-        .chars()
-        .all(|character| character.is_ascii_alphanumeric() || character == '_')
-    {
-        name.to_owned()
-    } else {
-        Spelling::Preserved.avro_name(name)
-    }
 }
 
 fn data_source(format: &Format) -> (&'static str, Vec<(&'static str, String)>) {

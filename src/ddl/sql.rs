@@ -5,6 +5,7 @@ use std::fmt;
 use clap::ValueEnum;
 use indexmap::IndexSet;
 
+use crate::schema::names::Spelling;
 use crate::telemetry::on_one_line;
 
 const COMMENT_WIDTH: usize = 100;
@@ -28,6 +29,15 @@ impl Engine {
         match self {
             Engine::Spark => backticked(name),
             _ => quoted(name),
+        }
+    }
+
+    /// The name under which the engine's catalog can keep a table or a view.
+    pub fn catalog_name(self, name: &str) -> String {
+        let is_plain = |character: char| character.is_ascii_alphanumeric() || character == '_';
+        match self {
+            Engine::Spark if !name.chars().all(is_plain) => Spelling::Preserved.avro_name(name),
+            _ => name.to_owned(),
         }
     }
 

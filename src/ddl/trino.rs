@@ -35,13 +35,7 @@ pub fn write(table: &Table, script: &mut Script) {
         indented(columns.all().map(declaration)),
         indented(properties)
     ));
-    current::write(
-        ENGINE,
-        table,
-        [&table.name, &table.current_name],
-        &columns,
-        script,
-    );
+    current::write(ENGINE, table, &columns, script);
     if !partitions.is_empty() {
         script.note("Run the CALL again after each sync that adds or empties a partition.");
         script.add(format!(
