@@ -3,14 +3,13 @@
 import io
 import json
 from typing import Any
+from unittest.mock import patch
 
 import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from harness import Json, Lake
-
-fastavro.read.LOGICAL_READERS.clear()
 
 
 def avro_schema(body: bytes) -> Any:
@@ -41,7 +40,8 @@ def plain(kind: pa.DataType) -> pa.DataType:
 
 def stored_rows(key: str, body: bytes) -> list[Any]:
     if key.endswith(".avro"):
-        return list(fastavro.reader(io.BytesIO(body)))
+        with patch.dict(fastavro.read.LOGICAL_READERS, clear=True):
+            return list(fastavro.reader(io.BytesIO(body)))
     table = pq.read_table(io.BytesIO(body))
     return list(table.cast(pa.schema([f.with_type(plain(f.type)) for f in table.schema])).to_pylist())
 
