@@ -67,9 +67,9 @@ class Trino:
         with (folder / "log").open("wb") as log:
             command = [*java, "-cp", f"{home}/lib/*", "io.trino.server.TrinoServer"]
             self.process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
-        deadline = time.monotonic() + START_TIMEOUT_S
+        self.start_deadline = time.monotonic() + START_TIMEOUT_S
         while not self.is_ready():
-            if self.process.poll() is not None or time.monotonic() > deadline:
+            if self.process.poll() is not None or time.monotonic() > self.start_deadline:
                 self.stop()
                 raise RuntimeError(f"Trino did not start: {(folder / 'log').read_text()[-3000:]}")
             time.sleep(0.5)
@@ -91,6 +91,10 @@ class Trino:
             with NO_PROXY.open(urllib.request.Request(url, body, headers), timeout=120) as reply:
                 page = json.load(reply)
             if error := page.get("error"):
+                # A node is active some seconds before it has announced its catalogs.
+                if error["errorName"] == "NO_NODES_AVAILABLE" and time.monotonic() < self.start_deadline:
+                    time.sleep(0.5)
+                    return self.query(sql, schema)
                 raise QueryFailed(f"{error['message']}\n{sql}")
             rows += page.get("data", [])
             url, body = page.get("nextUri"), None
