@@ -2,7 +2,9 @@
 //!
 //! The product is the binary; [`run`] is all of it. `docs/architecture.md` explains the modules.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
+// Splits, staged uploads and swaps serve only `consume`.
+#![cfg_attr(not(feature = "kafka"), allow(dead_code, unused_imports))]
 #![cfg_attr(
     not(test),
     warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)
@@ -17,6 +19,8 @@ mod digest;
 mod error;
 mod format;
 mod json;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod layout;
 mod pipeline;
 mod schema;

@@ -101,6 +101,7 @@ impl LineFrame {
                 let origin = Origin {
                     group: &group,
                     bytes: size as u64,
+                    place: None,
                 };
                 let outcome = match file {
                     None => add_record(stream, &record, origin, batch),

@@ -18,6 +18,7 @@ use crate::pipeline::warnings::{self, StreamReview};
 use crate::pipeline::{Plan, PlanSpec, Plans};
 use crate::schema::{Declaration, StreamSchema};
 use crate::store::ObjectMetadata;
+use crate::value::Conventions;
 
 pub struct SyncPlan {
     /// Each stream has one plan, so its place here is its id and its plan's.
@@ -202,6 +203,8 @@ impl SyncPlan {
         let spec = PlanSpec {
             stream: self.streams.len(),
             display_name: stream.full_name(),
+            format: &config.format,
+            conventions: Conventions::default(),
             keys: KeyInputs {
                 time_cursor: has_time_cursor.then_some(cursor),
                 ..self.key_inputs(config, settings, &extension, stream)
@@ -285,7 +288,7 @@ impl SyncPlan {
 
     /// Call it once the plan has all its streams, if it is to have any.
     pub fn take_warnings(&mut self, config: &Config) -> Vec<String> {
-        let mut all = warnings::about_settings(config);
+        let mut all = warnings::about_settings(config, None);
         all.extend(std::mem::take(&mut self.review).into_warnings());
         all.extend(self.overwrite_warnings());
         for index in 0..config.stream_overrides.len() {

@@ -49,8 +49,8 @@ impl Source for AirbyteSource {
         std::mem::take(&mut self.lanes)
     }
 
-    fn acknowledger(&self) -> Arc<dyn Acknowledger> {
-        self.acknowledger.clone()
+    fn acknowledger(&self) -> Option<Arc<dyn Acknowledger>> {
+        Some(self.acknowledger.clone())
     }
 
     fn on_records(&mut self, stream: StreamId, count: u64, origin: Origin) {

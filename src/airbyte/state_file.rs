@@ -115,11 +115,7 @@ impl StateFile {
     }
 
     fn save(&self, states: &mut States) -> Result<()> {
-        let kept = states
-            .displaced
-            .take()
-            .map_or(Ok(()), |text| self.keep_copy(&text));
-        kept.and_then(|()| self.replace(&states.text())).map_err(|error| {
+        self.write(states).map_err(|error| {
             let message = format!(
                 "The state file {} could not be saved: {error}. It still holds an earlier state, so \
                  the next sync will repeat some rows. Check its disk.",
@@ -131,12 +127,21 @@ impl StateFile {
         Ok(())
     }
 
+    fn write(&self, states: &mut States) -> io::Result<()> {
+        if let Some(text) = &states.displaced {
+            self.keep_copy(text)?;
+            states.displaced = None;
+        }
+        self.replace(&states.text())
+    }
+
     /// What was taken for a legacy state may be a source's config, named by mistake.
     fn keep_copy(&self, text: &[u8]) -> io::Result<()> {
         let prefix = self.path.with_added_extension("old-");
         let mut copy =
             NamedTempFile::with_prefix_in(prefix.file_name().unwrap_or_default(), self.folder())?;
         copy.write_all(text)?;
+        copy.as_file().sync_all()?;
         let (_, path) = copy.keep()?;
         warn!("What the state file held is now in {}.", path.display());
         Ok(())

@@ -38,7 +38,8 @@ impl Written {
         }
     }
 
-    pub fn add(&mut self, plan: &SyncPlan, DataFile { key, contents }: &DataFile) {
+    pub fn add(&mut self, plan: &SyncPlan, DataFile { uploaded, contents }: &DataFile) {
+        let key = &uploaded.key;
         let id = contents.plan.stream;
         let replaces = plan.streams[id].replaces.is_any();
         if !replaces && !plan.writes_manifests {

@@ -34,7 +34,7 @@ Each command has its own --help."
 struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// Plain lines, or Airbyte's messages [default: text in a terminal, else airbyte]
+    /// Plain lines, Airbyte's messages, or for consume and check JSON lines [default: text in a terminal and for consume, else airbyte]
     #[arg(long, global = true, value_name = "STYLE", display_order = 100)]
     output: Option<OutputStyle>,
 }
@@ -43,6 +43,7 @@ struct Arguments {
 pub enum OutputStyle {
     Text,
     Airbyte,
+    Json,
 }
 
 #[derive(Debug, Subcommand)]
@@ -50,7 +51,7 @@ pub enum Command {
     /// Print the settings that a config may have
     #[command(after_help = "Example:\n  destination-s3 spec --output text | less")]
     Spec(SpecArguments),
-    /// Try a config against the bucket
+    /// Try a config against the bucket, and a config of consume against Kafka too
     #[command(after_help = "\
 With text output, a failed check exits 1.
 
@@ -65,6 +66,13 @@ Example:
     destination-s3 write --config config.json \\
       --catalog catalog.json --save-state state.json")]
     Write(WriteArguments),
+    /// Write Kafka's topics to the bucket, each record once
+    #[command(after_help = "\
+It runs until SIGTERM or SIGINT, and then stores what it has read.
+
+Example:
+  destination-s3 consume --config kafka.json --listen :8080")]
+    Consume(ConsumeArguments),
     /// Turn a source's discover output, on stdin, into a configured catalog
     #[command(after_help = "\
 A stream is incremental and appended if the source has a cursor for it, and else overwritten.
@@ -103,8 +111,28 @@ pub struct CheckArguments {
     /// A configured catalog, whose names and fields are checked too
     #[arg(long, value_name = "FILE")]
     pub catalog: Option<PathBuf>,
+    /// For a config of consume: Kafka Connect's worker file
+    #[cfg(feature = "kafka")]
+    #[arg(long, value_name = "FILE", conflicts_with = "catalog")]
+    pub worker: Option<PathBuf>,
     #[arg(long, hide = true)]
     state: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct ConsumeArguments {
+    /// The settings, as JSON or as properties
+    #[arg(long, value_name = "FILE")]
+    pub config: PathBuf,
+    /// Kafka Connect's worker file, for the brokers, security and converters that the config lacks
+    #[arg(long, value_name = "FILE")]
+    pub worker: Option<PathBuf>,
+    /// Stop once the group has stored all that the topics hold now
+    #[arg(long)]
+    pub until_end: bool,
+    /// Serve /health and /metrics at HOST:PORT, or at :PORT on every interface
+    #[arg(long, value_name = "ADDRESS")]
+    pub listen: Option<String>,
 }
 
 #[derive(Debug, Args)]
@@ -149,12 +177,21 @@ pub struct DdlArguments {
 /// The style is known even if the rest is wrong, so that the error can be reported in it.
 pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> (Result<Command>, OutputStyle) {
     let words = with_verb_first(arguments.into_iter().collect());
-    let usual = if io::stdout().is_terminal() {
+    let is_service = words.get(1).is_some_and(|verb| verb == "consume");
+    let usual = if is_service || io::stdout().is_terminal() {
         OutputStyle::Text
     } else {
         OutputStyle::Airbyte
     };
     let error = match Arguments::try_parse_from(&words) {
+        Ok(Arguments {
+            command,
+            output: Some(OutputStyle::Json),
+        }) if !matches!(command, Command::Consume(_) | Command::Check(_)) => Arguments::command()
+            .error(
+                ErrorKind::InvalidValue,
+                "--output json is only for consume and check",
+            ),
         Ok(given) => return (Ok(given.command), given.output.unwrap_or(usual)),
         Err(error) => error,
     };
@@ -228,7 +265,7 @@ fn usage(error: &clap::Error, is_bare: bool) -> Error {
     };
     Error::config(format!(
         "The command line is wrong: {problem}. Use one of: spec; check --config FILE; write \
-         --config FILE --catalog FILE; catalog; ddl. Each has a --help."
+         --config FILE --catalog FILE; consume --config FILE; catalog; ddl. Each has a --help."
     ))
 }
 

@@ -1,14 +1,17 @@
 use std::path::Path;
+use std::sync::Arc;
 
 use tracing::{info, warn};
 
 use super::arguments::CheckArguments;
 use super::probe::probe;
 use super::reporter::Reporter;
-use super::setup::{load_config, warn_all, with_runtime};
+use super::setup::{config_file, parse_config, warn_all, with_runtime};
 use crate::airbyte::{NameMapping, SyncPlan};
 use crate::config::{Config, Endpoint, Environment, Retries};
 use crate::error::Result;
+#[cfg(feature = "kafka")]
+use crate::kafka::{self, ConsumeConfig, SettingsFile, Topics};
 use crate::store::{self, Bucket};
 
 /// Someone is waiting for the answer.
@@ -16,7 +19,7 @@ const MAX_RETRIES: u32 = 2;
 
 /// A platform reads a failure from the answer, and a person's script from the exit code.
 pub fn run(arguments: &CheckArguments, reporter: &Reporter) -> Result<()> {
-    let outcome = check(&arguments.config, arguments.catalog.as_deref());
+    let outcome = check(arguments);
     match reporter {
         Reporter::Airbyte(output) => output.connection_status(&outcome),
         Reporter::Text(console) => {
@@ -27,25 +30,62 @@ pub fn run(arguments: &CheckArguments, reporter: &Reporter) -> Result<()> {
     Ok(())
 }
 
-fn check(config: &Path, catalog: Option<&Path>) -> Result<()> {
-    let environment = Environment::detect();
-    let config = load_config(config, &environment)?;
-    let mut plan = SyncPlan::new(&config, &environment, jiff::Timestamp::now())?;
+fn check(arguments: &CheckArguments) -> Result<()> {
+    let (environment, file) = (Environment::detect(), config_file(&arguments.config));
+    // It is read once, since it may be a pipe.
+    let text = file.read_text()?;
+    #[cfg(feature = "kafka")]
+    if arguments.catalog.is_none() {
+        let worker = arguments.worker.as_deref();
+        match SettingsFile::parse(&file, &text) {
+            Ok(settings) if worker.is_some() || settings.is_for_kafka() => {
+                let config = super::consume::load(settings, worker, &environment)?;
+                return check_consumer(&config, &environment);
+            }
+            Err(error) if worker.is_some() => return Err(error),
+            _ => {}
+        }
+    }
+    let config = parse_config(&file.parse_text(&text)?, &environment)?;
+    check_sync(&config, arguments.catalog.as_deref(), &environment)
+}
+
+#[cfg(feature = "kafka")]
+fn check_consumer(config: &Arc<ConsumeConfig>, environment: &Environment) -> Result<()> {
+    let topics = Topics::new(config.clone())?;
+    warn_of_plain_http(&config.output);
+    with_runtime(environment, |runtime| {
+        runtime.block_on(async {
+            let bucket = connect(&config.output, environment).await?;
+            let outcome = kafka::check(config, &topics, &bucket).await;
+            bucket.log_troubles();
+            outcome
+        })
+    })
+}
+
+async fn connect(config: &Config, environment: &Environment) -> Result<Bucket> {
+    let retries = Retries {
+        max: Some(config.retries.max.unwrap_or(MAX_RETRIES).min(MAX_RETRIES)),
+        ..config.retries
+    };
+    Ok(Bucket::new(
+        store::connect(config, environment).await?,
+        retries,
+    ))
+}
+
+fn check_sync(config: &Config, catalog: Option<&Path>, environment: &Environment) -> Result<()> {
+    let mut plan = SyncPlan::new(config, environment, jiff::Timestamp::now())?;
     if let Some(catalog) = catalog {
-        plan.add_catalog(&config, catalog, &NameMapping::default())?;
+        plan.add_catalog(config, catalog, &NameMapping::default())?;
     }
     warn_all(&plan.undeclared_fields());
-    warn_all(&plan.take_warnings(&config));
-    warn_of_risks(&config, &plan)?;
-    with_runtime(&environment, |runtime| {
-        let retries = Retries {
-            max: Some(config.retries.max.unwrap_or(MAX_RETRIES).min(MAX_RETRIES)),
-            ..config.retries
-        };
-        let bucket = Bucket::new(
-            runtime.block_on(store::connect(&config, &environment))?,
-            retries,
-        );
+    warn_all(&plan.take_warnings(config));
+    warn_of_plain_http(config);
+    warn_of_moved_keys(config, &plan)?;
+    with_runtime(environment, |runtime| {
+        let bucket = runtime.block_on(connect(config, environment))?;
         let first = plan.first();
         let url = bucket.url(&first.layout.sample_key(plan.started_at));
         info!(
@@ -56,13 +96,16 @@ fn check(config: &Path, catalog: Option<&Path>) -> Result<()> {
     })
 }
 
-fn warn_of_risks(config: &Config, plan: &SyncPlan) -> Result<()> {
+fn warn_of_plain_http(config: &Config) {
     if matches!(&config.access.endpoint, Endpoint::Custom(url) if url.starts_with("http://")) {
         warn!(
             "s3_endpoint starts with http://, so records travel unencrypted. Use https:// outside \
              a trusted network."
         );
     }
+}
+
+fn warn_of_moved_keys(config: &Config, plan: &SyncPlan) -> Result<()> {
     let reasons: Vec<&str> = config
         .moved_keys
         .iter()

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use console::style;
 use indicatif::ProgressBar;
+use serde_json::json;
 use tracing::Level;
 
 use crate::airbyte::Stdout;
@@ -21,6 +22,10 @@ pub enum Purpose {
     Json,
     /// Statements, with warnings as comments.
     Sql,
+    /// Nothing. The log of a process that runs on has the time on each line.
+    Service,
+    /// Nothing. Each line of the log is a JSON object.
+    JsonLog,
 }
 
 pub struct Console {
@@ -40,7 +45,15 @@ impl Console {
 
     pub fn log(&self, level: Level, message: &str) {
         let line = on_one_line(message);
+        let now = || format!("{:.3}", jiff::Timestamp::now());
         match (level, self.purpose) {
+            (_, Purpose::Service) => {
+                self.print(io::stderr(), &format!("{} {level:<5} {line}\n", now()))
+            }
+            (_, Purpose::JsonLog) => {
+                let entry = json!({"time": now(), "level": level.as_str(), "message": message});
+                self.print(io::stderr(), &format!("{entry}\n"));
+            }
             (Level::WARN, Purpose::Sql) => {
                 self.print(Stdout, &comment(&format!("Warning: {message}")))
             }
@@ -63,6 +76,9 @@ impl Console {
 
     /// Says how a command has ended, whatever `LOG_LEVEL` is.
     pub fn conclude(&self, message: &str) {
+        if self.purpose == Purpose::JsonLog {
+            return self.log(Level::INFO, &redact(message));
+        }
         let line = style(on_one_line(&redact(message))).bold();
         self.print(Stdout, &format!("{line}\n"));
     }

@@ -4,10 +4,13 @@ mod arguments;
 mod catalog;
 mod check;
 mod console;
+#[cfg(feature = "kafka")]
+mod consume;
 mod ddl;
 mod probe;
 mod reporter;
 mod setup;
+mod signals;
 mod spec;
 mod write;
 
@@ -28,6 +31,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let purpose = match (&command, style) {
         (Ok(Command::Catalog(_)), _) => Some(Purpose::Json),
         (Ok(Command::Ddl(_)), _) => Some(Purpose::Sql),
+        (_, OutputStyle::Json) => Some(Purpose::JsonLog),
+        (Ok(Command::Consume(_)), OutputStyle::Text) => Some(Purpose::Service),
         (_, OutputStyle::Text) => Some(Purpose::Log),
         (_, OutputStyle::Airbyte) => None,
     };
@@ -52,6 +57,12 @@ fn dispatch(command: Command, reporter: &Reporter, progress_line: &ProgressBar) 
         Command::Spec(_) => spec::run(reporter),
         Command::Check(arguments) => check::run(&arguments, reporter),
         Command::Write(arguments) => write::run(&arguments, reporter, progress_line),
+        #[cfg(feature = "kafka")]
+        Command::Consume(arguments) => consume::run(&arguments),
+        #[cfg(not(feature = "kafka"))]
+        Command::Consume(_) => Err(Error::config(
+            "This build has no consume command. Build it with the feature kafka.",
+        )),
         Command::Catalog(arguments) => catalog::run(&arguments),
         Command::Ddl(arguments) => ddl::run(&arguments),
     }
@@ -61,7 +72,7 @@ fn dispatch(command: Command, reporter: &Reporter, progress_line: &ProgressBar) 
 fn exit_on_panic(purpose: Option<Purpose>) {
     std::panic::set_hook(Box::new(move |panic| {
         let message = format!(
-            "The connector hit a bug: {panic}. No STATE was echoed early, so the sync can be run \
+            "The connector hit a bug: {panic}. Nothing was acknowledged early, so it can be run \
              again. Please report this."
         );
         // The thread may hold the locks of the usual reporter.

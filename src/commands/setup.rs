@@ -7,29 +7,33 @@ use tracing::warn;
 
 use crate::config::{Config, Environment, JsonFile};
 use crate::error::{Error, Result};
+use crate::json::Document;
 use crate::telemetry;
 
+pub fn config_file(path: &Path) -> JsonFile<'_> {
+    JsonFile {
+        role: "config",
+        named_by: "--config",
+        path,
+    }
+}
+
 pub fn load_config(path: &Path, environment: &Environment) -> Result<Config> {
-    // Deep enough for an `avro_schema` that is given as an object.
-    const DEPTH: usize = 256;
-    let config = Config::parse(
-        &JsonFile {
-            role: "config",
-            named_by: "--config",
-            path,
-        }
-        .read()?
-        .root()
-        .to_tree(DEPTH),
-        environment,
-    )?;
-    config
-        .access
-        .secrets()
-        .iter()
-        .for_each(|secret| telemetry::hide_secret(secret.expose_secret()));
-    warn_all(&config.warnings);
+    parse_config(&config_file(path).read()?, environment)
+}
+
+pub fn parse_config(document: &Document, environment: &Environment) -> Result<Config> {
+    let config = Config::parse(&document.root().to_tree(Config::MAX_DEPTH), environment)?;
+    adopt_config(&config);
     Ok(config)
+}
+
+/// Keeps its secrets out of the log, and logs its warnings.
+pub fn adopt_config(config: &Config) {
+    for secret in config.access.secrets() {
+        telemetry::hide_secret(secret.expose_secret());
+    }
+    warn_all(&config.warnings);
 }
 
 pub fn warn_all(warnings: &[String]) {

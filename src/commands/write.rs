@@ -4,16 +4,16 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanBytes, ProgressBar};
 use tokio::runtime::Runtime;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::arguments::WriteArguments;
 use super::reporter::Reporter;
 use super::setup::{load_config, warn_all, with_runtime};
+use super::signals::Signals;
 use crate::airbyte::{Channel, NameMapping, StateFile, SyncPlan, run_sync};
 use crate::config::{Config, Environment};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::pipeline::{Acknowledger, Budget, Pipeline, Summary};
 use crate::spool::SpillFile;
 use crate::store::{self, Bucket};
@@ -46,7 +46,7 @@ pub fn run(
     with_runtime(&environment, |runtime| {
         let stop = stop_on_signal(runtime)?;
         let bucket = Arc::new(runtime.block_on(connect(arguments, &config, &environment))?);
-        let budget = Budget::new(&config, &environment, &plan.plans);
+        let budget = Budget::new(&config, &environment, &plan.plans, 0);
         let spill = SpillFile::new(environment.temp_folder.clone(), budget.spill);
         let pipeline = Pipeline {
             run_id: plan.run_id.clone(),
@@ -133,23 +133,16 @@ fn conclusion(summary: &Summary, bucket: &Bucket, started: Instant) -> String {
 }
 
 fn stop_on_signal(runtime: &Runtime) -> Result<CancellationToken> {
-    let (stop, _inside) = (CancellationToken::new(), runtime.enter());
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let mut signals = signal(kind).map_err(|error| {
-            Error::system(format!(
-                "The connector could not watch for signals: {error}."
-            ))
-        })?;
-        let stop = stop.clone();
-        runtime.spawn(async move {
-            signals.recv().await;
-            stop.cancel();
-            // A stdout that nobody reads would hold the sync for ever.
-            tokio::task::spawn_blocking(|| {
-                std::thread::sleep(LAST_DELAY);
-                std::process::exit(1);
-            });
+    let (stop, mut signals) = (CancellationToken::new(), Signals::watch(runtime)?);
+    let stopping = stop.clone();
+    runtime.spawn(async move {
+        signals.next().await;
+        stopping.cancel();
+        // A stdout that nobody reads would hold the sync for ever.
+        tokio::task::spawn_blocking(|| {
+            std::thread::sleep(LAST_DELAY);
+            std::process::exit(1);
         });
-    }
+    });
     Ok(stop)
 }

@@ -16,7 +16,7 @@ pub struct JsonFile<'a> {
 
 impl JsonFile<'_> {
     pub fn read(&self) -> Result<Document> {
-        self.parse(std::fs::read(self.path).map_err(|error| self.unreadable(error))?)
+        self.parse_text(&self.read_text()?)
     }
 
     /// `None` if the file is missing, or holds only white space.
@@ -48,14 +48,27 @@ impl JsonFile<'_> {
         ))
     }
 
+    /// The file's text, whether or not that is JSON.
+    pub fn read_text(&self) -> Result<String> {
+        self.decode(std::fs::read(self.path).map_err(|error| self.unreadable(error))?)
+    }
+
     fn parse(&self, bytes: Vec<u8>) -> Result<Document> {
-        let text = decode_text(bytes).map_err(|before| {
+        self.parse_text(&self.decode(bytes)?)
+    }
+
+    fn decode(&self, bytes: Vec<u8>) -> Result<String> {
+        let mut text = decode_text(bytes).map_err(|before| {
             self.invalid(&format!(
                 "is not UTF-8 text, at {}. Save it as UTF-8",
                 line_and_column(&before)
             ))
         })?;
-        let text = text.trim_start_matches('\u{feff}');
+        text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+        Ok(text)
+    }
+
+    pub fn parse_text(&self, text: &str) -> Result<Document> {
         if text.trim().is_empty() {
             return Err(self.invalid("is empty. It must hold a JSON object"));
         }

@@ -58,12 +58,17 @@ pub enum OverwriteScope {
 pub struct Retries {
     /// With `None`, retries end once the store has been failing for too long.
     pub max: Option<u32>,
+    /// Once the store has answered, an outage is waited out however long it lasts.
+    pub is_endless: bool,
     pub backoff: Duration,
     /// How long a request may go without progress.
     pub timeout: Duration,
 }
 
 impl Config {
+    /// How deep a file is read. It is enough for an `avro_schema` that is given as an object.
+    pub const MAX_DEPTH: usize = 256;
+
     pub fn parse(json: &Value, environment: &Environment) -> Result<Self> {
         Self::parse_with_findings(json, environment, &Findings::default())
     }
@@ -163,6 +168,7 @@ impl Retries {
     fn parse(root: &Section) -> Result<Self> {
         Ok(Self {
             max: root.get("max_retries")?,
+            is_endless: false,
             backoff: Duration::from_millis(root.get("retry_backoff_ms")?.unwrap_or(200)),
             timeout: Duration::from_millis(root.get("request_timeout_ms")?.unwrap_or(60_000)),
         })

@@ -2,7 +2,7 @@
 
 use super::columns::Columns;
 use super::partitions::{Content, Partition, time_pattern};
-use super::sql::{Engine, Script, backticked, hive_literal};
+use super::sql::{Engine, Script, backticked, hive_literal, is_plain};
 use super::table::Table;
 use super::{current, hive};
 use crate::config::Format;
@@ -112,10 +112,6 @@ fn storage(table: &Table, columns: &Columns) -> String {
 }
 
 fn note_names(table: &Table, columns: &Columns, script: &mut Script) {
-    let is_plain = |name: &&String| {
-        name.chars()
-            .all(|character| character.is_ascii_alphanumeric() || character == '_')
-    };
     let names = columns
         .all()
         .map(|column| &column.name)

@@ -7,10 +7,9 @@ use super::sql::{Engine, Script};
 use super::table::Table;
 use crate::config::Format;
 use crate::schema::names::{distinct, sanitise, with_suffix};
-use crate::schema::{Field, JsonShape, Slot, Source, Type, Unit};
+use crate::schema::{Field, JsonShape, MAX_PRECISION, Slot, Source, Type, Unit};
 use crate::telemetry::listed;
 
-const MAX_PRECISION: u32 = 38;
 /// The member of a Parquet union that names the one that is set.
 pub const UNION_TAG: &str = "type";
 

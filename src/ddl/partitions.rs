@@ -139,7 +139,7 @@ impl<'a> FolderReader<'a> {
                 | Type::Date
                 | Type::Double
                 | Type::Decimal {
-                    precision: ..=38,
+                    precision: ..=crate::schema::MAX_PRECISION,
                     ..
                 }
         );

@@ -34,9 +34,8 @@ impl Engine {
 
     /// The name under which the engine's catalog can keep a table or a view.
     pub fn catalog_name(self, name: &str) -> String {
-        let is_plain = |character: char| character.is_ascii_alphanumeric() || character == '_';
         match self {
-            Engine::Spark if !name.chars().all(is_plain) => Spelling::Preserved.avro_name(name),
+            Engine::Spark if !is_plain(name) => Spelling::Preserved.avro_name(name),
             _ => name.to_owned(),
         }
     }
@@ -59,6 +58,12 @@ impl fmt::Display for Engine {
             Engine::Spark => "Spark",
         })
     }
+}
+
+/// Whether a name has only what Hive's catalog takes.
+pub fn is_plain(name: &str) -> bool {
+    name.bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 pub fn quoted(name: &str) -> String {

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::json::{Json, RepeatFilter};
 use crate::schema::{Field, StreamSchema};
 use crate::spool::{SpillFile, Spool};
-use crate::value::{Record, RowChanges};
+use crate::value::{Conventions, Record, RowChanges};
 
 /// Encodes one stream under one schema. It is small, since the resolved schema is not a part of it.
 pub trait StreamEncoder: Send + Sync {
@@ -82,6 +82,7 @@ pub struct StreamShape {
     pub left_out: Vec<String>,
     /// Its records get a column for the key of a transferred file.
     pub has_file_path: bool,
+    pub conventions: Conventions,
 }
 
 impl StreamShape {

@@ -12,7 +12,9 @@ use crate::error::{Error, Result};
 use crate::json::text;
 use crate::schema::avro::SchemaWriter;
 use crate::schema::{self, Field, RecordType, Retyper, StreamSchema, Style, Target, supplied};
-use crate::value::{Coercer, Record, RequiredFieldError, ValueCounts, encode_default, wire};
+use crate::value::{
+    Coercer, Conventions, Record, RequiredFieldError, ValueCounts, encode_default, wire,
+};
 
 /// The most values that the connector's own columns add to a row that has no changes.
 const OWN_VALUES: usize = 7;
@@ -28,6 +30,7 @@ pub struct TypedRows {
     warnings: Vec<String>,
     rescuing: bool,
     left_out: Vec<String>,
+    conventions: Conventions,
 }
 
 impl Rows for TypedRows {
@@ -107,6 +110,7 @@ impl TypedRows {
             warnings,
             rescuing,
             left_out: shape.left_out.to_vec(),
+            conventions: shape.conventions,
         })
     }
 
@@ -159,6 +163,7 @@ impl TypedRows {
                 out,
                 row_changes: &mut scratch.row_changes,
                 scratch: &mut scratch.text,
+                conventions: self.conventions,
                 counts,
             };
             coercer

@@ -11,6 +11,6 @@ pub mod text;
 
 pub use document::{CompressedJson, Document};
 pub use repeats::{RepeatFilter, push_without_repeats};
-pub use scan::{MAX_DEPTH, Scanner, SyntaxError, SyntaxErrorKind};
+pub use scan::{MAX_DEPTH, Scanned, Scanner, SyntaxError, SyntaxErrorKind};
 pub use split::SplitJson;
 pub use tape::{Json, Kind};

@@ -3,13 +3,13 @@
 use jiff::tz::TimeZone;
 use pure_rust_locales::Locale;
 
-use super::inputs::KeyInputs;
+use super::inputs::{FileStart, KeyInputs};
 use super::piece::Piece;
 use super::template::{self, Segment, UUID_PATTERN};
 use super::time_pattern::{self, TimeField, TimePiece};
 
 const VARIABLES: &str = "{part_number}, {format_extension}, {sync_id}, {uuid}, {date}, {date:yyyy_MM}, {timestamp}, \
-    {timestamp:millis} and {timestamp:micros}";
+    {timestamp:millis} and {timestamp:micros}, and under consume {topic}, {partition} and {offset}";
 
 #[derive(Debug, Clone)]
 enum Token {
@@ -22,6 +22,9 @@ enum Token {
     Millis,
     Micros,
     Extension,
+    Topic(String),
+    TopicPartition,
+    Offset,
 }
 
 impl Token {
@@ -102,7 +105,7 @@ impl FileName {
             .chain(suffix)
             .chain(&self.ending)
             .map(|token| match token {
-                Token::Text(text) => Piece::Text(text.clone()),
+                Token::Text(text) | Token::Topic(text) => Piece::Text(text.clone()),
                 Token::Extension => Piece::Text(self.extension.clone()),
                 Token::Date(field) => Piece::RunTime(field.to_string()),
                 _ => Piece::Other,
@@ -121,6 +124,11 @@ impl FileName {
         self.has(|token| matches!(token, Token::Uuid))
     }
 
+    /// Whether the name tells a file from the others of its partition with no number.
+    pub fn is_named_by_offset(&self) -> bool {
+        self.has(|token| matches!(token, Token::Offset)) && !self.has_part_number()
+    }
+
     pub fn has_folder(&self) -> bool {
         self.stem.iter().any(Token::has_slash)
     }
@@ -135,7 +143,12 @@ impl FileName {
     }
 
     /// The name, cut where its number goes, and whether that number is a suffix such as `-1`.
-    pub fn render(&self, date: jiff::Timestamp, now: jiff::Timestamp) -> (Vec<String>, bool) {
+    pub fn render(
+        &self,
+        date: jiff::Timestamp,
+        now: jiff::Timestamp,
+        start: FileStart,
+    ) -> (Vec<String>, bool) {
         let is_suffix = !self.has_part_number();
         let (mut pieces, mut piece) = (Vec::new(), String::new());
         for token in self
@@ -145,7 +158,9 @@ impl FileName {
             .chain(&self.ending)
         {
             match token {
-                Token::Text(text) => piece.push_str(text),
+                Token::Text(text) | Token::Topic(text) => piece.push_str(text),
+                Token::TopicPartition => piece.push_str(&start.partition.to_string()),
+                Token::Offset => piece.push_str(&format!("{:010}", start.offset)),
                 Token::SyncId(id) => piece.push_str(&id.to_string()),
                 Token::Date(field) => field.push(
                     &date.to_zoned_datetime(TimeZone::UTC),
@@ -168,12 +183,14 @@ impl FileName {
     pub fn pattern(&self, extension: &str, accepts_other_literal: bool) -> String {
         let join = |tokens: &[Token]| -> String {
             let pattern = |token: &Token| match token {
-                Token::Text(text) => regex_lite::escape(text),
+                Token::Text(text) | Token::Topic(text) => regex_lite::escape(text),
                 Token::SyncId(_) => r"-?\d+".to_owned(),
                 Token::Date(field) => field.pattern(Locale::en_US),
                 Token::PartNumber => format!(r"(?:(\d+)|{UUID_PATTERN})"),
                 Token::Uuid => UUID_PATTERN.to_owned(),
-                Token::Millis | Token::Micros => r"\d+".to_owned(),
+                Token::Millis | Token::Micros | Token::TopicPartition | Token::Offset => {
+                    r"\d+".to_owned()
+                }
                 Token::Extension => extension.to_owned(),
             };
             tokens.iter().map(pattern).collect()
@@ -234,6 +251,9 @@ fn parse_tokens(source: &str, inputs: &KeyInputs) -> Result<Vec<Token>, String> 
                 ("format_extension", None) => Token::Extension,
                 ("uuid", None) => Token::Uuid,
                 ("sync_id", None) => Token::SyncId(inputs.sync_id),
+                ("topic", None) if let Some(topic) = inputs.topic => Token::Topic(topic.to_owned()),
+                ("partition", None) if inputs.topic.is_some() => Token::TopicPartition,
+                ("offset", None) if inputs.topic.is_some() => Token::Offset,
                 ("timestamp", None | Some("millis")) => Token::Millis,
                 ("timestamp", Some("micros" | "micro")) => Token::Micros,
                 _ => {

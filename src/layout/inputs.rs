@@ -8,6 +8,8 @@ pub struct KeyInputs<'a> {
     pub namespace: Option<&'a str>,
     pub name: &'a str,
     pub sync_id: i64,
+    /// Set if the records come from Kafka, whose variables the templates may then use.
+    pub topic: Option<&'a str>,
     /// The steps to the stream's cursor field, if that is declared as a date or a timestamp.
     pub time_cursor: Option<&'a [String]>,
     pub settings: &'a StreamSettings,
@@ -16,6 +18,13 @@ pub struct KeyInputs<'a> {
     /// What `${YEAR}`, `${EPOCH}`, `{date}` and their like show. With `None`, which suits a run
     /// that never ends, each file shows the time at which it opens.
     pub date: Option<jiff::Timestamp>,
+}
+
+/// Where in a Kafka topic a file starts.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct FileStart {
+    pub partition: i32,
+    pub offset: i64,
 }
 
 impl<'a> KeyInputs<'a> {
@@ -35,6 +44,7 @@ impl<'a> KeyInputs<'a> {
             namespace: Some(Self::SAMPLE_NAMESPACE),
             name: Self::SAMPLE_NAME,
             sync_id: 1,
+            topic: None,
             time_cursor: None,
             settings,
             extension,

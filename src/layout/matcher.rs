@@ -145,7 +145,7 @@ impl Matcher {
             }
             Token::Text(text) => regex_lite::escape(text),
             Token::Date(_, pattern) => (*pattern).to_owned(),
-            Token::Epoch => r"\d+".to_owned(),
+            Token::Epoch | Token::TopicPartition => r"\d+".to_owned(),
             Token::Uuid => UUID_PATTERN.to_owned(),
             Token::Field(_) => VALUE_PATTERN.to_owned(),
             Token::Time(field) => time(*field),

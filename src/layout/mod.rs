@@ -1,11 +1,12 @@
 //! Keys: where a stream's files go, and which keys are a stream's. Nothing here does I/O.
 
+mod collisions;
 mod file_name;
 mod hive;
 mod inputs;
-mod manifests;
 mod matcher;
 mod outline;
+mod own_folders;
 mod partition;
 mod path;
 mod piece;
@@ -15,11 +16,12 @@ mod template;
 mod tests;
 mod time_pattern;
 
+pub use collisions::{tells_partitions_apart, tells_topics_apart};
 pub use hive::DEFAULT_PARTITION;
-pub use inputs::KeyInputs;
-pub use manifests::{manifest_folder, manifest_subfolder};
+pub use inputs::{FileStart, KeyInputs};
 pub use matcher::Fit;
 pub use outline::KeySegment;
+pub use own_folders::{dead_letter_folder, manifest_folder, manifest_subfolder, state_folder};
 pub use partition::Partitioner;
 pub use piece::Piece;
 pub use slips::find as find_slips;
@@ -76,6 +78,8 @@ pub enum Uniqueness {
     None,
     ByDate,
     ByUuid,
+    /// Only a run that has read the same record can have made them.
+    ByOffset,
 }
 
 fn invalid(setting: &str) -> impl Fn(String) -> Error {
@@ -85,7 +89,15 @@ fn invalid(setting: &str) -> impl Fn(String) -> Error {
 fn parse_path(inputs: &KeyInputs) -> Result<Vec<Unresolved>> {
     let bucket_path = path::parse(inputs.bucket_path).map_err(invalid("s3_bucket_path"))?;
     let format = path::parse(&inputs.settings.path_format).map_err(invalid("s3_path_format"))?;
-    Ok(path::join(bucket_path, format, inputs))
+    let path = path::join(bucket_path, format, inputs);
+    let is_kafkas = |token: &Unresolved| matches!(token, Unresolved::Ready(Token::TopicPartition));
+    if inputs.topic.is_none() && path.iter().any(is_kafkas) {
+        return Err(Error::config(
+            "The setting s3_path_format or s3_bucket_path has ${PARTITION}, which is a Kafka \
+             partition and so is only for consume. For a record's field, use ${FIELD:name}.",
+        ));
+    }
+    Ok(path)
 }
 
 impl KeyNames {
@@ -219,19 +231,36 @@ impl Layout {
 
     /// The keys for a file that opens now. `partition` comes from [`Partitioner::push`].
     pub fn series(&self, partition: &str, now: jiff::Timestamp) -> KeySeries {
+        self.series_from(FileStart::default(), partition, now)
+    }
+
+    /// As [`Layout::series`], for a file of Kafka's records.
+    pub fn series_from(
+        &self,
+        start: FileStart,
+        partition: &str,
+        now: jiff::Timestamp,
+    ) -> KeySeries {
         let date = self.date.unwrap_or(now);
-        let path = self.keys.path.expand(partition, date);
-        let (mut pieces, is_suffix) = self.keys.file_name.render(date, now);
+        let path = self.keys.path.expand(partition, date, start);
+        let (mut pieces, is_suffix) = self.keys.file_name.render(date, now, start);
         if let Some(first) = pieces.first_mut() {
             first.insert_str(0, &path);
         }
         let (id, prefix) = match &pieces[..] {
             [stem, extension] if is_suffix => (format!("{stem}\0{extension}"), stem.clone()),
-            _ => (format!("{path}\0{}", self.keys.file_name.source), path),
+            _ => {
+                let (name, number) = (&self.keys.file_name.source, start.partition);
+                (format!("{path}\0{name}\0{number}"), path)
+            }
         };
-        let is_single = self.keys.path.has_uuid() || (is_suffix && self.keys.file_name.has_uuid());
+        let by_offset = self.keys.file_name.is_named_by_offset();
+        let is_single =
+            self.keys.path.has_uuid() || by_offset || (is_suffix && self.keys.file_name.has_uuid());
         let uniqueness = if self.keys.path.has_uuid() || self.keys.file_name.has_uuid() {
             Uniqueness::ByUuid
+        } else if by_offset {
+            Uniqueness::ByOffset
         } else if self.keys.path.is_unique() {
             Uniqueness::ByDate
         } else {
@@ -286,7 +315,10 @@ impl Layout {
         if steps.is_empty() {
             return Err("names no file".to_owned());
         }
-        let path = self.keys.path.expand(partition, self.date.unwrap_or(now));
+        let path = self
+            .keys
+            .path
+            .expand(partition, self.date.unwrap_or(now), FileStart::default());
         // Such an ending is harmless in front of a file's name, but here it would be a folder's.
         if matches!(path.rsplit('/').next(), Some("." | "..")) {
             return Err(format!(

@@ -45,7 +45,7 @@ fn piece(token: &Token) -> Piece {
         Token::Date(format, _) => {
             time_pattern::from_strftime(format).map_or(Piece::Other, Piece::RunTime)
         }
-        Token::Epoch | Token::Uuid => Piece::Other,
+        Token::Epoch | Token::Uuid | Token::TopicPartition => Piece::Other,
     }
 }
 

@@ -4,13 +4,13 @@ use jiff::Timestamp;
 use unicode_normalization::char::is_combining_mark;
 
 use super::hive;
-use super::inputs::KeyInputs;
+use super::inputs::{FileStart, KeyInputs};
 use super::template::{self, Segment};
 use super::time_pattern::{self, TimeField, TimePiece};
 use crate::schema::names::{Spelling, without_marks};
 
 const VARIABLES: &str = "NAMESPACE, STREAM_NAME, SYNC_ID, YEAR, MONTH, DAY, HOUR, MINUTE, SECOND, MILLISECOND, EPOCH, UUID, \
-    FIELD:name and TIME:pattern, each written like ${YEAR}";
+    FIELD:name and TIME:pattern, and under consume PARTITION, each written like ${YEAR}";
 /// Marks a dot that came from a name until the path's segments are known. Templates cannot hold it.
 const NAME_DOT: char = '\u{1}';
 /// Parts the values of a partition, which never hold it.
@@ -26,6 +26,8 @@ pub enum Token {
     Uuid,
     Field(String),
     Time(TimeField),
+    /// The number of the Kafka partition.
+    TopicPartition,
 }
 
 impl Token {
@@ -86,6 +88,7 @@ pub fn parse(source: &str) -> Result<Vec<Unresolved>, String> {
             (true, "MILLISECOND", None) => Unresolved::Ready(Token::Date("0%3f", r"\d{4}")),
             (true, "EPOCH", None) => Unresolved::Ready(Token::Epoch),
             (true, "UUID", None) => Unresolved::Ready(Token::Uuid),
+            (true, "PARTITION", None) => Unresolved::Ready(Token::TopicPartition),
             (true, "FIELD", Some(field)) if !field.is_empty() => {
                 Unresolved::Ready(Token::Field(field.to_owned()))
             }
@@ -259,7 +262,7 @@ impl PathTemplate {
     }
 
     /// The path for one file. A `${UUID}` is new on each call.
-    pub fn expand(&self, partition: &str, date: Timestamp) -> String {
+    pub fn expand(&self, partition: &str, date: Timestamp, start: FileStart) -> String {
         let values = || {
             let variables = self.tokens.iter().filter(|token| token.is_partition());
             variables.zip(partition.split(VALUE_END).chain(std::iter::repeat("")))
@@ -268,7 +271,7 @@ impl PathTemplate {
             let mut fields = values()
                 .filter(|(token, _)| matches!(token, Token::Field(_)))
                 .map(|(_, value)| value);
-            return render(self.timeless(), date, |token| {
+            return render(self.timeless(), date, start, |token| {
                 if matches!(token, Token::Field(_)) {
                     fields.next()
                 } else {
@@ -277,7 +280,7 @@ impl PathTemplate {
             });
         }
         let mut values = values();
-        render(&self.tokens, date, |_| {
+        render(&self.tokens, date, start, |_| {
             values.next().map(|(_, value)| value)
         })
     }
@@ -290,7 +293,7 @@ impl PathTemplate {
     /// wrote it, and as it is now.
     pub fn earlier_markers(&self, date: Timestamp) -> Vec<(String, String)> {
         let pieces = |tokens| {
-            let path = render(tokens, date, |token| {
+            let path = render(tokens, date, FileStart::default(), |token| {
                 matches!(token, Token::Field(_)).then_some("/")
             });
             path.split('/')
@@ -313,7 +316,12 @@ impl PathTemplate {
             _ => false,
         };
         let fixed = self.tokens.iter().take_while(is_fixed).count();
-        let mut path = render(&self.tokens[..fixed], date.unwrap_or_default(), |_| None);
+        let mut path = render(
+            &self.tokens[..fixed],
+            date.unwrap_or_default(),
+            FileStart::default(),
+            |_| None,
+        );
         path.truncate(path.rfind('/').map_or(0, |slash| slash + 1));
         path
     }
@@ -323,10 +331,16 @@ impl PathTemplate {
         let piece = |token: &Token| match token {
             Token::Text(text) => text.clone(),
             Token::Date(..) | Token::Epoch => match date {
-                Some(date) => render(std::slice::from_ref(token), date, |_| None),
+                Some(date) => render(
+                    std::slice::from_ref(token),
+                    date,
+                    FileStart::default(),
+                    |_| None,
+                ),
                 None => "${DATE}".to_owned(),
             },
             Token::Uuid => "${UUID}".to_owned(),
+            Token::TopicPartition => "${PARTITION}".to_owned(),
             Token::Field(name) => format!("${{FIELD:{name}}}"),
             Token::Time(field) => format!("${{TIME:{field}}}"),
         };
@@ -376,6 +390,7 @@ impl PathTemplate {
 fn render<'a>(
     tokens: &[Token],
     date: Timestamp,
+    start: FileStart,
     mut value_of: impl FnMut(&Token) -> Option<&'a str>,
 ) -> String {
     let mut path = String::new();
@@ -385,6 +400,7 @@ fn render<'a>(
             Token::Date(format, _) => path.push_str(&date.strftime(format).to_string()),
             Token::Epoch => path.push_str(&date.as_millisecond().to_string()),
             Token::Uuid => path.push_str(&uuid::Uuid::new_v4().to_string()),
+            Token::TopicPartition => path.push_str(&start.partition.to_string()),
             Token::Field(_) | Token::Time(_) => match value_of(token) {
                 None | Some("") => hive::push_default(&mut path),
                 Some(value) => path.push_str(value),

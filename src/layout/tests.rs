@@ -19,6 +19,7 @@ fn layout_at(changes: &Value, started_at: jiff::Timestamp) -> Result<Layout> {
         .extend(changes.as_object().unwrap().clone());
     let config = Config::parse(&json, &Environment::default())?;
     Layout::new(&KeyInputs {
+        topic: None,
         bucket_path: &config.bucket_path,
         namespace: json["namespace"].as_str(),
         name: json["name"].as_str().unwrap(),
@@ -301,6 +302,7 @@ fn time_folder(pattern: &str, mut settings: Value, time: &str) -> String {
     layout.keys.path.expand(
         &partition(&layout, &json!({}), time.parse().unwrap()),
         START.parse().unwrap(),
+        FileStart::default(),
     )["d/".len()..]
         .to_owned()
 }
@@ -475,7 +477,10 @@ fn a_number_is_read_in_the_timestamp_unit() {
         }));
         let partition = partition(&layout, &json!({"at": value}), START.parse().unwrap());
         assert_eq!(
-            layout.keys.path.expand(&partition, START.parse().unwrap()),
+            layout
+                .keys
+                .path
+                .expand(&partition, START.parse().unwrap(), FileStart::default()),
             "d/20240305-102030.123/",
             "{unit}"
         );

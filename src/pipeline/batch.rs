@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::ids::{PlanId, StreamId};
+use super::ids::{PlanId, SplitId, SplitOffset, StreamId};
 use super::plan::Plan;
 use super::plans::Plans;
 use crate::compare::same;
@@ -21,6 +21,8 @@ pub struct Origin<'a> {
     pub group: &'a str,
     /// Their size in the input.
     pub bytes: u64,
+    /// Set on every record of a source that has splits, and on no other.
+    pub place: Option<SplitOffset>,
 }
 
 pub struct Batch<C> {
@@ -29,6 +31,8 @@ pub struct Batch<C> {
     /// The rows, one after another.
     pub bytes: Vec<u8>,
     pub rows: Vec<Row>,
+    /// Each row's offset in its split, if the source has splits.
+    pub offsets: Vec<i64>,
     /// The runs' partitions and groups.
     pub text: String,
     /// Here a count's `stream` is the id of a plan.
@@ -50,10 +54,11 @@ pub enum Item<C> {
     Failed(Error),
 }
 
-/// Neighbouring rows of one plan, partition and group.
+/// Neighbouring rows of one plan, split, partition and group.
 pub struct Run {
     pub plan: PlanId,
     pub stream: StreamId,
+    pub split: Option<SplitId>,
     pub partition: Range<usize>,
     pub group: Range<usize>,
     pub rows: Range<usize>,
@@ -121,6 +126,7 @@ impl<'a, C> BatchBuilder<'a, C> {
             items: Vec::new(),
             bytes: Vec::with_capacity(input_bytes + input_bytes / 4),
             rows: Vec::new(),
+            offsets: Vec::new(),
             text: String::new(),
             findings: Vec::new(),
             messages: 0,
@@ -148,6 +154,7 @@ impl<'a, C> BatchBuilder<'a, C> {
             + batch.text.len()
             + size_of_val(&batch.items[..])
             + size_of_val(&batch.rows[..])
+            + size_of_val(&batch.offsets[..])
             + self.scratch.row_changes.findings.memory();
         memory >= self.room
     }
@@ -172,7 +179,8 @@ impl<'a, C> BatchBuilder<'a, C> {
         findings.note(finding, path);
     }
 
-    /// Fails only if the record cannot fill a field that the stream's `avro_schema` requires.
+    /// Fails only if the record cannot fill a field that the stream's `avro_schema` requires. The
+    /// batch is then as it was.
     pub fn add_record(&mut self, id: PlanId, record: &Record, origin: Origin) -> Result<()> {
         let (plan, encoder) = self.plans.get(id)?;
         let (batch, scratch) = (&mut self.batch, &mut *self.scratch);
@@ -182,7 +190,15 @@ impl<'a, C> BatchBuilder<'a, C> {
         if let Some(partitioner) = &plan.layout.partitioner {
             partitioner.push(record, self.now, &mut scratch.row_changes, &mut batch.text);
         }
-        let size_bound = encoder.push_row(record, scratch, &mut batch.bytes)?;
+        let pushed = encoder.push_row(record, scratch, &mut batch.bytes);
+        let size_bound = pushed.inspect_err(|_| {
+            batch.bytes.truncate(start);
+            batch.text.truncate(text_start);
+        })?;
+        if let Some(place) = origin.place {
+            batch.offsets.push(place.offset);
+        }
+        let split = origin.place.map(|place| place.split);
         batch.rows.push(Row {
             length: batch.bytes.len() - start,
             size_bound,
@@ -192,6 +208,7 @@ impl<'a, C> BatchBuilder<'a, C> {
         let text = batch.text.as_bytes();
         if let Some((_, Item::Run(run))) = batch.items.last_mut()
             && run.plan == id
+            && run.split == split
             && same(&text[run.partition.clone()], &text[partition.clone()])
             && same(&text[run.group.clone()], origin.group.as_bytes())
         {
@@ -204,6 +221,7 @@ impl<'a, C> BatchBuilder<'a, C> {
         let run = Run {
             plan: id,
             stream: plan.stream,
+            split,
             group: partition.end..batch.text.len(),
             partition,
             rows: batch.rows.len() - 1..batch.rows.len(),

@@ -43,8 +43,14 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// Call it once the plans are registered, since what they take comes off the limit.
-    pub fn new(config: &Config, environment: &Environment, plans: &Plans) -> Self {
+    /// Call it once the plans are registered, since what they take comes off the limit. So
+    /// does `source_memory`, which the source needs beside its frames.
+    pub fn new(
+        config: &Config,
+        environment: &Environment,
+        plans: &Plans,
+        source_memory: usize,
+    ) -> Self {
         let whole = config.memory_limit as usize;
         let taken = Environment::resident_memory().saturating_sub(PROGRAM) + plans.reload_reserve();
         if taken > whole {
@@ -54,7 +60,7 @@ impl Budget {
                 taken / MB
             );
         }
-        let limit = whole.saturating_sub(taken).max(whole / 4);
+        let limit = whole.saturating_sub(taken + source_memory).max(whole / 4);
         let percent = |share: usize| limit / 100 * share;
         let per_worker = 10 * MB + plans.most_worker_memory();
         let workers = environment.cores.min(percent(50) / per_worker).max(1);

@@ -30,13 +30,17 @@ pub struct Checkpoints {
     messages: HashMap<Scope, Spool>,
     message_memory: usize,
     memory: Reservation,
-    acknowledger: Arc<dyn Acknowledger>,
+    acknowledger: Option<Arc<dyn Acknowledger>>,
     /// A dry run stores no record, so it acknowledges nothing.
     is_dry_run: bool,
 }
 
 impl Checkpoints {
-    pub fn new(held: &Arc<Share>, acknowledger: Arc<dyn Acknowledger>, is_dry_run: bool) -> Self {
+    pub fn new(
+        held: &Arc<Share>,
+        acknowledger: Option<Arc<dyn Acknowledger>>,
+        is_dry_run: bool,
+    ) -> Self {
         Self {
             ledger: Ledger::default(),
             messages: HashMap::default(),
@@ -78,8 +82,8 @@ impl Checkpoints {
             self.message_memory -= messages.memory();
             let message = messages.pop_front(length);
             self.message_memory += messages.memory();
-            if !self.is_dry_run {
-                self.acknowledger.acknowledge(&message?);
+            if let Some(acknowledger) = self.acknowledger.as_ref().filter(|_| !self.is_dry_run) {
+                acknowledger.acknowledge(&message?);
             }
             Ok(())
         });
@@ -88,7 +92,9 @@ impl Checkpoints {
     }
 
     pub fn flush(&self) -> Result<()> {
-        self.acknowledger.flush()
+        self.acknowledger
+            .as_ref()
+            .map_or(Ok(()), |acknowledger| acknowledger.flush())
     }
 
     /// What [`Checkpoints::spill`] would free.

@@ -1,7 +1,8 @@
-//! Everything after the open files: the encode queue, the uploads and the checkpoints.
+//! Everything after the open files: the encode queue, the uploads, the checkpoints and the
+//! splits.
 //!
 //! The sequencer waits for other threads only here, and handles their events meanwhile. An event
-//! can change these three parts, and has no way to reach an open file.
+//! can change these parts, and has no way to reach an open file.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,8 +13,9 @@ use tokio_util::sync::CancellationToken;
 use super::checkpoints::Checkpoints;
 use super::context::{Pipeline, stopped};
 use super::encode_queue::EncodeQueue;
-use super::events::{Event, UploadId};
+use super::events::{Event, UploadId, Uploaded};
 use super::ledger::Order;
+use super::splits::Splits;
 use super::uploads::{DataFile, Uploads};
 use crate::error::Result;
 use crate::spool::SpillFile;
@@ -30,6 +32,7 @@ pub struct Delivery {
     pub encode_queue: EncodeQueue,
     pub uploads: Uploads,
     pub checkpoints: Checkpoints,
+    pub splits: Splits,
     pub order: Order,
     /// What the progress line blames for a wait, unless the store is behind.
     pub waiting_for: Bottleneck,
@@ -57,12 +60,14 @@ impl Delivery {
         encode_queue: EncodeQueue,
         uploads: Uploads,
         checkpoints: Checkpoints,
+        splits: Splits,
         events: Receiver<Event>,
     ) -> Self {
         Self {
             encode_queue,
             uploads,
             checkpoints,
+            splits,
             order: Order::PerStream,
             waiting_for: Bottleneck::Input,
             stored: Vec::new(),
@@ -120,9 +125,11 @@ impl Delivery {
         Ok(())
     }
 
-    /// Waits until every closed file is in the bucket.
+    /// Waits until every closed file is in the bucket, and every split's last commit has ended.
     pub fn wait_until_stored(&mut self) -> Result<()> {
-        self.wait_until(|this| this.encode_queue.is_idle() && this.uploads.is_idle())?;
+        self.wait_until(|this| {
+            this.encode_queue.is_idle() && this.uploads.is_idle() && this.splits.is_idle()
+        })?;
         // An upload that is stopped ends without an error, so idleness alone does not prove
         // success.
         self.check_alive()
@@ -161,17 +168,40 @@ impl Delivery {
                 outcome.map_err(|error| self.spill.read_error("A block of rows", error))
             }
             Event::UploadEnded(id, outcome) => self.on_upload_ended(id, outcome),
+            Event::CommitEnded {
+                split,
+                files,
+                unwanted,
+            } => {
+                self.splits.on_commit_ended(split, files);
+                unwanted
+                    .into_iter()
+                    .for_each(|staged| self.uploads.abort(staged));
+                Ok(())
+            }
             Event::Wake => Ok(()),
         }
     }
 
-    fn on_upload_ended(&mut self, id: UploadId, outcome: Result<Option<String>>) -> Result<()> {
+    fn on_upload_ended(&mut self, id: UploadId, outcome: Result<Option<Uploaded>>) -> Result<()> {
         if let Some((file, hold)) = self.uploads.ended(id, outcome)? {
             self.checkpoints.release(hold);
             self.has_released = true;
-            self.stored.push(file);
+            match file.contents.split {
+                None => self.stored.push(file),
+                Some(id) => {
+                    let unwanted = self.splits.on_uploaded(id, file);
+                    self.abort_staged(unwanted);
+                }
+            }
         }
         Ok(())
+    }
+
+    pub fn abort_staged(&mut self, files: impl IntoIterator<Item = DataFile>) {
+        for staged in files.into_iter().filter_map(|file| file.uploaded.staged) {
+            self.uploads.abort(*staged);
+        }
     }
 
     fn report_progress(&self) {

@@ -126,7 +126,7 @@ impl EncodeQueue {
         let _loaded = self.plans.load(file.plan_id)?;
         let writer = self.writers.entry(file.id).or_insert_with(|| Writer {
             encoder: file.plan.encoder.clone().open_file(),
-            upload: uploads.open(&file.plan, &file.partition, file.opened_at),
+            upload: uploads.open(&file.plan, file.split, &file.partition, file.opened_at),
             in_flight: VecDeque::new(),
             size: FileSize::default(),
             unsent: Spool::default(),
@@ -157,6 +157,7 @@ impl EncodeQueue {
             plan: file.plan,
             rows: file.rows,
             bytes: 0,
+            split: file.split,
             last_ordinal: file.last_ordinal,
             was_quiet: file.is_quiet,
         };
@@ -166,10 +167,9 @@ impl EncodeQueue {
         Ok(())
     }
 
-    /// Drops the file and aborts its upload. Its hold is never released, so no checkpoint that
-    /// covers it is acknowledged.
-    pub fn discard(&mut self, file: OpenFile) {
-        if let Some(writer) = self.writers.remove(&file.id) {
+    /// Drops what has been encoded of the file, and aborts its upload.
+    pub fn discard(&mut self, id: FileId) {
+        if let Some(writer) = self.writers.remove(&id) {
             self.blocks_in_flight -= writer.in_flight.len();
         }
     }

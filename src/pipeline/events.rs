@@ -2,17 +2,33 @@
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use super::ids::FileId;
+use super::ids::{FileId, SplitId};
 use crate::error::Result;
+use crate::store::StagedUpload;
 
 /// Tells one upload from the others of its run.
 pub type UploadId = u64;
 
+/// Where a file's bytes have gone.
+pub struct Uploaded {
+    pub key: String,
+    /// Set if the object appears only once a committer completes this.
+    pub staged: Option<Box<StagedUpload>>,
+    /// The key that it should have had was taken.
+    pub is_renamed: bool,
+}
+
 pub enum Event {
     /// One of the file's blocks has been encoded.
     Encoded(FileId),
-    /// Holds the object's key, or `None` if the upload was abandoned.
-    UploadEnded(UploadId, Result<Option<String>>),
+    /// Holds `None` if the upload was abandoned.
+    UploadEnded(UploadId, Result<Option<Uploaded>>),
+    /// The committer is done with a commit of this many files, and wants some uploads aborted.
+    CommitEnded {
+        split: SplitId,
+        files: usize,
+        unwanted: Vec<StagedUpload>,
+    },
     /// Input has arrived, or memory has been freed.
     Wake,
 }

@@ -12,6 +12,17 @@ pub type FileId = u64;
 /// Rises in the order in which the sequencer takes records and checkpoints, across all lanes.
 pub type Ordinal = u64;
 
+/// Names a part of the input whose files are committed together, such as a Kafka partition for as
+/// long as one consumer reads it without a break. A source never uses an id again.
+pub type SplitId = u64;
+
+/// A place in a split. Offsets rise, and may have gaps.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SplitOffset {
+    pub split: SplitId,
+    pub offset: i64,
+}
+
 /// A place in the input.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Position {

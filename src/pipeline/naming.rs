@@ -87,7 +87,7 @@ impl Numbering {
         let needs_listing = match series.uniqueness {
             Uniqueness::None => true,
             Uniqueness::ByDate => may_be_forgotten,
-            Uniqueness::ByUuid => false,
+            Uniqueness::ByUuid | Uniqueness::ByOffset => false,
         };
         let place = counter.issued.fetch_add(1, Relaxed);
         FileKey {
@@ -144,7 +144,9 @@ impl FileKey {
                 .filter(|_| self.collisions < MAX_COLLISIONS)
                 .map(|first| first + self.place);
             let key = self.series.key(number);
-            let is_unclaimed = lock(&self.claims).claim(&key);
+            // A file that was discarded leaves its key to the one that has the same first record.
+            let is_unclaimed =
+                self.series.uniqueness == Uniqueness::ByOffset || lock(&self.claims).claim(&key);
             // Looking first spares a whole upload, and guards stores that ignore the condition.
             if is_unclaimed
                 && (!self.needs_listing
@@ -155,6 +157,22 @@ impl FileKey {
             }
             self.move_on(&key)?;
         }
+    }
+
+    /// A key that the store has said is free, for a file that cannot move once it is uploaded.
+    pub async fn surely_free_key(&mut self, bucket: &Bucket, layout: &Layout) -> Result<String> {
+        loop {
+            let key = self.free_key(bucket, layout).await?;
+            if self.series.uniqueness == Uniqueness::ByUuid || bucket.head(&key).await?.is_none() {
+                return Ok(key);
+            }
+            self.move_on(&key)?;
+        }
+    }
+
+    /// Whether a file that is named by its first offset has found that name taken.
+    pub fn is_renamed(&self) -> bool {
+        self.series.uniqueness == Uniqueness::ByOffset && self.collisions > 0
     }
 
     /// Gives up a key that is taken.

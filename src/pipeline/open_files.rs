@@ -1,6 +1,7 @@
 //! The files that still take rows. Only the sequencer's own calls change them; no event does.
 
 use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
 use std::io;
 use std::sync::Arc;
 
@@ -8,13 +9,14 @@ use foldhash::HashMap;
 
 use super::backlog::{Backlog, StoredFile};
 use super::batch::Row;
-use super::ids::{FileId, Ordinal, PlanId, Scope};
+use super::ids::{FileId, Ordinal, PlanId, Scope, SplitId};
 use super::ledger::Hold;
 use super::memory::{Reservation, Share};
 use super::plan::Plan;
 use super::rotation;
-use super::uploads::Contents;
+use super::uploads::{Contents, SplitFile};
 use crate::format::{Block, Ends};
+use crate::layout::FileStart;
 use crate::spool::{SpillFile, Spool};
 
 /// A file's entries in the maps here, in the ledger and in the spill.
@@ -26,6 +28,7 @@ pub struct OpenFile {
     pub plan_id: PlanId,
     pub plan: Arc<Plan>,
     pub partition: Arc<str>,
+    pub split: Option<SplitFile>,
     pub hold: Hold,
     pub opened_at: jiff::Timestamp,
     /// All its rows so far, and the ordinal of the last.
@@ -34,7 +37,7 @@ pub struct OpenFile {
     /// It must close because it holds a checkpoint back.
     pub is_quiet: bool,
     /// When it must close, in milliseconds since 1970.
-    deadline: i64,
+    pub deadline: i64,
     waiting: Spool,
     waiting_rows: u64,
     waiting_bound: u64,
@@ -100,8 +103,9 @@ impl OpenFile {
 
 pub struct OpenFiles {
     files: HashMap<FileId, Box<OpenFile>>,
-    /// For each plan, the file that takes each partition's rows.
-    by_partition: Vec<HashMap<Arc<str>, FileId>>,
+    /// For each plan and split, the file that takes each partition's rows.
+    by_partition: HashMap<(PlanId, Option<SplitId>), HashMap<Arc<str>, FileId>>,
+    /// A split's files are not in here, since they close together.
     deadlines: BTreeSet<(i64, FileId)>,
     /// Files that the next checkpoint of their stream may close.
     nearly_full: BTreeSet<FileId>,
@@ -117,13 +121,15 @@ pub struct NewFile {
     pub plan: Arc<Plan>,
     pub hold: Hold,
     pub now: jiff::Timestamp,
+    /// Where it starts, if it is a split's.
+    pub start: FileStart,
 }
 
 impl OpenFiles {
     pub fn new(held: Arc<Share>, backlog_per_file: u64) -> Self {
         Self {
             files: HashMap::default(),
-            by_partition: Vec::new(),
+            by_partition: HashMap::default(),
             deadlines: BTreeSet::new(),
             nearly_full: BTreeSet::new(),
             backlog: Backlog::new(backlog_per_file),
@@ -137,29 +143,33 @@ impl OpenFiles {
     pub fn get_or_open(
         &mut self,
         plan_id: PlanId,
+        split: Option<SplitId>,
         partition: &str,
         new: impl FnOnce() -> NewFile,
     ) -> &mut OpenFile {
-        if self.by_partition.len() <= plan_id {
-            self.by_partition.resize_with(plan_id + 1, HashMap::default);
-        }
-        let id = self.by_partition[plan_id]
-            .get(partition)
-            .copied()
-            .unwrap_or(self.next_id);
+        let by_partition = self.by_partition.entry((plan_id, split)).or_default();
+        let id = by_partition.get(partition).copied().unwrap_or(self.next_id);
         self.files.entry(id).or_insert_with(|| {
-            let NewFile { plan, hold, now } = new();
+            let NewFile {
+                plan,
+                hold,
+                now,
+                start,
+            } = new();
             let partition: Arc<str> = partition.into();
             let deadline = rotation::deadline(&plan.rotation, &plan.settings.timezone, now);
             self.next_id += 1;
-            self.by_partition[plan_id].insert(partition.clone(), id);
-            self.deadlines.insert((deadline, id));
-            self.backlog.opened(id, plan.stream);
+            by_partition.insert(partition.clone(), id);
+            if split.is_none() {
+                self.deadlines.insert((deadline, id));
+                self.backlog.opened(id, plan.stream);
+            }
             Box::new(OpenFile {
                 id,
                 plan_id,
                 plan,
                 partition,
+                split: split.map(|split| SplitFile { split, id, start }),
                 hold,
                 opened_at: now,
                 rows: 0,
@@ -182,7 +192,13 @@ impl OpenFiles {
     /// Takes the file out, to be closed or discarded. Its partition's next row opens a new one.
     pub fn remove(&mut self, id: FileId) -> Option<OpenFile> {
         let file = *self.files.remove(&id)?;
-        self.by_partition[file.plan_id].remove(&file.partition);
+        let group = (file.plan_id, file.split.map(|file| file.split));
+        if let Entry::Occupied(mut by_partition) = self.by_partition.entry(group) {
+            by_partition.get_mut().remove(&file.partition);
+            if by_partition.get().is_empty() {
+                by_partition.remove();
+            }
+        }
         self.deadlines.remove(&(file.deadline, id));
         self.nearly_full.remove(&id);
         self.quiet.remove(&id);

@@ -9,18 +9,21 @@ use crate::format::{NewEncoder, RowEncoder, Sizes, StreamEncoder, StreamShape, s
 use crate::json::Json;
 use crate::layout::{KeyInputs, Layout, Partitioner};
 use crate::store::{MAX_PARTS, ObjectMetadata};
+use crate::value::Conventions;
 
 /// What a source knows of a stream.
 pub struct PlanSpec<'a> {
     pub stream: StreamId,
     /// The stream's name in messages.
     pub display_name: String,
+    pub format: &'a Format,
     pub keys: KeyInputs<'a>,
     pub settings: Arc<StreamSettings>,
     /// A JSON Schema.
     pub schema: Option<Json<'a>>,
     /// Its records get a column for the key of an attachment.
     pub has_file_path: bool,
+    pub conventions: Conventions,
     /// What every object of the stream carries, apart from its file id.
     pub metadata: ObjectMetadata,
 }
@@ -55,6 +58,7 @@ impl PlanSpec<'_> {
                 .map(Partitioner::dropped_fields)
                 .unwrap_or_default(),
             has_file_path: self.has_file_path,
+            conventions: self.conventions,
         }
     }
 }
@@ -67,16 +71,16 @@ impl Plan {
             encoder,
             loaded,
             sizes,
-        } = stream_encoder(&config.format, spec.shape(&layout), spec.schema)?;
+        } = stream_encoder(spec.format, spec.shape(&layout), spec.schema)?;
         let plan = Self {
             stream: spec.stream,
             name: spec.display_name.clone(),
             settings: spec.settings.clone(),
             layout,
             metadata: spec.metadata.clone(),
-            content_type: config.format.content_type(),
-            can_rescue: config.format.drops_undeclared_fields(),
-            rotation: rotation(config, &spec.settings),
+            content_type: spec.format.content_type(),
+            can_rescue: spec.format.drops_undeclared_fields(),
+            rotation: rotation(config, spec),
             encoder,
             sizes,
         };
@@ -85,11 +89,11 @@ impl Plan {
 }
 
 /// The stream's rotation, within what the store and the format allow.
-fn rotation(config: &Config, settings: &StreamSettings) -> Rotation {
-    let mut rotation = settings.rotation;
+fn rotation(config: &Config, spec: &PlanSpec) -> Rotation {
+    let mut rotation = spec.settings.rotation;
     rotation.max_bytes = rotation.max_bytes.min(config.part_size * (MAX_PARTS - 1));
     if matches!(
-        config.format,
+        spec.format,
         Format::Json {
             layout: JsonLayout::Object,
             ..

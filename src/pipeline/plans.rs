@@ -3,6 +3,7 @@
 //! The resolved schemas of all plans can be larger than the memory limit, so the registry keeps
 //! only some of them. The others are resolved again when their stream next has a record or a block.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -31,7 +32,8 @@ pub struct Plans {
 
 #[derive(Default)]
 struct State {
-    plans: Vec<Arc<Plan>>,
+    plans: BTreeMap<PlanId, Arc<Plan>>,
+    next_id: PlanId,
     loaded: IndexMap<PlanId, (Arc<dyn RowEncoder>, Reservation), foldhash::fast::RandomState>,
 }
 
@@ -47,23 +49,32 @@ impl Plans {
     /// Keeps the plan's resolved schema too, if there is room for it.
     pub fn register(&self, plan: Arc<Plan>, loaded: Arc<dyn RowEncoder>) -> PlanId {
         let mut state = lock(&self.state);
-        let id = state.plans.len();
+        let id = state.next_id;
+        state.next_id += 1;
         if let Some(reservation) = self
             .memory
             .try_reserve(plan.sizes.encoder_memory, Duration::ZERO)
         {
             state.loaded.insert(id, (loaded, reservation));
         }
-        state.plans.push(plan);
+        state.plans.insert(id, plan);
         id
     }
 
+    /// Forgets the plans that nobody else holds. A source that calls this must hold each plan for as
+    /// long as a frame of its records lives.
+    pub fn drop_unused(&self) {
+        let State { plans, loaded, .. } = &mut *lock(&self.state);
+        plans.retain(|_, plan| Arc::strong_count(plan) > 1);
+        loaded.retain(|id, _| plans.contains_key(id));
+    }
+
     pub fn get(&self, id: PlanId) -> Arc<Plan> {
-        lock(&self.state).plans[id].clone()
+        lock(&self.state).plans[&id].clone()
     }
 
     pub(super) fn all(&self) -> Vec<Arc<Plan>> {
-        lock(&self.state).plans.clone()
+        lock(&self.state).plans.values().cloned().collect()
     }
 
     pub(super) fn memory_limit(&self) -> usize {
@@ -74,7 +85,7 @@ impl Plans {
         let state = lock(&self.state);
         state
             .plans
-            .iter()
+            .values()
             .map(|plan| plan.sizes.worker_memory)
             .max()
             .unwrap_or(0)
@@ -89,7 +100,7 @@ impl Plans {
         }
         let largest = state
             .plans
-            .iter()
+            .values()
             .map(|plan| plan.sizes.encoder_memory)
             .max();
         self.memory.limit() + 2 * largest.unwrap_or(0)

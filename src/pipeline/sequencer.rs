@@ -10,13 +10,14 @@ use super::context::Pipeline;
 use super::delivery::Delivery;
 use super::encode_queue::EncodeQueue;
 use super::events;
-use super::ids::{FileId, Ordinal, Position, Scope};
+use super::ids::{FileId, Ordinal, Position, Scope, SplitId};
 use super::input::{Input, Next};
 use super::ledger::Order;
 use super::memory::Share;
 use super::open_files::{NewFile, OpenFiles};
 use super::pressure::Pressure;
 use super::source::{Command, Frame, Source, Uncovered};
+use super::splits::Splits;
 use super::stats::Stats;
 use super::summary::Summary;
 use super::uploads::{Contents, Uploads};
@@ -24,6 +25,7 @@ use super::warnings::ValueWarnings;
 use super::workers::Workers;
 use super::writing::{self, Fullness, Rows};
 use crate::error::{Error, Result};
+use crate::layout::FileStart;
 use crate::telemetry::Bottleneck;
 
 const ATTACHMENTS_AT_ONCE: usize = 8;
@@ -103,6 +105,11 @@ impl<'a, S: Source> Sequencer<'a, S> {
         );
         let checkpoints =
             Checkpoints::new(&held, source.acknowledger(), pipeline.bucket.is_dry_run());
+        let committer = source.committer();
+        let stages_files = committer
+            .as_ref()
+            .is_some_and(|committer| committer.stages_files());
+        let splits = Splits::new(committer, pipeline.clock.clone(), sender.clone());
         let sequencer = Self {
             pipeline,
             source,
@@ -111,8 +118,9 @@ impl<'a, S: Source> Sequencer<'a, S> {
             delivery: Delivery::new(
                 pipeline,
                 encode_queue,
-                Uploads::new(pipeline, sender),
+                Uploads::new(pipeline, stages_files, sender),
                 checkpoints,
+                splits,
                 events,
             ),
             stats: Stats::default(),
@@ -142,9 +150,7 @@ impl<'a, S: Source> Sequencer<'a, S> {
             self.note_stored();
             self.value_warnings.report_new();
             self.delivery.waiting_for = Bottleneck::Workers;
-            while let Some(file) = self.files.remove_due((self.pipeline.clock)()) {
-                writing::close(file, &mut self.delivery)?;
-            }
+            self.close_due()?;
             match input.next() {
                 Next::Batch(start, batch, frame) => {
                     self.take_batch(start, batch)?;
@@ -160,6 +166,15 @@ impl<'a, S: Source> Sequencer<'a, S> {
                 }
             }
         }
+    }
+
+    fn close_due(&mut self) -> Result<()> {
+        let now = (self.pipeline.clock)();
+        while let Some(file) = self.files.remove_due(now) {
+            writing::close(file, &mut self.delivery)?;
+        }
+        let due = self.delivery.splits.take_due(now);
+        due.into_iter().try_for_each(|id| self.close(id))
     }
 
     fn take_batch(
@@ -181,6 +196,7 @@ impl<'a, S: Source> Sequencer<'a, S> {
                     let rows = Rows {
                         rows: &batch.rows[run.rows.clone()],
                         bytes: &batch.bytes[run.start..],
+                        offsets: batch.offsets.get(run.rows.clone()).unwrap_or_default(),
                         ordinal: self.ordinal,
                     };
                     let count = rows.rows.len() as u64;
@@ -189,6 +205,7 @@ impl<'a, S: Source> Sequencer<'a, S> {
                     let origin = Origin {
                         group: &batch.text[run.group],
                         bytes: run.input_bytes,
+                        place: None,
                     };
                     self.source.on_records(run.stream, count, origin);
                 }
@@ -210,12 +227,25 @@ impl<'a, S: Source> Sequencer<'a, S> {
     }
 
     fn append(&mut self, run: &Run, partition: &str, mut rows: Rows) -> Result<()> {
+        let number = match run.split.map(|split| self.delivery.splits.number_of(split)) {
+            Some(None) => return Ok(()),
+            number => number.flatten().unwrap_or(0),
+        };
         while !rows.rows.is_empty() {
-            let file = self.files.get_or_open(run.plan, partition, || NewFile {
-                plan: self.pipeline.plans.get(run.plan),
-                hold: self.delivery.checkpoints.hold(run.stream, rows.ordinal),
-                now: (self.pipeline.clock)(),
-            });
+            let file = self
+                .files
+                .get_or_open(run.plan, run.split, partition, || NewFile {
+                    start: FileStart {
+                        partition: number,
+                        offset: rows.offsets.first().copied().unwrap_or(0),
+                    },
+                    plan: self.pipeline.plans.get(run.plan),
+                    hold: self.delivery.checkpoints.hold(run.stream, rows.ordinal),
+                    now: (self.pipeline.clock)(),
+                });
+            if let Some(new) = file.split.filter(|_| file.rows == 0) {
+                self.delivery.splits.on_opened(new, file.deadline);
+            }
             let id = file.id;
             match writing::append(
                 file,
@@ -239,6 +269,10 @@ impl<'a, S: Source> Sequencer<'a, S> {
             match command {
                 Command::Checkpoint { scope, message } => self.checkpoint(scope, &message)?,
                 Command::Attach(attachment) => self.attach(attachment, position)?,
+                Command::OpenSplit { start, number } => self.delivery.splits.open(start, number),
+                Command::Advance(to) => self.delivery.splits.advance(to),
+                Command::EndSplit(split) => self.end_split(split)?,
+                Command::DiscardSplit(split) => self.discard_split(split),
             }
             self.pressure.relieve(&mut self.files, &mut self.delivery)?;
         }
@@ -286,6 +320,7 @@ impl<'a, S: Source> Sequencer<'a, S> {
             plan,
             rows: 0,
             bytes: file.size(),
+            split: None,
             last_ordinal: self.ordinal,
             was_quiet: false,
         };
@@ -293,6 +328,20 @@ impl<'a, S: Source> Sequencer<'a, S> {
             .uploads
             .attach(key, content_type, file, contents, hold);
         Ok(())
+    }
+
+    fn end_split(&mut self, split: SplitId) -> Result<()> {
+        let open = self.delivery.splits.end(split);
+        open.into_iter().try_for_each(|id| self.close(id))
+    }
+
+    fn discard_split(&mut self, split: SplitId) {
+        let (open, uploaded) = self.delivery.splits.discard(split);
+        for file in open.into_iter().filter_map(|id| self.files.remove(id)) {
+            self.delivery.encode_queue.discard(file.id);
+            self.delivery.checkpoints.release(file.hold);
+        }
+        self.delivery.abort_staged(uploaded);
     }
 
     fn close(&mut self, id: FileId) -> Result<()> {
@@ -322,7 +371,8 @@ impl<'a, S: Source> Sequencer<'a, S> {
             {
                 writing::close(file, &mut self.delivery)?;
             } else {
-                self.delivery.encode_queue.discard(file);
+                // Its hold is never released, so no checkpoint that covers it is acknowledged.
+                self.delivery.encode_queue.discard(file.id);
             }
         }
         self.delivery.wait_until_stored()

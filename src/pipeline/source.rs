@@ -12,7 +12,8 @@ use foldhash::HashSet;
 use super::attachment::Attachment;
 use super::batch::{BatchBuilder, Origin};
 use super::checkpoints::Acknowledger;
-use super::ids::{Position, Scope, StreamId};
+use super::committer::Committer;
+use super::ids::{Position, Scope, SplitId, SplitOffset, StreamId};
 use super::memory::Share;
 use super::stats::Stats;
 use super::uploads::DataFile;
@@ -26,13 +27,20 @@ pub trait Source {
     /// Called once, first. Each lane is read by a thread of its own.
     fn open_lanes(&mut self) -> Vec<Box<dyn Lane<Self::Frame>>>;
 
-    /// Called once. The acknowledger gets the source's checkpoints back.
-    fn acknowledger(&self) -> Arc<dyn Acknowledger>;
+    /// Called once. The acknowledger gets the source's checkpoints back, if it makes any.
+    fn acknowledger(&self) -> Option<Arc<dyn Acknowledger>> {
+        None
+    }
+
+    /// Called once. The committer gets the files of the source's splits, if it opens any.
+    fn committer(&self) -> Option<Arc<dyn Committer>> {
+        None
+    }
 
     /// Tells of records that the pipeline has just taken. They are not durable yet.
     ///
     /// This and [`Source::on_control`] follow each lane's order. Lanes interleave in any way.
-    fn on_records(&mut self, stream: StreamId, count: u64, origin: Origin);
+    fn on_records(&mut self, _stream: StreamId, _count: u64, _origin: Origin) {}
 
     /// Takes a message that is not a record. An error ends the input, as a bad message does.
     fn on_control(
@@ -54,8 +62,9 @@ pub trait Source {
     fn next_command(&mut self) -> Result<Option<Command>>;
 
     /// Tells of a file that is durable. Files finish in any order, and a checkpoint that covers one
-    /// may be acknowledged before this call. Every file is told of before the run returns.
-    fn on_stored(&mut self, file: &DataFile);
+    /// may be acknowledged before this call. Every file is told of before the run returns, apart
+    /// from those of splits, which go to the committer.
+    fn on_stored(&mut self, _file: &DataFile) {}
 }
 
 /// One ordered sequence of messages, such as stdin or a socket.
@@ -104,6 +113,14 @@ pub enum Command {
     /// Stores a file as it is. Later checkpoints of its stream wait for it, and so do later files
     /// of records, which may name it.
     Attach(Attachment),
+    /// Starts a split, whose keys show `number`. Records of a split that is not open are dropped.
+    OpenSplit { start: SplitOffset, number: i32 },
+    /// Says that the split has no more records before this offset.
+    Advance(SplitOffset),
+    /// Commits all that the split has taken, and takes no more.
+    EndSplit(SplitId),
+    /// Drops whatever of the split has not gone to the committer.
+    DiscardSplit(SplitId),
 }
 
 /// What becomes of the open files in which no checkpoint covers any record, at the end of input.

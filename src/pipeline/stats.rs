@@ -54,13 +54,17 @@ impl Stats {
         stream.first_record.get_or_insert_with(Instant::now);
     }
 
-    pub(super) fn note_stored(&mut self, DataFile { key, contents }: &DataFile, bucket: &Bucket) {
+    pub(super) fn note_stored(
+        &mut self,
+        DataFile { uploaded, contents }: &DataFile,
+        bucket: &Bucket,
+    ) {
         let stream = self.get_mut(contents.plan.stream);
         stream.stored.add(contents);
         stream.last_stored = Some(Instant::now());
         debug!(
             "Stored {}: {}, {} bytes.",
-            bucket.url(key),
+            bucket.url(&uploaded.key),
             counted(contents.rows, "row"),
             contents.bytes
         );

@@ -5,33 +5,42 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::stream;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::attachment::AttachedFile;
 use super::context::Pipeline;
-use super::events::{Event, EventSender, UploadId};
-use super::ids::Ordinal;
+use super::events::{Event, EventSender, UploadId, Uploaded};
+use super::ids::{FileId, Ordinal, SplitId};
 use super::ledger::Hold;
 use super::memory::{Reservation, Share};
 use super::naming::{FileKey, Numbering};
 use super::plan::Plan;
-use crate::error::{Error, Result};
+use super::upload_task::{Target, Task};
+use crate::error::Result;
+use crate::layout::FileStart;
 use crate::spool::{Frozen, Spool};
 use crate::store::{
-    Bucket, MAX_PARTS, MAX_REQUESTS, NewObject, ObjectMetadata, Part, Payload, WriteMode,
-    WriteOutcome,
+    Bucket, MAX_PARTS, MAX_REQUESTS, NewObject, ObjectMetadata, Part, Payload, StagedUpload,
 };
 
 /// Twice the requests that may run at once, so that the next body is always ready.
 const MAX_BODIES: usize = 2 * MAX_REQUESTS;
 
-/// An object that is now in the bucket.
+/// A file that is now in the bucket, or staged there.
 pub struct DataFile {
-    pub key: String,
+    pub uploaded: Uploaded,
     pub contents: Contents,
+}
+
+/// Which file of which split a file is.
+#[derive(Debug, Clone, Copy)]
+pub struct SplitFile {
+    pub split: SplitId,
+    pub id: FileId,
+    pub start: FileStart,
 }
 
 /// The part of the input that a file holds.
@@ -39,6 +48,7 @@ pub struct Contents {
     pub plan: Arc<Plan>,
     pub rows: u64,
     pub bytes: u64,
+    pub(super) split: Option<SplitFile>,
     /// The ordinal of its last record.
     pub(super) last_ordinal: Ordinal,
     /// It was closed because it held a checkpoint back.
@@ -52,6 +62,7 @@ pub struct Uploads {
     events: EventSender,
     run_id: String,
     part_size: u64,
+    stages_files: bool,
     numbering: Numbering,
     memory: Arc<Share>,
     /// Counts bodies rather than bytes.
@@ -74,7 +85,7 @@ pub struct Upload {
 }
 
 impl Uploads {
-    pub fn new(pipeline: &Pipeline, events: EventSender) -> Self {
+    pub fn new(pipeline: &Pipeline, stages_files: bool, events: EventSender) -> Self {
         Self {
             bucket: pipeline.bucket.clone(),
             runtime: pipeline.runtime.clone(),
@@ -82,6 +93,7 @@ impl Uploads {
             events,
             run_id: pipeline.run_id.clone(),
             part_size: pipeline.budget.part_size as u64,
+            stages_files,
             numbering: Numbering::default(),
             memory: Share::new(pipeline.budget.uploading),
             bodies: Share::new(MAX_BODIES),
@@ -118,12 +130,13 @@ impl Uploads {
     pub fn open(
         &mut self,
         plan: &Arc<Plan>,
+        split: Option<SplitFile>,
         partition: &str,
         opened_at: jiff::Timestamp,
     ) -> Upload {
-        let key = self
-            .numbering
-            .next_key(plan.layout.series(partition, opened_at));
+        let start = split.map(|file| file.start).unwrap_or_default();
+        let series = plan.layout.series_from(start, partition, opened_at);
+        let key = self.numbering.next_key(series);
         let (parts, queue) = mpsc::unbounded_channel();
         Upload {
             id: self.new_id(),
@@ -156,8 +169,13 @@ impl Uploads {
         if let Some((plan, key, mut queue)) = upload.unstarted.take() {
             let task = self.task(upload.id, &plan.metadata, plan.content_type);
             let parts = stream::poll_fn(move |context| queue.poll_recv(context));
+            let is_staged = self.stages_files;
             self.spawn(upload.id, async move {
-                task.store(Target::Numbered(plan, key), parts).await
+                if is_staged {
+                    task.stage(&plan, key, parts).await
+                } else {
+                    task.store(Target::Numbered(plan, key), parts).await
+                }
             });
         }
     }
@@ -194,18 +212,29 @@ impl Uploads {
         });
     }
 
+    /// Discards a staged upload that no commit will name.
+    pub fn abort(&mut self, staged: StagedUpload) {
+        let (id, bucket) = (self.new_id(), self.bucket.clone());
+        self.spawn(id, async move {
+            bucket.abort(&staged.upload).await;
+            Ok(None)
+        });
+    }
+
     /// Takes the outcome of an [`Event::UploadEnded`]. Returns the file and its hold if it was
     /// stored.
     pub fn ended(
         &mut self,
         id: UploadId,
-        outcome: Result<Option<String>>,
+        outcome: Result<Option<Uploaded>>,
     ) -> Result<Option<(DataFile, Hold)>> {
         self.running -= 1;
-        let Some(key) = outcome? else { return Ok(None) };
+        let Some(uploaded) = outcome? else {
+            return Ok(None);
+        };
         self.attachments.remove(&id);
         let stored = self.unconfirmed.remove(&id);
-        Ok(stored.map(|(contents, hold)| (DataFile { key, contents }, hold)))
+        Ok(stored.map(|(contents, hold)| (DataFile { uploaded, contents }, hold)))
     }
 
     fn new_id(&mut self) -> UploadId {
@@ -232,7 +261,7 @@ impl Uploads {
     fn spawn(
         &mut self,
         id: UploadId,
-        work: impl Future<Output = Result<Option<String>>> + Send + 'static,
+        work: impl Future<Output = Result<Option<Uploaded>>> + Send + 'static,
     ) {
         self.running += 1;
         let events = self.events.clone();
@@ -255,97 +284,6 @@ fn parts_of(file: &dyn AttachedFile, least_part_size: u64) -> Vec<Part> {
         .step_by(part_size as usize)
         .map(part)
         .collect()
-}
-
-/// Where a file goes.
-enum Target {
-    /// The first free key of a series.
-    Numbered(Arc<Plan>, FileKey),
-    Fixed(String, WriteMode),
-}
-
-impl Target {
-    async fn key(&mut self, bucket: &Bucket) -> Result<(String, WriteMode)> {
-        match self {
-            Target::Numbered(plan, key) => {
-                Ok((key.free_key(bucket, &plan.layout).await?, WriteMode::New))
-            }
-            Target::Fixed(key, mode) => Ok((key.clone(), *mode)),
-        }
-    }
-}
-
-/// The upload of one object.
-struct Task {
-    bucket: Arc<Bucket>,
-    cancel: CancellationToken,
-    object: NewObject,
-}
-
-impl Task {
-    /// Stores one part with a single PUT, and several as a multipart upload. Returns the object's
-    /// key, or `None` if the upload was cancelled or the parts ended without a last one.
-    async fn store(
-        &self,
-        mut target: Target,
-        mut parts: impl Stream<Item = Part> + Unpin,
-    ) -> Result<Option<String>> {
-        let Some(first) = parts.next().await else {
-            return Ok(None);
-        };
-        if first.is_last {
-            return self.unless_cancelled(self.put(target, first)).await;
-        }
-        let Some((key, mode)) = self.unless_cancelled(target.key(&self.bucket)).await? else {
-            return Ok(None);
-        };
-        let parts = stream::iter([first]).chain(parts);
-        match self
-            .bucket
-            .put_parts(&key, parts, &self.object, mode, &self.cancel)
-            .await?
-        {
-            WriteOutcome::Stored => Ok(Some(key)),
-            WriteOutcome::Abandoned => Ok(None),
-            // The parts are gone by now, so the file cannot move to another key.
-            WriteOutcome::Taken => Err(taken(&key, &target)),
-        }
-    }
-
-    async fn put(&self, mut target: Target, whole: Part) -> Result<String> {
-        loop {
-            let (key, mode) = target.key(&self.bucket).await?;
-            let outcome = self
-                .bucket
-                .put(&key, whole.body.clone(), &self.object, mode)
-                .await?;
-            match (outcome, &mut target) {
-                (WriteOutcome::Stored, _) => return Ok(key),
-                (_, Target::Numbered(_, numbered)) => numbered.move_on(&key)?,
-                (_, Target::Fixed(..)) => return Err(taken(&key, &target)),
-            }
-        }
-    }
-
-    async fn unless_cancelled<T>(
-        &self,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<Option<T>> {
-        self.cancel.run_until_cancelled(work).await.transpose()
-    }
-}
-
-fn taken(key: &str, target: &Target) -> Error {
-    let remedy = match target {
-        Target::Numbered(..) => {
-            " To keep concurrent writers apart, put {uuid} in file_name_pattern."
-        }
-        Target::Fixed(..) => "",
-    };
-    Error::transient(format!(
-        "Another writer took the key {key} while it was being uploaded, and its object was left \
-         alone.{remedy}"
-    ))
 }
 
 /// A body that counts against the budget until the last request is done with it.

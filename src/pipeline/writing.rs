@@ -4,9 +4,10 @@ use tracing::debug;
 
 use super::batch::Row;
 use super::delivery::Delivery;
-use super::ids::Ordinal;
+use super::ids::{Ordinal, SplitOffset};
 use super::open_files::OpenFile;
 use super::rotation::FileSize;
+use super::uploads::SplitFile;
 use crate::error::Result;
 use crate::format::Ends;
 
@@ -15,6 +16,8 @@ pub struct Rows<'a> {
     pub rows: &'a [Row],
     /// Starts with the first row.
     pub bytes: &'a [u8],
+    /// One for each row of a split. Other rows have none.
+    pub offsets: &'a [i64],
     pub ordinal: Ordinal,
 }
 
@@ -54,6 +57,11 @@ pub fn append(
     let length = file.push(fitting, rows.bytes, rows.ordinal);
     rows.rows = rest;
     rows.bytes = &rows.bytes[length..];
+    if let Some(SplitFile { split, .. }) = file.split {
+        let offset = rows.offsets[count - 1] + 1;
+        rows.offsets = &rows.offsets[count..];
+        delivery.splits.advance(SplitOffset { split, offset });
+    }
     size.rows = file.rows;
     size.unencoded_bound += file.waiting_bound() - bound_before;
 
@@ -125,6 +133,10 @@ pub fn close(file: OpenFile, delivery: &mut Delivery) -> Result<()> {
     // A row may name an attachment, so attachments are stored first.
     delivery.wait_until(|delivery| delivery.uploads.attachment_keys().len() == 0)?;
     wait_for_room(&file, delivery)?;
+    if let Some(file) = file.split {
+        delivery.wait_until(|delivery| delivery.splits.has_room())?;
+        delivery.splits.on_closed(file);
+    }
     delivery.encode_queue.close(file, &mut delivery.uploads)
 }
 

@@ -1,13 +1,11 @@
 //! The `column_types` setting, which changes some columns of a stream's type tree.
 
 use super::names::{self, sanitise};
-use super::types::{Field, JsonShape, Slot, Source, Type, Unit};
+use super::types::{Field, JsonShape, MAX_PRECISION, Slot, Source, Type, Unit};
 use super::union::Style;
 
 const TYPES: &str =
     "string, json, boolean, int, long, float, double, decimal(P,S), date, time and timestamp";
-/// The most that Athena, Trino, Spark and DuckDB read as a decimal.
-const MAX_PRECISION: u32 = 38;
 /// Keeps an added column within the depth that Parquet's readers take.
 const MAX_STEPS: usize = 30;
 

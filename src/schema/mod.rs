@@ -14,5 +14,7 @@ mod union;
 
 pub use column_types::{ColumnType, Retyper};
 pub use stream::{Declaration, StreamSchema};
-pub use types::{Field, JsonShape, KeyIndex, Plain, RecordType, Slot, Source, Type, Unit};
+pub use types::{
+    Field, JsonShape, KeyIndex, MAX_PRECISION, Plain, RecordType, Slot, Source, Type, Unit,
+};
 pub use union::{Style, Target};

@@ -5,6 +5,9 @@ use foldhash::HashMap;
 use super::names::Spelling;
 use crate::compare::QuotedKey;
 
+/// The most digits that Athena, Trino, Spark and DuckDB read as a decimal.
+pub const MAX_PRECISION: u32 = 38;
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Type {
     Boolean,

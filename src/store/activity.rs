@@ -11,6 +11,7 @@ pub struct Activity(Mutex<State>);
 #[derive(Default)]
 struct State {
     pending: usize,
+    ended: u64,
     /// When a request last ended, or the first pending one began.
     since: Option<Instant>,
 }
@@ -28,6 +29,10 @@ impl Activity {
         Pending(self)
     }
 
+    pub fn ended(&self) -> u64 {
+        lock(&self.0).ended
+    }
+
     /// How long requests have been pending without any of them ending.
     pub fn stalled_for(&self) -> Duration {
         lock(&self.0)
@@ -40,6 +45,7 @@ impl Drop for Pending<'_> {
     fn drop(&mut self) {
         let mut state = lock(&self.0.0);
         state.pending -= 1;
+        state.ended += 1;
         state.since = (state.pending > 0).then(Instant::now);
     }
 }

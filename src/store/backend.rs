@@ -1,6 +1,7 @@
 //! The trait that each kind of store implements, and the types of its requests and replies.
 
 use async_trait::async_trait;
+use bytes::Bytes;
 
 use super::error::Attempt;
 use super::metadata::ObjectMetadata;
@@ -27,6 +28,14 @@ pub struct SentPart {
     pub number: u32,
     pub etag: Option<String>,
     pub crc32: Option<String>,
+}
+
+/// A small object that is replaced only by [`Store::swap`].
+#[derive(Debug, Clone)]
+pub struct Versioned {
+    pub body: Bytes,
+    /// An opaque value, such as an ETag. Two writes of the same bytes may share one.
+    pub version: String,
 }
 
 /// An object in a listing.
@@ -113,6 +122,17 @@ pub trait Store: Send + Sync {
     /// It sees every write and delete that has returned. It changes nothing, so it is safe to
     /// cancel.
     async fn head(&self, key: &str) -> Attempt<Option<ObjectMetadata>>;
+
+    /// Reads a whole object into memory, or returns `None` if there is no object.
+    ///
+    /// It sees every swap that has returned, and is safe to cancel.
+    async fn get(&self, key: &str) -> Attempt<Option<Versioned>>;
+
+    /// Writes a small JSON object, with the promises of [`Store::put`], and returns its version.
+    ///
+    /// It fails as [`Taken`](super::StoreErrorKind::Taken) unless the key holds the `expected`
+    /// version, or with `None` no object. Of several calls that expect one version, one succeeds.
+    async fn swap(&self, key: &str, body: Bytes, expected: Option<&str>) -> Attempt<String>;
 
     /// Returns one page of the objects whose keys start with `prefix`. It is safe to cancel.
     ///

@@ -3,18 +3,20 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::{Stream, stream};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::backend::{Cursor, Listed, NewObject, Store, Upload};
+use super::backend::{Cursor, Listed, NewObject, Store, Upload, Versioned};
 use super::commit::{Commit, ConditionSupport};
 use super::commit::{WriteMode, WriteOutcome};
 use super::delete::Deleter;
 use super::metadata::ObjectMetadata;
-use super::multipart::{self, Part};
+use super::multipart::{self, Part, StagedUpload};
 use super::payload::Body;
 use super::requests::Requests;
+use super::swap::{self, Swap};
 use crate::config::Retries;
 use crate::error::{Error, Result};
 
@@ -52,6 +54,16 @@ impl Bucket {
     /// How long requests have been pending without any of them ending.
     pub fn stalled_for(&self) -> Duration {
         self.requests.activity.stalled_for()
+    }
+
+    /// How many requests have ended, with all their retries.
+    pub fn requests_ended(&self) -> u64 {
+        self.requests.activity.ended()
+    }
+
+    /// How many attempts have failed and were followed up.
+    pub fn retries(&self) -> u64 {
+        self.requests.retries.total()
     }
 
     /// Warns of what went wrong without ending the run. Call it after the last request.
@@ -113,7 +125,8 @@ impl Bucket {
         };
         commit
             .run(|if_absent| requests.store.put(key, body.clone(), object, if_absent))
-            .await
+            .await?
+            .unless_gone()
     }
 
     /// Uploads `parts` in parallel. Unless the object is stored, the upload is aborted: on an
@@ -126,6 +139,30 @@ impl Bucket {
         mode: WriteMode,
         cancel: &CancellationToken,
     ) -> Result<WriteOutcome> {
+        let Some(staged) = self.stage(key, parts, object, cancel).await? else {
+            return Ok(WriteOutcome::Abandoned);
+        };
+        let completing =
+            multipart::complete(&self.requests, &self.conditional_complete, &staged, mode);
+        let outcome = cancel
+            .run_until_cancelled(completing)
+            .await
+            .unwrap_or(Ok(WriteOutcome::Abandoned));
+        if !matches!(outcome, Ok(WriteOutcome::Stored)) {
+            self.abort(&staged.upload).await;
+        }
+        outcome.and_then(WriteOutcome::unless_gone)
+    }
+
+    /// Uploads `parts` in parallel, and leaves the upload open. It is aborted instead on an error,
+    /// on `cancel`, and when the parts end without a last one.
+    pub async fn stage(
+        &self,
+        key: &str,
+        parts: impl Stream<Item = Part>,
+        object: &NewObject,
+        cancel: &CancellationToken,
+    ) -> Result<Option<StagedUpload>> {
         let requests = &self.requests;
         // A creation under way is not cancelled, since only its reply tells what to abort.
         let create = || async {
@@ -136,26 +173,56 @@ impl Bucket {
             }
         };
         let Some(id) = requests.retrying(create).await? else {
-            return Ok(WriteOutcome::Abandoned);
+            return Ok(None);
         };
         let upload = Upload {
             key: key.to_owned(),
             id,
             object: object.clone(),
         };
-        let condition = &self.conditional_complete;
-        let sending = multipart::send_and_complete(requests, condition, &upload, parts, mode);
-        let outcome = cancel
-            .run_until_cancelled(sending)
-            .await
-            .unwrap_or(Ok(WriteOutcome::Abandoned));
-        if !matches!(outcome, Ok(WriteOutcome::Stored)) {
-            let aborted = multipart::abort(requests, &upload).await;
-            if let Err(error) = aborted {
-                self.first_abort_error.get_or_init(|| error.into());
+        let sending = multipart::send(requests, &upload, parts);
+        match cancel.run_until_cancelled(sending).await {
+            Some(Ok(Some(parts))) => Ok(Some(StagedUpload { upload, parts })),
+            unfinished => {
+                self.abort(&upload).await;
+                unfinished.transpose().map(|_| None)
             }
         }
-        outcome
+    }
+
+    /// Makes a staged upload's object appear, unless the key is taken. It is safe to repeat, also
+    /// from other processes and at the same time.
+    pub async fn complete(&self, staged: &StagedUpload) -> Result<WriteOutcome> {
+        let condition = &self.conditional_complete;
+        let outcome = multipart::complete(&self.requests, condition, staged, WriteMode::New).await;
+        if outcome.is_ok() {
+            return outcome;
+        }
+        // Stores refuse in many ways to complete an upload that another process has completed.
+        let Upload { key, object, .. } = &staged.upload;
+        match self.head(key).await {
+            Ok(Some(found)) if found.file_id == object.metadata.file_id => Ok(WriteOutcome::Stored),
+            _ => outcome,
+        }
+    }
+
+    /// Discards an upload. The first failure is kept for [`Bucket::log_troubles`].
+    pub async fn abort(&self, upload: &Upload) {
+        if let Err(error) = multipart::abort(&self.requests, upload).await {
+            self.first_abort_error.get_or_init(|| error.into());
+        }
+    }
+
+    /// Reads a small object, or returns `None` if there is none.
+    pub async fn get(&self, key: &str) -> Result<Option<Versioned>> {
+        let requests = &self.requests;
+        Ok(requests.retrying(|| requests.store.get(key)).await?)
+    }
+
+    /// Writes a small object if the key holds the `expected` version, or with `None` no object.
+    /// `body` must differ from every other that the key has held.
+    pub async fn swap(&self, key: &str, body: Bytes, expected: Option<&str>) -> Result<Swap> {
+        swap::swap(&self.requests, key, body, expected).await
     }
 
     /// Starts an upload and aborts it. If the abort fails, its error is returned, and the upload is
@@ -183,8 +250,10 @@ impl Bucket {
             body,
             is_last: true,
         }]);
-        let condition = &self.conditional_complete;
-        multipart::send_and_complete(requests, condition, &upload, parts, WriteMode::New).await?;
+        let parts = multipart::send(requests, &upload, parts).await?;
+        let parts = parts.unwrap_or_default();
+        let staged = StagedUpload { upload, parts };
+        self.complete(&staged).await?.unless_gone()?;
         Ok(Some(abort_error.into()))
     }
 

@@ -21,13 +21,24 @@ pub enum WriteMode {
     Replace,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub enum WriteOutcome {
     Stored,
     /// The key is another writer's.
     Taken,
     /// The upload was stopped. Nothing was stored, unless its last request was already under way.
     Abandoned,
+    /// The store no longer has the upload, and the key does not hold its object.
+    Gone(Error),
+}
+
+impl WriteOutcome {
+    pub(super) fn unless_gone(self) -> Result<Self> {
+        match self {
+            Self::Gone(error) => Err(error),
+            outcome => Ok(outcome),
+        }
+    }
 }
 
 /// Remembers whether the store takes `If-None-Match` on one kind of write.
@@ -95,10 +106,10 @@ impl Commit<'_> {
                         None
                     }
                 },
-                StoreErrorKind::UploadGone => requests
-                    .head(key)
-                    .await?
-                    .filter(|metadata| self.is_ours(metadata)),
+                StoreErrorKind::UploadGone => match requests.head(key).await? {
+                    Some(metadata) if self.is_ours(&metadata) => Some(metadata),
+                    _ => return Ok(WriteOutcome::Gone(error.failure)),
+                },
                 // Stores refuse a repeat of a finished write in many ways, and may hang up on a
                 // taken key.
                 kind if kind == StoreErrorKind::Retryable || backoff.has_retried() => {

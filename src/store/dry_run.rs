@@ -3,10 +3,11 @@
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use foldhash::HashMap;
 use tracing::info;
 
-use super::backend::{Cursor, Listing, NewObject, SentPart, Store, Upload};
+use super::backend::{Cursor, Listing, NewObject, SentPart, Store, Upload, Versioned};
 use super::error::Attempt;
 use super::metadata::ObjectMetadata;
 use super::payload::Body;
@@ -77,6 +78,15 @@ impl Store for DryRun {
 
     async fn head(&self, key: &str) -> Attempt<Option<ObjectMetadata>> {
         self.store.head(key).await
+    }
+
+    async fn get(&self, key: &str) -> Attempt<Option<Versioned>> {
+        self.store.get(key).await
+    }
+
+    async fn swap(&self, key: &str, body: Bytes, _: Option<&str>) -> Attempt<String> {
+        self.log_stored(key, body.len() as u64);
+        Ok(String::new())
     }
 
     async fn list(&self, prefix: &str, cursor: &Cursor) -> Attempt<Listing> {

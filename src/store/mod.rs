@@ -15,18 +15,21 @@ mod payload;
 mod requests;
 mod retry;
 mod s3;
+mod swap;
 
-pub use backend::{Listed, NewObject};
+pub use backend::{Listed, NewObject, SentPart, Upload};
 pub use bucket::Bucket;
 pub use commit::{WriteMode, WriteOutcome};
 pub use connect::{bucket_url, connect, connect_for_dry_run};
 pub use metadata::ObjectMetadata;
-pub use multipart::{MAX_PARTS, Part};
+pub use multipart::{MAX_PARTS, Part, StagedUpload};
 pub use payload::{Body, FileRange, Payload};
 pub use requests::MAX_REQUESTS;
+pub use s3::{http_client, http_connector};
+pub use swap::Swap;
 // The simulation brings a store of its own.
 #[cfg(test)]
 pub use {
-    backend::{Cursor, Listing, SentPart, Store, Upload},
+    backend::{Cursor, Listing, Store, Versioned},
     error::{Attempt, StoreError, StoreErrorKind},
 };

@@ -19,6 +19,13 @@ pub struct Part {
     pub is_last: bool,
 }
 
+/// An upload that has all its parts. Any process can complete it, and it makes at most one object.
+#[derive(Debug, Clone)]
+pub struct StagedUpload {
+    pub upload: Upload,
+    pub parts: Vec<SentPart>,
+}
+
 /// Numbers the parts of one upload, and gives each its offset in the object.
 #[derive(Default)]
 struct Progress {
@@ -38,14 +45,12 @@ impl Progress {
     }
 }
 
-/// Sends `parts` in parallel and completes the upload, unless they end without a last part.
-pub async fn send_and_complete(
+/// Sends `parts` in parallel. Returns them in order, unless they end without a last part.
+pub async fn send(
     requests: &Requests,
-    condition: &ConditionSupport,
     upload: &Upload,
     parts: impl Stream<Item = Part>,
-    mode: WriteMode,
-) -> Result<WriteOutcome> {
+) -> Result<Option<Vec<SentPart>>> {
     let store = &requests.store;
     let mut progress = Progress::default();
     let mut sent: Vec<SentPart> = parts
@@ -56,10 +61,16 @@ pub async fn send_and_complete(
         .buffer_unordered(PARTS_AT_ONCE)
         .try_collect()
         .await?;
-    if !progress.has_last_part {
-        return Ok(WriteOutcome::Abandoned);
-    }
     sent.sort_unstable_by_key(|part| part.number);
+    Ok(progress.has_last_part.then_some(sent))
+}
+
+pub async fn complete(
+    requests: &Requests,
+    condition: &ConditionSupport,
+    StagedUpload { upload, parts }: &StagedUpload,
+    mode: WriteMode,
+) -> Result<WriteOutcome> {
     let commit = Commit {
         requests,
         condition,
@@ -68,7 +79,7 @@ pub async fn send_and_complete(
         mode,
     };
     commit
-        .run(|if_absent| store.complete_upload(upload, &sent, if_absent))
+        .run(|if_absent| requests.store.complete_upload(upload, parts, if_absent))
         .await
 }
 

@@ -100,6 +100,10 @@ impl RetryPolicy {
         }
     }
 
+    pub fn total(&self) -> u64 {
+        lock(&self.by_cause).values().map(|count| count.total).sum()
+    }
+
     /// Logs the number of retries for each cause, if some had no warning of their own.
     pub fn log_totals(&self) {
         let by_cause = lock(&self.by_cause);
@@ -149,11 +153,14 @@ impl Backoff<'_> {
     }
 
     fn is_exhausted(&self, failing_for: Duration) -> bool {
-        match self.policy.settings.max {
+        let Retries {
+            max, is_endless, ..
+        } = self.policy.settings;
+        let has_answered = self.policy.has_answered.load(Relaxed);
+        match max {
+            _ if is_endless && has_answered => false,
             Some(max) => self.retries >= max,
-            None if self.policy.has_answered.load(Relaxed) => {
-                self.retries >= MIN_RETRIES && failing_for >= OUTAGE
-            }
+            None if has_answered => self.retries >= MIN_RETRIES && failing_for >= OUTAGE,
             None => self.retries >= FIRST_CONTACT_RETRIES || failing_for >= FIRST_CONTACT,
         }
     }
@@ -193,6 +200,7 @@ mod tests {
     ) -> (u32, Duration) {
         let settings = Retries {
             max,
+            is_endless: false,
             backoff: Duration::from_millis(backoff_ms),
             timeout: Duration::MAX,
         };
@@ -229,6 +237,7 @@ mod tests {
     async fn giving_up_keeps_the_cause() {
         let policy = RetryPolicy::new(Retries {
             max: Some(0),
+            is_endless: false,
             backoff: Duration::ZERO,
             timeout: Duration::MAX,
         });

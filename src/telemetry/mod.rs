@@ -9,5 +9,5 @@ pub use logs::start_logging;
 #[cfg(test)]
 pub use logs::subscriber;
 pub use progress::{Bottleneck, Progress};
-pub use secrets::{hide_secret, redact};
+pub use secrets::{hide_secret, hide_token, redact};
 pub use wording::{Examples, counted, listed, on_one_line, shortened};

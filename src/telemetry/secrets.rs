@@ -1,7 +1,8 @@
 //! A store's error or a panic may quote a credential, so every message passes through [`redact`].
 
 use std::cmp::Reverse;
-use std::sync::Mutex;
+use std::collections::VecDeque;
+use std::sync::{LazyLock, Mutex};
 
 use secrecy::{ExposeSecret, SecretString};
 
@@ -10,24 +11,58 @@ use crate::sync::lock;
 /// Hiding a shorter secret would garble every message that has the same letters in it.
 const MIN_LENGTH: usize = 8;
 
-/// Longest first, since one secret may contain another.
-static SECRETS: Mutex<Vec<SecretString>> = Mutex::new(Vec::new());
+/// A run of months renews its tokens every hour or so, and an expired one opens nothing.
+const MAX_TOKENS: usize = 64;
+
+#[derive(Default)]
+struct Secrets {
+    lasting: Vec<SecretString>,
+    /// Oldest first.
+    tokens: VecDeque<SecretString>,
+}
+
+static SECRETS: LazyLock<Mutex<Secrets>> = LazyLock::new(Mutex::default);
+
+impl Secrets {
+    fn all(&self) -> impl Iterator<Item = &str> {
+        let all = self.lasting.iter().chain(&self.tokens);
+        all.map(ExposeSecret::expose_secret)
+    }
+
+    fn lacks(&self, secret: &str) -> bool {
+        secret.len() >= MIN_LENGTH && self.all().all(|known| known != secret)
+    }
+}
 
 /// Keeps `secret` out of every later message of the process.
 pub fn hide_secret(secret: &str) {
     let mut secrets = lock(&SECRETS);
-    if secret.len() >= MIN_LENGTH && secrets.iter().all(|known| known.expose_secret() != secret) {
-        secrets.push(secret.into());
-        secrets.sort_by_key(|secret| Reverse(secret.expose_secret().len()));
+    if secrets.lacks(secret) {
+        secrets.lasting.push(secret.into());
+    }
+}
+
+/// Keeps a secret that expires out of messages, until many newer ones have come.
+pub fn hide_token(token: &str) {
+    let mut secrets = lock(&SECRETS);
+    if secrets.lacks(token) {
+        if secrets.tokens.len() == MAX_TOKENS {
+            secrets.tokens.pop_front();
+        }
+        secrets.tokens.push_back(token.into());
     }
 }
 
 pub fn redact(message: &str) -> String {
-    lock(&SECRETS)
-        .iter()
-        .fold(message.to_owned(), |text, secret| {
-            text.replace(secret.expose_secret(), "***")
-        })
+    let secrets = lock(&SECRETS);
+    let mut quoted: Vec<&str> = secrets
+        .all()
+        .filter(|secret| message.contains(secret))
+        .collect();
+    // Longest first, since one secret may contain another.
+    quoted.sort_by_key(|secret| Reverse(secret.len()));
+    let hide = |text: String, secret| text.replace(secret, "***");
+    quoted.into_iter().fold(message.to_owned(), hide)
 }
 
 #[cfg(test)]

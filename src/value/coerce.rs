@@ -2,9 +2,12 @@
 //!
 //! Avro and Parquet files are both made from these rows, so they follow the same value rules.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::change::{CoercionError, Path};
 use super::findings::Finding;
 use super::locate::Locator;
+use super::record::{Conventions, quoted_non_finite};
 use super::row_changes::RowChanges;
 use super::scalar::{LIKELY_MILLIS, integer, push_plain, push_scalar};
 use super::temporal::{Moment, TimeOfDay};
@@ -47,6 +50,7 @@ pub struct Coercer<'a> {
     pub out: &'a mut Vec<u8>,
     pub row_changes: &'a mut RowChanges,
     pub scratch: &'a mut Vec<u8>,
+    pub conventions: Conventions,
     /// What has been written to `out`. An option that is tried and abandoned still counts.
     pub counts: ValueCounts,
 }
@@ -197,6 +201,15 @@ impl Coercer<'_> {
             nested @ (Type::Record(_) | Type::Array(_) | Type::Map(_)) => {
                 self.nested(nested, value, path)
             }
+            Type::Double
+                if self.conventions.quotes_non_finite
+                    && let Some(number) = quoted_non_finite(value) =>
+            {
+                self.counts.values += 1;
+                self.out.extend_from_slice(&number.to_le_bytes());
+                Ok(())
+            }
+            Type::Bytes if self.conventions.encodes_bytes => self.base64(value),
             scalar => {
                 if let Type::Timestamp {
                     source: Source::Supplied,
@@ -215,6 +228,17 @@ impl Coercer<'_> {
             self.out.truncate(start);
         }
         outcome
+    }
+
+    #[inline(never)]
+    fn base64(&mut self, value: Json) -> Result<(), WriteError> {
+        let bytes = value
+            .text()
+            .and_then(|text| BASE64_STANDARD.decode(&*text).ok());
+        let bytes = bytes.ok_or(WriteError::Coercion(CoercionError::Unreadable))?;
+        self.counts.values += 1;
+        wire::push_bytes(&bytes, self.out);
+        Ok(())
     }
 
     #[inline(never)]

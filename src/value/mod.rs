@@ -19,6 +19,6 @@ pub use coerce::{Coercer, RequiredFieldError, ValueCounts};
 pub use default::encode_default;
 pub use findings::{ColumnCount, Finding};
 pub use locate::Locator;
-pub use record::Record;
+pub use record::{Conventions, Record, quoted_non_finite};
 pub use row_changes::RowChanges;
 pub use scalar::{LIKELY_MILLIS, epoch_nanos, integer};

@@ -14,3 +14,23 @@ pub struct Record<'a> {
     /// Whether `data` may hold a `NaN` or an `Infinity`.
     pub has_non_finite: bool,
 }
+
+/// How a source's JSON spells the values that JSON has no form for.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Conventions {
+    /// The texts `NaN`, `Infinity` and `-Infinity` are numbers in a column of doubles.
+    pub quotes_non_finite: bool,
+    /// The text in a column of bytes is their base64.
+    pub encodes_bytes: bool,
+}
+
+/// The number that a quoted `NaN`, `Infinity` or `-Infinity` stands for.
+#[inline]
+pub fn quoted_non_finite(value: Json) -> Option<f64> {
+    match value.plain_text()? {
+        b"NaN" => Some(f64::NAN),
+        b"Infinity" => Some(f64::INFINITY),
+        b"-Infinity" => Some(f64::NEG_INFINITY),
+        _ => None,
+    }
+}

@@ -17,14 +17,15 @@ struct Sample<'a> {
 }
 
 /// Settings whose templates are not valid get an error elsewhere, and no warning here.
-pub fn about_settings(config: &Config) -> Vec<String> {
+/// `topic` is set if the records come from Kafka.
+pub fn about_settings(config: &Config, topic: Option<&str>) -> Vec<String> {
     let extension = config.format.extension();
     let sample = |settings| {
         let inputs =
             KeyInputs::sample(&config.bucket_path, settings, &extension, Some(SAMPLE_TIME));
         Some(Sample {
             settings,
-            layout: Layout::new(&inputs).ok()?,
+            layout: Layout::new(&KeyInputs { topic, ..inputs }).ok()?,
         })
     };
     let samples: Vec<Sample> = config.all_settings().filter_map(sample).collect();

@@ -9,7 +9,7 @@ use tracing::warn;
 
 use crate::format::{META, RESCUED};
 use crate::layout::DEFAULT_PARTITION;
-use crate::pipeline::ids::PlanId;
+use crate::pipeline::ids::StreamId;
 use crate::pipeline::plan::Plan;
 use crate::pipeline::plans::Plans;
 use crate::telemetry::counted;
@@ -25,13 +25,18 @@ const FEW_COLUMNS: usize = 5;
 /// New columns that come within this time share a warning.
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
+/// A long run says this often that values are still being changed.
+const REMINDER_INTERVAL: Duration = Duration::from_secs(3600);
+
 pub struct ValueWarnings {
     plans: Arc<Plans>,
-    by_plan: IndexMap<(PlanId, Finding), Columns>,
+    /// Each with one of the stream's plans, whose settings decide the remedy.
+    by_stream: IndexMap<(StreamId, Finding), (Arc<Plan>, Columns)>,
     /// How many columns are named in all, and how many of them have been warned of.
     names: usize,
     reported_names: usize,
     last_report: Option<Instant>,
+    last_reminder: Instant,
 }
 
 #[derive(Default)]
@@ -63,7 +68,8 @@ impl ValueWarnings {
     pub fn new(plans: Arc<Plans>) -> Self {
         Self {
             plans,
-            by_plan: IndexMap::new(),
+            by_stream: IndexMap::new(),
+            last_reminder: Instant::now(),
             names: 0,
             reported_names: 0,
             last_report: None,
@@ -79,7 +85,9 @@ impl ValueWarnings {
             count,
         }: ColumnCount,
     ) {
-        let columns = self.by_plan.entry((plan, finding)).or_default();
+        let plan = self.plans.get(plan);
+        let entry = self.by_stream.entry((plan.stream, finding));
+        let (_, columns) = entry.or_insert_with(|| (plan, Columns::default()));
         let most = if self.names < MANY_NAMES {
             MAX_COLUMNS
         } else {
@@ -97,6 +105,10 @@ impl ValueWarnings {
 
     /// Warns of the columns that have not been named yet. It may be called often.
     pub fn report_new(&mut self) {
+        if !self.by_stream.is_empty() && self.last_reminder.elapsed() >= REMINDER_INTERVAL {
+            self.last_reminder = Instant::now();
+            self.report_totals();
+        }
         if self.reported_names == self.names {
             return;
         }
@@ -107,18 +119,18 @@ impl ValueWarnings {
         }
         self.reported_names = self.names;
         self.last_report = None;
-        for (&(plan, finding), columns) in &mut self.by_plan {
+        for (&(_, finding), (plan, columns)) in &mut self.by_stream {
             if columns.reported_columns < columns.named.len() {
-                report(&self.plans.get(plan), finding, columns, false);
+                report(plan, finding, columns, false);
             }
         }
     }
 
     /// Warns of all columns whose counts have not been given in full.
     pub fn report_totals(&mut self) {
-        for (&(plan, finding), columns) in &mut self.by_plan {
+        for (&(_, finding), (plan, columns)) in &mut self.by_stream {
             if columns.reported_total < columns.total() {
-                report(&self.plans.get(plan), finding, columns, true);
+                report(plan, finding, columns, true);
             }
         }
     }

@@ -5,15 +5,17 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
+
+use bytes::Bytes;
 
 use super::errors::{explain, unless_missing};
 use super::index::FolderIndex;
 use super::listing;
 use crate::digest::sha256_hex;
 use crate::error::{Error, Result};
-use crate::store::backend::Listing;
+use crate::store::backend::{Listing, Versioned};
 use crate::store::metadata::ObjectMetadata;
 use crate::store::payload::Body;
 use crate::sync;
@@ -26,6 +28,24 @@ const STALE: Duration = Duration::from_secs(7 * 86_400);
 /// Each page reads its folders whole, so pages are large.
 const PAGE_SIZE: usize = 20_000;
 
+/// What a key must hold for a write to go ahead.
+#[derive(Clone, Copy)]
+pub enum Condition<'a> {
+    Anything,
+    Absent,
+    Version(&'a str),
+}
+
+impl Condition<'_> {
+    pub fn absent_if(if_absent: bool) -> Self {
+        if if_absent {
+            Self::Absent
+        } else {
+            Self::Anything
+        }
+    }
+}
+
 /// The folders of one bucket.
 pub struct Folders {
     pub objects: PathBuf,
@@ -35,6 +55,8 @@ pub struct Folders {
     /// Threads queue here, since all that wait for a file's lock are woken at once.
     turn: Mutex<()>,
     index: FolderIndex,
+    /// Keeps apart the staged metadata of two processes that complete one upload.
+    process: uuid::Uuid,
 }
 
 impl Folders {
@@ -57,6 +79,7 @@ impl Folders {
             lock: hidden.join("lock"),
             turn: Mutex::default(),
             index: FolderIndex::default(),
+            process: uuid::Uuid::new_v4(),
         })
     }
 
@@ -131,7 +154,7 @@ impl Folders {
         id: &str,
         key: &str,
         metadata: &ObjectMetadata,
-        if_absent: bool,
+        condition: Condition,
     ) -> io::Result<()> {
         let object = self.object(key)?;
         self.stage_metadata(id, metadata)?;
@@ -155,11 +178,9 @@ impl Folders {
         };
         self.index.add(grown, name, || {
             create_folders(folder)?;
-            match unless_missing(fs::symlink_metadata(&object))? {
-                Some(existing) if existing.is_dir() => return Err(ErrorKind::IsADirectory.into()),
-                Some(_) if if_absent => return Err(ErrorKind::AlreadyExists.into()),
-                _ => {}
-            }
+            self.check(key, &object, condition)?;
+            // Another process may have completed the upload, and the metadata must stay as it is.
+            fs::metadata(self.uploads.join(id))?;
             fs::rename(self.staged_metadata(id), self.metadata_file(key))?;
             fs::rename(self.uploads.join(id), &object)
         })?;
@@ -169,6 +190,56 @@ impl Folders {
             .take(missing_folders + 1)
             .chain([self.metadata.as_path()])
             .try_for_each(|folder| File::open(folder)?.sync_all())
+    }
+
+    fn check(&self, key: &str, object: &Path, condition: Condition) -> io::Result<()> {
+        let existing = unless_missing(fs::symlink_metadata(object))?;
+        if existing.as_ref().is_some_and(fs::Metadata::is_dir) {
+            return Err(ErrorKind::IsADirectory.into());
+        }
+        let is_met = match condition {
+            Condition::Anything => true,
+            Condition::Absent => existing.is_none(),
+            Condition::Version(version) => self.get(key)?.is_some_and(|now| now.version == version),
+        };
+        if is_met {
+            Ok(())
+        } else {
+            Err(ErrorKind::AlreadyExists.into())
+        }
+    }
+
+    pub fn put(
+        &self,
+        key: &str,
+        body: &Body,
+        metadata: &ObjectMetadata,
+        condition: Condition,
+    ) -> io::Result<()> {
+        let id = self.create()?;
+        let outcome = self
+            .write_at(&id, 0, body)
+            .and_then(|()| self.publish(&id, key, metadata, condition));
+        if outcome.is_err() {
+            // The first error is the one to report.
+            let _ = self.discard(&id);
+        }
+        outcome
+    }
+
+    pub fn get(&self, key: &str) -> io::Result<Option<Versioned>> {
+        let body = unless_missing(fs::read(self.object(key)?))?;
+        Ok(body.map(|body| Versioned {
+            version: version_of(&body),
+            body: body.into(),
+        }))
+    }
+
+    pub fn swap(&self, key: &str, body: Bytes, expected: Option<&str>) -> io::Result<String> {
+        let (version, body): (_, Body) = (version_of(&body), Arc::new(body));
+        let condition = expected.map_or(Condition::Absent, Condition::Version);
+        self.put(key, &body, &ObjectMetadata::default(), condition)?;
+        Ok(version)
     }
 
     /// Writes an upload's metadata beside it, ready to be moved into place.
@@ -182,7 +253,7 @@ impl Folders {
     }
 
     fn staged_metadata(&self, id: &str) -> PathBuf {
-        self.uploads.join(format!("{id}.label"))
+        self.uploads.join(format!("{id}.{}.label", self.process))
     }
 
     pub fn list(&self, prefix: &str, after: &str) -> io::Result<Listing> {
@@ -221,6 +292,10 @@ impl Folders {
             .try_for_each(fs::remove_dir);
         Ok(())
     }
+}
+
+fn version_of(body: &[u8]) -> String {
+    sha256_hex(body, 32)
 }
 
 /// The folder's absolute path, whether or not it exists.

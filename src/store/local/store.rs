@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use tracing::debug;
 
 use super::errors::explain;
-use super::folders::Folders;
+use super::folders::{Condition, Folders};
 use crate::error::Result;
-use crate::store::backend::{Cursor, Listing, NewObject, SentPart, Store, Upload};
-use crate::store::error::Attempt;
+use crate::store::backend::{Cursor, Listing, NewObject, SentPart, Store, Upload, Versioned};
+use crate::store::error::{Attempt, StoreErrorKind};
 use crate::store::metadata::ObjectMetadata;
 use crate::store::payload::Body;
 
@@ -62,15 +63,7 @@ impl Store for LocalStore {
     async fn put(&self, key: &str, body: Body, object: &NewObject, if_absent: bool) -> Attempt<()> {
         let metadata = object.metadata.clone();
         self.run("write", key, move |folders, key| {
-            let id = folders.create()?;
-            let outcome = folders
-                .write_at(&id, 0, &body)
-                .and_then(|()| folders.publish(&id, key, &metadata, if_absent));
-            if outcome.is_err() {
-                // The first error is the one to report.
-                let _ = folders.discard(&id);
-            }
-            outcome
+            folders.put(key, &body, &metadata, Condition::absent_if(if_absent))
         })
         .await
     }
@@ -107,10 +100,19 @@ impl Store for LocalStore {
         if_absent: bool,
     ) -> Attempt<()> {
         let (id, metadata) = (upload.id.clone(), upload.object.metadata.clone());
-        self.run("write", &upload.key, move |folders, key| {
-            folders.publish(&id, key, &metadata, if_absent)
+        let published = self.run("write", &upload.key, move |folders, key| {
+            folders.publish(&id, key, &metadata, Condition::absent_if(if_absent))
+        });
+        published.await.map_err(|mut error| {
+            let cause = error
+                .failure
+                .causes()
+                .find_map(|cause| cause.downcast_ref());
+            if cause.map(io::Error::kind) == Some(io::ErrorKind::NotFound) {
+                error.problem = StoreErrorKind::UploadGone;
+            }
+            error
         })
-        .await
     }
 
     async fn abort_upload(&self, upload: &Upload) -> Attempt<()> {
@@ -123,6 +125,18 @@ impl Store for LocalStore {
 
     async fn head(&self, key: &str) -> Attempt<Option<ObjectMetadata>> {
         self.run("read the metadata of", key, Folders::head).await
+    }
+
+    async fn get(&self, key: &str) -> Attempt<Option<Versioned>> {
+        self.run("read", key, Folders::get).await
+    }
+
+    async fn swap(&self, key: &str, body: Bytes, expected: Option<&str>) -> Attempt<String> {
+        let expected = expected.map(str::to_owned);
+        self.run("write", key, move |folders, key| {
+            folders.swap(key, body, expected.as_deref())
+        })
+        .await
     }
 
     async fn list(&self, prefix: &str, cursor: &Cursor) -> Attempt<Listing> {

@@ -19,7 +19,7 @@ use aws_sdk_s3::config::{
 use aws_sdk_s3::error::BoxError;
 use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
-use aws_smithy_http_client::{Connector, tls};
+use aws_smithy_http_client::{Connector, ConnectorBuilder, tls};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use secrecy::ExposeSecret;
@@ -150,31 +150,44 @@ impl Intercept for RequesterPays {
 }
 
 /// One client for S3 and STS, so that both follow the proxy variables and trust the same roots.
-fn http_client(access: &Access) -> Result<SharedHttpClient> {
+pub fn http_client(access: &Access) -> Result<SharedHttpClient> {
+    let context = tls_context(access)?;
+    Ok(
+        aws_smithy_http_client::Builder::new().build_with_connector_fn(
+            move |settings, components| {
+                let mut builder = Connector::builder();
+                builder
+                    .set_connector_settings(settings.cloned())
+                    .set_sleep_impl(components.and_then(|parts| parts.sleep_impl()));
+                connector(builder, context.clone())
+            },
+        ),
+    )
+}
+
+/// For requests to a server that is not AWS's, with the same proxies and roots.
+pub fn http_connector(access: &Access) -> Result<Connector> {
+    Ok(connector(Connector::builder(), tls_context(access)?))
+}
+
+fn connector(builder: ConnectorBuilder, context: tls::TlsContext) -> Connector {
+    builder
+        .proxy_config(ProxyConfig::from_env())
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .tls_provider(tls::Provider::Rustls(CryptoMode::Ring))
+        .tls_context(context)
+        .build()
+}
+
+fn tls_context(access: &Access) -> Result<tls::TlsContext> {
     let mut roots = tls::TrustStore::default();
     if let Some(pem) = &access.ca_certificate {
         roots.add_pem_certificate(checked_pem(pem)?);
     }
     let context = tls::TlsContext::builder().with_trust_store(roots).build();
-    let context = context.map_err(|error| {
+    context.map_err(|error| {
         Error::system(format!("TLS could not be set up: {error}.")).caused_by(error)
-    })?;
-    Ok(
-        aws_smithy_http_client::Builder::new().build_with_connector_fn(
-            move |settings, components| {
-                let mut connector = Connector::builder()
-                    .proxy_config(ProxyConfig::from_env())
-                    .pool_idle_timeout(IDLE_TIMEOUT);
-                connector
-                    .set_connector_settings(settings.cloned())
-                    .set_sleep_impl(components.and_then(|parts| parts.sleep_impl()));
-                connector
-                    .tls_provider(tls::Provider::Rustls(CryptoMode::Ring))
-                    .tls_context(context.clone())
-                    .build()
-            },
-        ),
-    )
+    })
 }
 
 /// Restores line breaks that a form has flattened, and refuses what the SDK would panic on.

@@ -6,8 +6,8 @@ use aws_sdk_s3::error::ProvideErrorMetadata;
 use super::context::ErrorContext;
 use super::diagnosis::{Diagnosis, misconfigured, retryable};
 use super::operation::Operation::{
-    self, AbortMultipartUpload, CompleteMultipartUpload, DeleteObject, DeleteObjects, HeadObject,
-    ListObjectsV2,
+    self, AbortMultipartUpload, CompleteMultipartUpload, DeleteObject, DeleteObjects, GetObject,
+    HeadObject, ListObjectsV2, PutObject,
 };
 use crate::error::ErrorKind::{Config, System, Transient};
 use crate::store::error::StoreErrorKind::{
@@ -88,6 +88,10 @@ pub fn diagnose_reply(
         (304 | 412, _) | (_, "PreconditionFailed") => {
             Diagnosis::new(Taken, Transient, "Another writer has that key.")
         }
+        // This is S3's answer to If-Match on an object that was deleted.
+        (_, "NoSuchKey") if operation == PutObject => {
+            Diagnosis::new(Taken, Transient, "Something deleted that object.")
+        }
         // S3 wants a new upload after a conflict, and the parts of this one are no longer at hand.
         (409, _) if operation == CompleteMultipartUpload => Diagnosis::new(
             UploadGone,
@@ -95,7 +99,7 @@ pub fn diagnose_reply(
             "Another request changed that key during the upload.",
         ),
         (_, "InvalidPart") => {
-            Diagnosis::new(Permanent, Transient, "The store lost or replaced a part.")
+            Diagnosis::new(UploadGone, Transient, "The store lost or replaced a part.")
         }
         (_, "InvalidAccessKeyId" | "InvalidToken" | "InvalidTokenId")
             if context.may_have_expired() =>
@@ -216,7 +220,7 @@ fn permission_remedy(context: &ErrorContext, operation: Operation, message: &str
     let kms = "kms:GenerateDataKey and kms:Decrypt on the KMS key";
     let needed = match operation {
         AbortMultipartUpload => "s3:AbortMultipartUpload".to_owned(),
-        HeadObject => "s3:GetObject and s3:ListBucket".to_owned(),
+        HeadObject | GetObject => "s3:GetObject and s3:ListBucket".to_owned(),
         ListObjectsV2 => "s3:ListBucket".to_owned(),
         DeleteObject | DeleteObjects => "s3:DeleteObject".to_owned(),
         _ if message.contains("kms:") => kms.to_owned(),

@@ -20,7 +20,7 @@ use http_body::{Frame, SizeHint};
 use tokio::sync::Notify;
 
 use crate::store::payload::{Body, Payload};
-use crate::telemetry::hide_secret;
+use crate::telemetry::hide_token;
 
 /// One request and its reply.
 #[derive(Debug, Clone, Default)]
@@ -72,7 +72,7 @@ impl Intercept for Exchange {
         _: &mut ConfigBag,
     ) -> Result<(), BoxError> {
         if let Some(token) = context.request().headers().get("x-amz-security-token") {
-            hide_secret(token);
+            hide_token(token);
         }
         Ok(())
     }

@@ -13,4 +13,5 @@ mod request_error;
 mod role;
 mod store;
 
+pub use client::{http_client, http_connector};
 pub use store::S3Store;

@@ -8,6 +8,7 @@ pub enum Operation {
     CompleteMultipartUpload,
     AbortMultipartUpload,
     HeadObject,
+    GetObject,
     ListObjectsV2,
     DeleteObject,
     DeleteObjects,
@@ -23,6 +24,7 @@ impl Operation {
             | Self::CompleteMultipartUpload => "write",
             Self::AbortMultipartUpload => "abort the upload of",
             Self::HeadObject => "read the metadata of",
+            Self::GetObject => "read",
             Self::ListObjectsV2 => "list",
             Self::DeleteObject | Self::DeleteObjects => "delete",
         }

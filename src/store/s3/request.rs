@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{BoxError, ProvideErrorMetadata, SdkError};
+use aws_sdk_s3::primitives::ByteStream;
+use bytes::Bytes;
 use tracing::debug;
 
 use super::context::ErrorContext;
@@ -53,6 +55,19 @@ impl Request<'_> {
             Ok(reply) => Ok(Some(reply)),
             Err((error, _)) if error.is_not_found() => Ok(None),
             Err((error, cause)) => Err(self.explain(&error, cause)),
+        }
+    }
+
+    /// Takes in the body of a reply, which is small.
+    pub async fn read(&self, body: ByteStream) -> Attempt<Bytes> {
+        let millis = self.timeout.as_millis();
+        match tokio::time::timeout(self.timeout, body.collect()).await {
+            Ok(Ok(body)) => Ok(body.into_bytes()),
+            Ok(Err(error)) => {
+                let cut = RequestError::NoReply("the reply was cut short".to_owned());
+                Err(self.explain(&cut, Some(error.into())))
+            }
+            Err(_) => Err(self.explain(&RequestError::Stalled { millis }, None)),
         }
     }
 

@@ -12,7 +12,7 @@ use aws_sdk_sts::config::IdentityCache;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::config::{Access, Endpoint};
-use crate::telemetry::hide_secret;
+use crate::telemetry::hide_token;
 
 /// Airbyte's connector uses this name, so trust policies that name the session keep working.
 const SESSION_NAME: &str = "airbyte-sts-session";
@@ -66,7 +66,7 @@ impl AssumedRole {
         let keys = reply
             .credentials
             .ok_or_else(|| CredentialsError::unhandled("STS's reply held no credentials"))?;
-        hide_secret(&keys.secret_access_key);
+        hide_token(&keys.secret_access_key);
         let expiry = SystemTime::try_from(keys.expiration).map_err(CredentialsError::unhandled)?;
         Ok(Credentials::new(
             keys.access_key_id,

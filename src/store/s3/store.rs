@@ -1,6 +1,7 @@
 //! The [`Store`] trait on the SDK's client.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -9,6 +10,7 @@ use aws_sdk_s3::error::BuildError;
 use aws_sdk_s3::types::{
     ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, Delete, ObjectIdentifier,
 };
+use bytes::Bytes;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::checksum::{Checksum, Md5InsteadOfCrc};
@@ -20,7 +22,9 @@ use super::request::Request;
 use super::request_error::RequestError;
 use crate::config::{Config, Endpoint};
 use crate::error::Result;
-use crate::store::backend::{Cursor, Listed, Listing, NewObject, SentPart, Store, Upload};
+use crate::store::backend::{
+    Cursor, Listed, Listing, NewObject, SentPart, Store, Upload, Versioned,
+};
 use crate::store::error::Attempt;
 use crate::store::metadata::ObjectMetadata;
 use crate::store::payload::Body;
@@ -236,6 +240,41 @@ impl Store for S3Store {
             return Err(request.unconfirmed());
         }
         Ok(Some(ObjectMetadata::from_metadata(&metadata)))
+    }
+
+    async fn get(&self, key: &str) -> Attempt<Option<Versioned>> {
+        let request = self.request(Operation::GetObject, key);
+        let call = self
+            .client
+            .get_object()
+            .bucket(&self.context.bucket)
+            .key(key);
+        let Some(reply) = request.find(watched!(call, request)).await? else {
+            return Ok(None);
+        };
+        let version = request.confirm(reply.e_tag)?;
+        let body = request.read(reply.body).await?;
+        Ok(Some(Versioned { body, version }))
+    }
+
+    async fn swap(&self, key: &str, body: Bytes, expected: Option<&str>) -> Attempt<String> {
+        let (request, body): (_, Body) = (self.request(Operation::PutObject, key), Arc::new(body));
+        let checksum = self.checksum(&request, &body).await?;
+        let object = NewObject {
+            metadata: ObjectMetadata::default(),
+            content_type: "application/json",
+        };
+        let call = describe_object!(self, self.client.put_object(), key, object)
+            // An archive class could not be read back, and others charge for a month of each write.
+            .set_storage_class(None)
+            .set_if_match(expected.map(str::to_owned))
+            .set_if_none_match(condition(expected.is_none()))
+            .set_checksum_crc32(checksum.crc32)
+            .set_content_md5(checksum.md5)
+            .content_length(body.size() as i64)
+            .body(request.exchange.stream(&body));
+        let reply = request.send(watched!(call, request)).await?;
+        request.confirm(reply.e_tag)
     }
 
     async fn list(&self, prefix: &str, cursor: &Cursor) -> Attempt<Listing> {

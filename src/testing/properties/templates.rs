@@ -39,6 +39,7 @@ pub fn check(input: &[u8]) {
     };
     let now: Timestamp = "2024-03-05T10:20:30.123456Z".parse().unwrap();
     let inputs = KeyInputs {
+        topic: None,
         bucket_path,
         namespace: Some(namespace).filter(|namespace| !namespace.is_empty()),
         name,

@@ -10,7 +10,7 @@ use super::world::{Era, Mishap, Object, Shared, World};
 use crate::error::Error;
 use crate::store::{
     Attempt, Body, Cursor, Listed, Listing, NewObject, ObjectMetadata, SentPart, Store, StoreError,
-    StoreErrorKind, Upload,
+    StoreErrorKind, Upload, Versioned,
 };
 
 fn refuse<T>(problem: StoreErrorKind) -> Attempt<T> {
@@ -263,6 +263,14 @@ impl Store for Shared {
     async fn head(&self, key: &str) -> Attempt<Option<ObjectMetadata>> {
         self.request(|world| Ok(world.objects.get(key).map(|object| object.metadata.clone())))
             .await
+    }
+
+    async fn get(&self, key: &str) -> Attempt<Option<Versioned>> {
+        panic!("a sync reads no object, but read {key}")
+    }
+
+    async fn swap(&self, key: &str, _: Bytes, _: Option<&str>) -> Attempt<String> {
+        panic!("a sync swaps no object, but swapped {key}")
     }
 
     async fn list(&self, prefix: &str, cursor: &Cursor) -> Attempt<Listing> {

@@ -1,21 +1,36 @@
-//! The folders of manifests.
+//! The folders that the connector keeps for itself: manifests, dead letters and a consumer's state.
+//! They lie in the part of the bucket path that has no variable, so that they are in one
+//! place after every run.
 
 use super::hive::{self, Position};
 use super::template::{self, Segment};
 
-/// The folder of all manifests. It lies in the part of the bucket path that has no variable, so
-/// that readers find it in one place after every run.
 pub fn manifest_folder(bucket_path: &str) -> String {
+    own_folder(bucket_path, "_manifests")
+}
+
+pub fn dead_letter_folder(bucket_path: &str) -> String {
+    own_folder(bucket_path, "_dead_letters")
+}
+
+/// The folder of a consumer group's state.
+pub fn state_folder(bucket_path: &str, group: &str) -> String {
+    let mut folder = own_folder(bucket_path, "_ds3");
+    hive::push_escaped(group, Position::Unlabelled, &mut folder);
+    folder + "/"
+}
+
+fn own_folder(bucket_path: &str, name: &str) -> String {
     let fixed = match template::split(bucket_path).as_deref() {
         Ok([Segment::Text(whole)]) => whole,
         Ok([Segment::Text(start), ..]) => start.rsplit_once('/').map_or("", |(folder, _)| folder),
         _ => "",
     };
-    let folder = template::collapse_slashes(&format!("{fixed}/_manifests/"));
+    let folder = template::collapse_slashes(&format!("{fixed}/{name}/"));
     folder.trim_start_matches('/').to_owned()
 }
 
-/// A stream's folder in there. Names are escaped and not cleaned, so no two streams share one.
+/// A stream's folder among the manifests. Names are escaped and not cleaned, so no two streams share one.
 pub fn manifest_subfolder(namespace: Option<&str>, stream: &str) -> String {
     let mut folder = String::new();
     for name in namespace.into_iter().chain([stream]) {

@@ -1,0 +1,120 @@
+//! What is tried before anything is read: by `check`, and at the start of `consume`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::{info, warn};
+
+use super::client::{ClientFactory, Cluster, Fetcher, Member};
+use super::partition::Partition;
+use super::protocol::{patiently, probe_swaps, probe_uploads};
+use super::settings::{ConsumeConfig, Delivery};
+use super::topics::Topics;
+use crate::error::{Error, Result};
+use crate::store::Bucket;
+use crate::telemetry::{counted, listed};
+
+/// Someone is waiting for the answer.
+const PATIENCE: Duration = Duration::from_secs(10);
+const KAFKA_TIME: Duration = Duration::from_secs(60);
+
+/// The clients of one consumer, once the brokers have answered.
+pub struct Connection {
+    pub factory: ClientFactory,
+    pub member: Member,
+    pub fetcher: Fetcher,
+    pub cluster: Arc<Cluster>,
+}
+
+impl Connection {
+    pub async fn open(config: &ConsumeConfig, patience: Duration) -> Result<Self> {
+        let factory = ClientFactory::new(config).await?;
+        let (member, fetcher) = (
+            Member::new(&factory, config)?,
+            Fetcher::new(&factory, config)?,
+        );
+        let cluster = Arc::new(Cluster::new(member, fetcher.client));
+        cluster.reach(&config.client.brokers, patience).await?;
+        Ok(Self {
+            factory,
+            member,
+            fetcher,
+            cluster,
+        })
+    }
+}
+
+/// A consumer that runs on can wait for a topic, so for it a missing one is only a warning.
+pub async fn subscribed_partitions(
+    cluster: &Cluster,
+    config: &ConsumeConfig,
+    can_wait: bool,
+) -> Result<Vec<Partition>> {
+    let census = cluster.census(&config.subscription).await?;
+    if !census.missing.is_empty() {
+        let problem = format!("The brokers have no topic {}.", listed(&census.missing));
+        if !can_wait {
+            return Err(Error::config(format!(
+                "{problem} Check the setting topics."
+            )));
+        }
+        warn!("{problem} It is read once it exists.");
+    } else if census.partitions.is_empty() {
+        warn!("No topic fits topics.regex yet. The pattern must match a whole name.");
+    }
+    Ok(census.partitions)
+}
+
+pub async fn probe_store(config: &ConsumeConfig, bucket: &Bucket) -> Result<()> {
+    if config.commits.delivery == Delivery::AtLeastOnce {
+        return Ok(());
+    }
+    probe_swaps(bucket, &probe_key(&config.commits.state_folder)).await
+}
+
+/// Readers pass over names that start with `_`, should a probe be left behind.
+fn probe_key(folder: &str) -> String {
+    format!("{folder}_check_{}", uuid::Uuid::new_v4().simple())
+}
+
+/// Tries the store, the brokers, the topics and the group. It joins nothing, and leaves nothing.
+pub async fn check(config: &ConsumeConfig, topics: &Topics, bucket: &Bucket) -> Result<()> {
+    probe_store(config, bucket).await?;
+    let partitions = tokio::time::timeout(KAFKA_TIME, check_kafka(config)).await.map_err(|_| {
+        Error::config(
+            "The first broker answered, but the others did not. Check that this machine can reach \
+             the addresses in their advertised.listeners.",
+        )
+    })??;
+    let name = partitions
+        .first()
+        .map_or("test".into(), |partition| partition.topic.clone());
+    let plan = topics.get(&name)?.current().registered.plan.clone();
+    let key = plan.layout.sample_key(jiff::Timestamp::now());
+    info!(
+        "A file of the topic {name} would get a key like {}",
+        bucket.url(&key)
+    );
+    let probe = probe_key(&plan.layout.folder());
+    probe_uploads(bucket, &probe, config.output.format.content_type()).await
+}
+
+async fn check_kafka(config: &ConsumeConfig) -> Result<Vec<Partition>> {
+    let cluster = Connection::open(config, PATIENCE).await?.cluster;
+    let partitions = subscribed_partitions(&cluster, config, false).await?;
+    if !partitions.is_empty() {
+        patiently(|| cluster.ends(partitions.clone())).await?;
+        let offsets = patiently(|| cluster.offsets(partitions.clone())).await?;
+        info!(
+            "The group {} would read {}, and has an offset for {}.",
+            config.commits.group,
+            counted(partitions.len() as u64, "partition"),
+            offsets.len()
+        );
+    }
+    // A check is what one runs before stopping the connector that is being replaced.
+    if let Err(error) = cluster.refuse_foreign_members(&config.commits.group).await {
+        warn!("consume would not start now. {error}");
+    }
+    Ok(partitions)
+}

@@ -1,0 +1,170 @@
+//! The client that reads records. It is only ever given an offset as a number, since a logical one
+//! can take effect late and skip records.
+
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::errors::{EventLog, log_line, remedy};
+use super::factory::ClientFactory;
+use super::native::{EventContent, FetchedMessage, Handle, Queue};
+use crate::error::{Error, Result};
+use crate::kafka::partition::Partition;
+use crate::kafka::settings::ConsumeConfig;
+
+const KB: u64 = 1 << 10;
+/// After any other error about a partition, such as a wrong checksum, librdkafka may skip records.
+const PASSING: [Code; 16] = [
+    Code::BrokerNotAvailable,
+    Code::BrokerTransportFailure,
+    Code::FencedLeaderEpoch,
+    Code::InconsistentTopicId,
+    Code::KafkaStorageError,
+    Code::LeaderNotAvailable,
+    Code::NotLeaderForPartition,
+    Code::OffsetNotAvailable,
+    Code::OperationTimedOut,
+    Code::ReplicaNotAvailable,
+    Code::RequestTimedOut,
+    Code::UnknownLeaderEpoch,
+    Code::UnknownPartition,
+    Code::UnknownTopic,
+    Code::UnknownTopicId,
+    Code::UnknownTopicOrPartition,
+];
+
+pub type FetchClient = &'static BaseConsumer<EventLog>;
+
+impl ConsumerContext for EventLog {}
+
+pub struct Fetcher {
+    pub client: FetchClient,
+    queue: Queue,
+}
+
+pub enum FetchEvent<'a> {
+    Message(FetchedMessage<'a>),
+    /// The partition has no more records before this offset.
+    CaughtUp(Partition, i64),
+    /// The log no longer has the offset that was to be read next.
+    OutOfRange(Partition),
+}
+
+/// What librdkafka's own buffers may take of the memory limit.
+pub fn prefetch_memory(memory_limit: u64) -> usize {
+    (memory_limit / 5).min(64 * KB * KB) as usize
+}
+
+impl Fetcher {
+    pub fn new(factory: &ClientFactory, config: &ConsumeConfig) -> Result<Self> {
+        let mut properties = factory.config();
+        let memory = prefetch_memory(config.output.memory_limit) as u64;
+        // A fetch unpacks whole, to many times its size, and the queue's limits are looked at only
+        // between fetches. A larger batch still comes, alone.
+        let fetch = memory / 48;
+        for (key, most) in [
+            ("fetch.max.bytes", fetch),
+            ("fetch.message.max.bytes", fetch),
+            ("queued.max.messages.kbytes", memory / 6 / KB),
+            ("queued.min.messages", memory / 6 / 400),
+        ] {
+            let given = properties.get(key).and_then(|text| text.parse().ok());
+            properties.set(key, given.unwrap_or(most).min(most).to_string());
+        }
+        for (key, default) in [
+            ("isolation.level", "read_committed"),
+            ("check.crcs", "true"),
+            ("fetch.queue.backoff.ms", "5"),
+        ] {
+            if properties.get(key).is_none() {
+                properties.set(key, default);
+            }
+        }
+        properties
+            // librdkafka reads nothing without a group's name, but this client never joins.
+            .set("group.id", &config.commits.group)
+            .set("enable.auto.commit", "false")
+            .set("enable.auto.offset.store", "false")
+            .set("enable.partition.eof", "true")
+            .set("auto.offset.reset", "error")
+            // It bounds requests, and must not exceed fetch.max.bytes.
+            .set("message.max.bytes", "1000");
+        let client: FetchClient =
+            factory.create(&properties, EventLog::default(), BaseConsumer::client)?;
+        let queue = Handle::of(client.client()).consumer_queue();
+        Ok(Self {
+            client,
+            queue: queue.ok_or_else(|| Error::system("The Kafka client has no queue."))?,
+        })
+    }
+
+    pub fn start(&self, partition: &Partition, offset: i64) -> Result<()> {
+        let mut list = TopicPartitionList::new();
+        let listed =
+            list.add_partition_offset(&partition.topic, partition.number, Offset::Offset(offset));
+        listed
+            .and_then(|()| self.client.incremental_assign(&list))
+            .map_err(|error| {
+                Error::system(format!("{partition}: reading could not start: {error}."))
+            })
+    }
+
+    /// Also drops the partition's prefetched messages.
+    pub fn stop(&self, partition: &Partition) -> Result<()> {
+        let mut list = TopicPartitionList::new();
+        list.add_partition(&partition.topic, partition.number);
+        self.client.incremental_unassign(&list).map_err(|error| {
+            Error::system(format!("{partition}: reading could not stop: {error}."))
+        })
+    }
+
+    /// Gives `take` the next event, if it is of interest. Returns `false` if none came in time.
+    #[inline]
+    pub fn poll(
+        &self,
+        timeout: Duration,
+        take: impl FnOnce(FetchEvent) -> Result<()>,
+    ) -> Result<bool> {
+        let Some(mut event) = self.queue.poll(timeout) else {
+            return Ok(false);
+        };
+        match event.content() {
+            EventContent::Message(message) => take(FetchEvent::Message(message))?,
+            EventContent::Error {
+                code: Code::PartitionEOF,
+                place: Some((partition, end)),
+                ..
+            } => take(FetchEvent::CaughtUp(partition, end))?,
+            EventContent::Error {
+                code: Code::AutoOffsetReset,
+                place: Some((partition, _)),
+                ..
+            } => take(FetchEvent::OutOfRange(partition))?,
+            EventContent::Error {
+                code,
+                reason,
+                place,
+            } => self.on_error(code, &reason, place)?,
+            EventContent::Log(line) => log_line(&line),
+            EventContent::Other => {}
+        }
+        Ok(true)
+    }
+
+    #[cold]
+    fn on_error(&self, code: Code, reason: &str, place: Option<(Partition, i64)>) -> Result<()> {
+        match (place, remedy(code)) {
+            (Some((partition, _)), remedy) if !PASSING.contains(&code) => Err(Error::system(format!(
+                "{partition} cannot be read on: {reason}. {}",
+                remedy.unwrap_or("Check the broker's log. To pass over records that are damaged for good, reset the group's offset.")
+            ))),
+            (None, Some(remedy)) => Err(Error::config(format!("Kafka refuses to be read: {reason}. {remedy}"))),
+            _ => {
+                self.client.context().note(code, reason);
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! librdkafka's clients. A consumer has two: the member, which is in the group and reads nothing,
+//! and the fetcher, which reads and is in no group. So a full pipeline can stop polling for
+//! records, for however long, without leaving the group.
+//!
+//! The clients are never destroyed, since that can wait for a broker that is down. They end with
+//! the process.
+
+mod cluster;
+mod errors;
+mod factory;
+mod fetcher;
+mod member;
+mod msk;
+mod native;
+mod tokens;
+
+pub use cluster::Cluster;
+pub use errors::EventLog;
+pub use factory::ClientFactory;
+pub use fetcher::{FetchEvent, Fetcher, prefetch_memory};
+pub use member::{Member, Rebalance};
+pub use native::FetchedMessage;

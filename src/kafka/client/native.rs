@@ -1,0 +1,382 @@
+//! The calls of librdkafka that the `rdkafka` crate lacks, or on whose results it can panic.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::ptr::{self, NonNull};
+use std::time::Duration;
+
+use rdkafka::bindings as sys;
+use rdkafka::client::Client;
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::types::RDKafkaAdminOp;
+use rdkafka::{ClientContext, TopicPartitionList};
+
+use crate::kafka::message::Header;
+use crate::kafka::partition::Partition;
+
+/// A client that lives as long as the process.
+#[derive(Clone, Copy)]
+pub struct Handle(*mut sys::rd_kafka_t);
+
+// SAFETY: librdkafka's clients and queues may be used from any thread.
+unsafe impl Send for Handle {}
+unsafe impl Sync for Handle {}
+unsafe impl Send for Queue {}
+
+pub struct Queue(*mut sys::rd_kafka_queue_t);
+
+/// Everything that is borrowed from an event lives until the event is dropped.
+pub struct Event(NonNull<sys::rd_kafka_event_t>);
+
+pub enum EventContent<'a> {
+    Message(FetchedMessage<'a>),
+    /// The place is set if the error is about one partition.
+    Error {
+        code: RDKafkaErrorCode,
+        reason: String,
+        place: Option<(Partition, i64)>,
+    },
+    Log(String),
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub struct FetchedMessage<'a>(&'a sys::rd_kafka_message_t);
+
+pub struct GroupMember {
+    pub client_id: String,
+    pub host: String,
+}
+
+type Answer<T> = Result<T, RDKafkaErrorCode>;
+
+/// # Safety
+/// `start` must be null, or point to `length` bytes that live for `'a`.
+unsafe fn bytes<'a>(start: *const c_void, length: usize) -> Option<&'a [u8]> {
+    (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start.cast(), length) })
+}
+
+/// # Safety
+/// `start` must be null, or point to a C string.
+unsafe fn text(start: *const c_char) -> String {
+    let text = (!start.is_null()).then(|| unsafe { CStr::from_ptr(start) });
+    text.unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// # Safety
+/// `error` must be null, or point to an error.
+unsafe fn check(error: *const sys::rd_kafka_error_t) -> Answer<()> {
+    if error.is_null() {
+        Ok(())
+    } else {
+        checked(unsafe { sys::rd_kafka_error_code(error) })
+    }
+}
+
+fn checked(code: sys::rd_kafka_resp_err_t) -> Answer<()> {
+    match code.into() {
+        RDKafkaErrorCode::NoError => Ok(()),
+        code => Err(code),
+    }
+}
+
+fn c_string(text: &str) -> Answer<CString> {
+    CString::new(text).map_err(|_| RDKafkaErrorCode::InvalidArgument)
+}
+
+fn millis(duration: Duration) -> i32 {
+    i32::try_from(duration.as_millis()).unwrap_or(i32::MAX)
+}
+
+/// The metadata of each entry of the list, which another consumer may have filled with any bytes.
+pub fn offset_metadata(list: &TopicPartitionList) -> Vec<String> {
+    // SAFETY: the list has `count` entries, and owns their metadata.
+    let metadata = |index| unsafe {
+        let entry = &*(*list.ptr()).elems.add(index);
+        String::from_utf8_lossy(bytes(entry.metadata, entry.metadata_size).unwrap_or_default())
+            .into_owned()
+    };
+    (0..list.count()).map(metadata).collect()
+}
+
+impl Handle {
+    pub fn of<C: ClientContext>(client: &'static Client<C>) -> Self {
+        Self(client.native_ptr())
+    }
+
+    /// The queue of a consumer's messages, errors and logs.
+    pub fn consumer_queue(self) -> Option<Queue> {
+        // SAFETY: the client is alive.
+        let queue = unsafe { sys::rd_kafka_queue_get_consumer(self.0) };
+        (!queue.is_null()).then(|| Queue(queue))
+    }
+
+    /// `expires_at` is in milliseconds since 1970.
+    pub fn set_token(
+        self,
+        token: &str,
+        expires_at: i64,
+        extensions: &[(String, String)],
+    ) -> Result<(), String> {
+        let texts = extensions
+            .iter()
+            .flat_map(|(name, value)| [c_string(name), c_string(value)]);
+        let (Ok(token), Ok(texts)) = (c_string(token), texts.collect::<Answer<Vec<_>>>()) else {
+            return Err("it holds a NUL character".to_owned());
+        };
+        let mut pointers: Vec<_> = texts.iter().map(|text| text.as_ptr()).collect();
+        let mut reason = [0 as c_char; 256];
+        // SAFETY: the call copies the texts, and ends `reason` with a NUL within its length.
+        unsafe {
+            let code = sys::rd_kafka_oauthbearer_set_token(
+                self.0,
+                token.as_ptr(),
+                expires_at,
+                c"destination-s3".as_ptr(),
+                pointers.as_mut_ptr(),
+                pointers.len(),
+                reason.as_mut_ptr(),
+                reason.len(),
+            );
+            checked(code).map_err(|_| text(reason.as_ptr()))
+        }
+    }
+
+    /// Asks `broker` for the topic's id. Returns `None` if topics have none there.
+    pub fn topic_id(self, topic: &str, broker: i32, timeout: Duration) -> Answer<Option<String>> {
+        let topic = c_string(topic)?;
+        let kind = RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
+        // SAFETY: the request copies the collection, which copies the name.
+        let event = self.request(kind, Some(broker), timeout, |options, queue| unsafe {
+            let topics =
+                sys::rd_kafka_TopicCollection_of_topic_names([topic.as_ptr()].as_mut_ptr(), 1);
+            sys::rd_kafka_DescribeTopics(self.0, topics, options, queue);
+            sys::rd_kafka_TopicCollection_destroy(topics);
+        })?;
+        // SAFETY: the event is this request's result, and owns all that is read here.
+        unsafe {
+            let (result, mut count) = (
+                sys::rd_kafka_event_DescribeTopics_result(event.0.as_ptr()),
+                0,
+            );
+            let topics = sys::rd_kafka_DescribeTopics_result_topics(result, &mut count);
+            if count == 0 {
+                return Err(RDKafkaErrorCode::UnknownTopicOrPartition);
+            }
+            check(sys::rd_kafka_TopicDescription_error(*topics))?;
+            let id = sys::rd_kafka_TopicDescription_topic_id(*topics);
+            let high = sys::rd_kafka_Uuid_most_significant_bits(id).cast_unsigned();
+            let low = sys::rd_kafka_Uuid_least_significant_bits(id).cast_unsigned();
+            Ok((high != 0 || low != 0).then(|| uuid::Uuid::from_u64_pair(high, low).to_string()))
+        }
+    }
+
+    pub fn group_members(self, group: &str, timeout: Duration) -> Answer<Vec<GroupMember>> {
+        let group = c_string(group)?;
+        let kind = RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS;
+        // SAFETY: the request copies the name.
+        let event = self.request(kind, None, timeout, |options, queue| unsafe {
+            sys::rd_kafka_DescribeConsumerGroups(
+                self.0,
+                [group.as_ptr()].as_mut_ptr(),
+                1,
+                options,
+                queue,
+            );
+        })?;
+        // SAFETY: the event is this request's result, and owns all that is read here.
+        unsafe {
+            let (result, mut count) = (
+                sys::rd_kafka_event_DescribeConsumerGroups_result(event.0.as_ptr()),
+                0,
+            );
+            let groups = sys::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut count);
+            if count == 0 {
+                return Ok(Vec::new());
+            }
+            check(sys::rd_kafka_ConsumerGroupDescription_error(*groups))?;
+            let member = |index| {
+                let member = sys::rd_kafka_ConsumerGroupDescription_member(*groups, index);
+                GroupMember {
+                    client_id: text(sys::rd_kafka_MemberDescription_client_id(member)),
+                    host: text(sys::rd_kafka_MemberDescription_host(member)),
+                }
+            };
+            Ok(
+                (0..sys::rd_kafka_ConsumerGroupDescription_member_count(*groups))
+                    .map(member)
+                    .collect(),
+            )
+        }
+    }
+
+    /// Has `send` make an admin request, and waits for its result.
+    fn request(
+        self,
+        kind: RDKafkaAdminOp,
+        broker: Option<i32>,
+        timeout: Duration,
+        send: impl FnOnce(*const sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t),
+    ) -> Answer<Event> {
+        let mut reason = [0 as c_char; 256];
+        // SAFETY: a request copies its options, and counts its own reference to the queue.
+        let queue = unsafe {
+            let queue = Queue(sys::rd_kafka_queue_new(self.0));
+            let options = sys::rd_kafka_AdminOptions_new(self.0, kind);
+            sys::rd_kafka_AdminOptions_set_request_timeout(
+                options,
+                millis(timeout),
+                reason.as_mut_ptr(),
+                reason.len(),
+            );
+            if let Some(broker) = broker {
+                sys::rd_kafka_AdminOptions_set_broker(
+                    options,
+                    broker,
+                    reason.as_mut_ptr(),
+                    reason.len(),
+                );
+            }
+            send(options, queue.0);
+            sys::rd_kafka_AdminOptions_destroy(options);
+            queue
+        };
+        let event = queue
+            .poll(2 * timeout)
+            .ok_or(RDKafkaErrorCode::OperationTimedOut)?;
+        // SAFETY: the event is alive.
+        checked(unsafe { sys::rd_kafka_event_error(event.0.as_ptr()) })?;
+        Ok(event)
+    }
+}
+
+impl Queue {
+    #[inline]
+    pub fn poll(&self, timeout: Duration) -> Option<Event> {
+        // SAFETY: the queue is alive, and the event is ours to destroy.
+        NonNull::new(unsafe { sys::rd_kafka_queue_poll(self.0, millis(timeout)) }).map(Event)
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // SAFETY: this is our reference, and its client is alive.
+        unsafe { sys::rd_kafka_queue_destroy(self.0) }
+    }
+}
+
+impl Event {
+    /// An event gives its message once.
+    #[inline]
+    pub fn content(&mut self) -> EventContent<'_> {
+        let event = self.0.as_ptr();
+        // SAFETY: each accessor is for the event's type.
+        unsafe {
+            match sys::rd_kafka_event_type(event) {
+                sys::RD_KAFKA_EVENT_FETCH => match sys::rd_kafka_event_message_next(event).as_ref()
+                {
+                    Some(message) => match checked(message.err) {
+                        Ok(()) => EventContent::Message(FetchedMessage(message)),
+                        Err(code) => EventContent::Error {
+                            code,
+                            reason: code.to_string(),
+                            place: place_of(event),
+                        },
+                    },
+                    None => EventContent::Other,
+                },
+                sys::RD_KAFKA_EVENT_ERROR => EventContent::Error {
+                    code: sys::rd_kafka_event_error(event).into(),
+                    reason: text(sys::rd_kafka_event_error_string(event)),
+                    place: place_of(event),
+                },
+                sys::RD_KAFKA_EVENT_LOG => {
+                    let (mut facility, mut line, mut level) = (ptr::null(), ptr::null(), 0);
+                    sys::rd_kafka_event_log(event, &mut facility, &mut line, &mut level);
+                    EventContent::Log(text(line))
+                }
+                _ => EventContent::Other,
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `event` must be alive.
+unsafe fn place_of(event: *mut sys::rd_kafka_event_t) -> Option<(Partition, i64)> {
+    // SAFETY: the entry is a copy, which is ours to destroy.
+    unsafe {
+        let pointer = sys::rd_kafka_event_topic_partition(event);
+        let entry = pointer.as_ref()?;
+        let place = (
+            Partition::new(&text(entry.topic), entry.partition),
+            entry.offset,
+        );
+        sys::rd_kafka_topic_partition_destroy(pointer);
+        Some(place)
+    }
+}
+
+impl Drop for Event {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: nothing that was borrowed from the event is left.
+        unsafe { sys::rd_kafka_event_destroy(self.0.as_ptr()) }
+    }
+}
+
+impl<'a> FetchedMessage<'a> {
+    pub fn topic(self) -> &'a [u8] {
+        // SAFETY: a fetched message holds a reference to its topic.
+        unsafe { CStr::from_ptr(sys::rd_kafka_topic_name(self.0.rkt)).to_bytes() }
+    }
+
+    pub fn partition(self) -> i32 {
+        self.0.partition
+    }
+
+    pub fn offset(self) -> i64 {
+        self.0.offset
+    }
+
+    pub fn timestamp(self) -> Option<i64> {
+        // SAFETY: the type's pointer may be null.
+        let millis = unsafe { sys::rd_kafka_message_timestamp(self.0, ptr::null_mut()) };
+        (millis >= 0).then_some(millis)
+    }
+
+    pub fn key(self) -> Option<&'a [u8]> {
+        // SAFETY: the event owns the bytes.
+        unsafe { bytes(self.0.key, self.0.key_len) }
+    }
+
+    pub fn value(self) -> Option<&'a [u8]> {
+        // SAFETY: the event owns the bytes.
+        unsafe { bytes(self.0.payload, self.0.len) }
+    }
+
+    pub fn headers(self) -> Answer<Vec<Header<'a>>> {
+        let (mut list, mut headers) = (ptr::null_mut(), Vec::new());
+        // SAFETY: the message owns its headers, and a name is a C string.
+        unsafe {
+            match checked(sys::rd_kafka_message_headers(self.0, &mut list)) {
+                Err(RDKafkaErrorCode::NoEnt) => return Ok(headers),
+                outcome => outcome?,
+            }
+            let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+            while checked(sys::rd_kafka_header_get_all(
+                list,
+                headers.len(),
+                &mut name,
+                &mut value,
+                &mut size,
+            ))
+            .is_ok()
+            {
+                headers.push((CStr::from_ptr(name).to_bytes(), bytes(value, size)));
+            }
+        }
+        Ok(headers)
+    }
+}

@@ -1,0 +1,216 @@
+//! Gets OAUTHBEARER's tokens, and renews them for every client.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use aws_sdk_s3::primitives::{ByteStream, SdkBody};
+use aws_smithy_runtime_api::client::http::HttpConnector;
+use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use jiff::{SignedDuration, Timestamp};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+use tracing::warn;
+use url::form_urlencoded;
+
+use super::msk::MskSigner;
+use super::native::Handle;
+use crate::config::Access;
+use crate::error::{Error, Result};
+use crate::kafka::settings::{ConsumeConfig, OAuthClient, TokenSource};
+use crate::store;
+use crate::sync::lock;
+use crate::telemetry::{hide_token, shortened};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const MIN_WAIT: Duration = Duration::from_secs(1);
+const RETRY_WAIT: Duration = Duration::from_secs(10);
+/// For a token that does not say when it expires.
+const ASSUMED_LIFE: SignedDuration = SignedDuration::from_mins(5);
+
+pub struct Token {
+    pub value: String,
+    pub expires_at: Timestamp,
+}
+
+pub struct Tokens(Arc<Mutex<Served>>);
+
+struct Served {
+    token: Token,
+    extensions: Vec<(String, String)>,
+    clients: Vec<Handle>,
+}
+
+enum Issuer {
+    Endpoint(OAuthClient, Box<Access>),
+    File(std::path::PathBuf),
+    Unsecured(String),
+    Msk(MskSigner),
+}
+
+impl Tokens {
+    pub async fn start(source: &TokenSource, config: &ConsumeConfig) -> Result<Self> {
+        let (access, mut extensions) = (&config.output.access, Vec::new());
+        let issuer = match source.clone() {
+            TokenSource::Endpoint(client) => {
+                extensions.clone_from(&client.extensions);
+                Issuer::Endpoint(client, Box::new(access.clone()))
+            }
+            TokenSource::File(path) => Issuer::File(path),
+            TokenSource::Unsecured { subject } => Issuer::Unsecured(subject),
+            TokenSource::MskIam { profile, role } => {
+                Issuer::Msk(MskSigner::new(&config.client.brokers, profile, role, access).await?)
+            }
+        };
+        let token = issuer.issue().await?;
+        let served = Arc::new(Mutex::new(Served {
+            token,
+            extensions,
+            clients: Vec::new(),
+        }));
+        tokio::spawn(renew(issuer, served.clone()));
+        Ok(Self(served))
+    }
+
+    pub fn serve(&self, client: Handle) -> Result<()> {
+        let mut served = lock(&self.0);
+        served.clients.push(client);
+        served.hand_out()
+    }
+}
+
+impl Served {
+    fn hand_out(&self) -> Result<()> {
+        let Token { value, expires_at } = &self.token;
+        let set = |client: &Handle| {
+            client.set_token(value, expires_at.as_millisecond(), &self.extensions)
+        };
+        self.clients.iter().try_for_each(set).map_err(|reason| {
+            Error::config(format!("The token for Kafka cannot be used: {reason}. Check its issuer, and this machine's clock."))
+        })
+    }
+}
+
+async fn renew(issuer: Issuer, served: Arc<Mutex<Served>>) {
+    loop {
+        let left = lock(&served)
+            .token
+            .expires_at
+            .duration_since(Timestamp::now());
+        tokio::time::sleep(
+            Duration::try_from(left / 2)
+                .unwrap_or_default()
+                .max(MIN_WAIT),
+        )
+        .await;
+        let renewed = issuer.issue().await.and_then(|token| {
+            let mut served = lock(&served);
+            served.token = token;
+            served.hand_out()
+        });
+        if let Err(error) = renewed {
+            warn!("{error} Retrying.");
+            tokio::time::sleep(RETRY_WAIT).await;
+        }
+    }
+}
+
+impl Issuer {
+    async fn issue(&self) -> Result<Token> {
+        let token = match self {
+            Self::Endpoint(client, access) => {
+                let answer = tokio::time::timeout(REQUEST_TIMEOUT, request(client, access)).await;
+                answer.unwrap_or_else(|_| Err("it did not answer".into())).map_err(|error| {
+                    let causes = std::iter::successors(Some(&*error as &dyn std::error::Error), |error| error.source());
+                    let reason = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+                    Error::config(format!(
+                        "The token endpoint {} gave no token: {reason}. Check its address, and the client's id and secret.",
+                        client.url
+                    ))
+                })?
+            }
+            Self::File(path) => {
+                let text = std::fs::read_to_string(path).map_err(|error| {
+                    Error::config(format!(
+                        "The token file {} cannot be read: {error}.",
+                        path.display()
+                    ))
+                })?;
+                Token::new(text.trim(), None)
+            }
+            Self::Unsecured(subject) => {
+                let now = Timestamp::now().as_second();
+                let claims = json!({"sub": subject, "iat": now, "exp": now + 3600});
+                let [header, claims] = [json!({"alg": "none"}), claims]
+                    .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()));
+                Token::new(&format!("{header}.{claims}."), None)
+            }
+            Self::Msk(signer) => signer.sign().await?,
+        };
+        hide_token(&token.value);
+        Ok(token)
+    }
+}
+
+impl Token {
+    /// A JWT's own expiry comes before the life that its issuer has stated.
+    fn new(value: &str, life: Option<SignedDuration>) -> Self {
+        let claimed = || {
+            let claims = BASE64_URL_SAFE_NO_PAD
+                .decode(value.split('.').nth(1)?)
+                .ok()?;
+            let seconds = serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_f64()?;
+            Timestamp::from_second(seconds as i64).ok()
+        };
+        let stated = || {
+            Timestamp::now()
+                .checked_add(life.unwrap_or(ASSUMED_LIFE))
+                .unwrap_or(Timestamp::MAX)
+        };
+        Self {
+            value: value.to_owned(),
+            expires_at: claimed().unwrap_or_else(stated),
+        }
+    }
+}
+
+/// OAuth's client credentials grant.
+async fn request(
+    client: &OAuthClient,
+    access: &Access,
+) -> Result<Token, Box<dyn std::error::Error + Send + Sync>> {
+    let form = form_urlencoded::Serializer::new(String::new())
+        .append_pair("grant_type", "client_credentials")
+        .extend_pairs(client.scope.iter().map(|scope| ("scope", scope)))
+        .finish();
+    let credentials =
+        BASE64_STANDARD.encode(format!("{}:{}", client.id, client.secret.expose_secret()));
+    let request = http::Request::post(&client.url)
+        .header("authorization", format!("Basic {credentials}"))
+        .header("content-type", "application/x-www-form-urlencoded")
+        .header("accept", "application/json")
+        .body(SdkBody::from(form))?;
+    let response = store::http_connector(access)?
+        .call(HttpRequest::try_from(request)?)
+        .await?;
+    let status = response.status();
+    let body = ByteStream::new(response.into_body())
+        .collect()
+        .await?
+        .into_bytes();
+    if !status.is_success() {
+        return Err(format!(
+            "it answered {status} {}",
+            shortened(&String::from_utf8_lossy(&body), 200)
+        )
+        .into());
+    }
+    let answer: Value = serde_json::from_slice(&body)?;
+    let value = answer["access_token"]
+        .as_str()
+        .ok_or("its answer has no access_token")?;
+    Ok(Token::new(
+        value,
+        answer["expires_in"].as_i64().map(SignedDuration::from_secs),
+    ))
+}

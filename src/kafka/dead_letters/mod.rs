@@ -1,0 +1,7 @@
+//! Keeps the messages that cannot be read: in files, or in a topic.
+
+mod files;
+mod topic;
+
+pub use files::{letter, plan};
+pub use topic::{LetterProducer, Undelivered};

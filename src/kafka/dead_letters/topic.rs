@@ -1,0 +1,239 @@
+//! Dead letters in a topic. No offset is committed before its letter is there, and a crash can
+//! repeat a letter.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::ClientContext;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, Producer, ProducerContext, ThreadedProducer};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+
+use crate::error::{Error, Result};
+use crate::kafka::client::{ClientFactory, Cluster, EventLog};
+use crate::kafka::message::Message;
+use crate::kafka::protocol::patiently;
+use crate::kafka::settings::DeadLetterTopic;
+use crate::pipeline::{Reservation, Share};
+
+/// The letters on their way may take this much.
+const MEMORY: usize = 4 << 20;
+const MEMORY_PER_LETTER: usize = 1 << 10;
+
+pub struct LetterProducer {
+    producer: &'static ThreadedProducer<Deliveries>,
+    topic: DeadLetterTopic,
+    connector: String,
+    memory: Arc<Share>,
+    abandon: CancellationToken,
+}
+
+/// The letters of one split that the brokers have not confirmed.
+#[derive(Clone, Default)]
+pub struct Undelivered(watch::Sender<Pending>);
+
+#[derive(Default)]
+struct Pending {
+    offsets: BTreeSet<i64>,
+    /// The first that was refused.
+    failure: Option<(i64, KafkaError)>,
+}
+
+pub struct Deliveries(EventLog);
+
+pub struct InFlight {
+    split: Undelivered,
+    offset: i64,
+    _memory: Reservation,
+}
+
+impl LetterProducer {
+    /// Creates the topic if it is missing.
+    pub async fn start(
+        factory: &ClientFactory,
+        cluster: &Cluster,
+        topic: &DeadLetterTopic,
+        connector: &str,
+        abandon: CancellationToken,
+    ) -> Result<Self> {
+        if patiently(|| cluster.partitions_of(Some(&topic.name)))
+            .await?
+            .is_empty()
+        {
+            create(factory, topic).await?;
+        }
+        let mut properties = factory.config();
+        properties
+            .set("acks", "all")
+            .set("max.in.flight", "1")
+            // An outage is waited out, and only the brokers say what is too large.
+            .set("message.timeout.ms", "0")
+            .set("message.max.bytes", "1000000000")
+            .set("compression.type", "lz4");
+        let producer = factory.create(
+            &properties,
+            Deliveries(EventLog::default()),
+            ThreadedProducer::client,
+        )?;
+        Ok(Self {
+            producer,
+            topic: topic.clone(),
+            connector: connector.to_owned(),
+            memory: Share::new(MEMORY),
+            abandon,
+        })
+    }
+
+    /// It blocks while earlier letters fill their share of memory.
+    pub fn send(
+        &self,
+        source_topic: &str,
+        message: &Message,
+        error: &str,
+        split: &Undelivered,
+    ) -> Result<()> {
+        let size = MEMORY_PER_LETTER
+            + [message.key, message.value]
+                .iter()
+                .flatten()
+                .map(|bytes| bytes.len())
+                .sum::<usize>();
+        let memory = loop {
+            if let Some(memory) = self.memory.try_reserve(size, Duration::from_millis(100)) {
+                break memory;
+            }
+            if self.abandon.is_cancelled() {
+                return Err(Error::transient(
+                    "The consumer was stopped before a dead letter was sent.",
+                ));
+            }
+        };
+        let offset = message.offset;
+        split
+            .0
+            .send_modify(|pending| _ = pending.offsets.insert(offset));
+        let in_flight = Box::new(InFlight {
+            split: split.clone(),
+            offset,
+            _memory: memory,
+        });
+        let mut record = BaseRecord::<[u8], [u8], _>::with_opaque_to(&self.topic.name, in_flight)
+            .headers(self.headers(source_topic, message, error));
+        (record.key, record.payload, record.timestamp) =
+            (message.key, message.value, message.timestamp);
+        if let Err((error, record)) = self.producer.send(record) {
+            record.delivery_opaque.end(Some(error));
+        }
+        Ok(())
+    }
+
+    fn headers(&self, source_topic: &str, message: &Message, error: &str) -> OwnedHeaders {
+        let mut headers = OwnedHeaders::new();
+        for &(name, value) in &message.headers {
+            headers = headers.insert(Header {
+                key: &String::from_utf8_lossy(name),
+                value,
+            });
+        }
+        if self.topic.has_context_headers {
+            for (name, value) in [
+                ("topic", source_topic),
+                ("partition", &message.partition.to_string()),
+                ("offset", &message.offset.to_string()),
+                ("connector.name", &self.connector),
+                ("exception.message", error),
+            ] {
+                headers = headers.insert(Header {
+                    key: &format!("__connect.errors.{name}"),
+                    value: Some(value),
+                });
+            }
+        }
+        headers
+    }
+}
+
+async fn create(factory: &ClientFactory, topic: &DeadLetterTopic) -> Result<()> {
+    let admin = factory.create(&factory.config(), EventLog::default(), AdminClient::inner)?;
+    let new = NewTopic::new(
+        &topic.name,
+        1,
+        TopicReplication::Fixed(topic.replication_factor),
+    );
+    let options = AdminOptions::new().operation_timeout(Some(Duration::from_secs(30)));
+    let problem = match admin
+        .create_topics([&new], &options)
+        .await
+        .map(|mut results| results.pop())
+    {
+        Ok(Some(Err((_, RDKafkaErrorCode::TopicAlreadyExists)))) => return Ok(()),
+        Ok(Some(Err((_, code)))) => code.to_string(),
+        Err(error) => error.to_string(),
+        Ok(_) => {
+            info!("Created the dead letter topic {}.", topic.name);
+            return Ok(());
+        }
+    };
+    Err(Error::config(format!(
+        "The dead letter topic {} does not exist, and could not be created: {problem}. Create it, \
+         or check errors.deadletterqueue.topic.replication.factor.",
+        topic.name
+    )))
+}
+
+impl Undelivered {
+    /// Returns once the letter of every offset before `end` is in the topic.
+    pub async fn wait(&self, end: i64) -> Result<()> {
+        let mut changes = self.0.subscribe();
+        let pending = changes
+            .wait_for(|pending| pending.offsets.first().is_none_or(|first| *first >= end))
+            .await;
+        match pending.ok().and_then(|pending| pending.failure.clone()) {
+            Some((offset, error)) if offset < end => Err(Error::config(format!(
+                "The dead letter of offset {offset} was refused: {error}. Check the dead letter \
+                 topic's ACLs and its max.message.bytes."
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl InFlight {
+    fn end(&self, error: Option<KafkaError>) {
+        self.split.0.send_modify(|pending| {
+            pending.offsets.remove(&self.offset);
+            if let Some(error) = error.filter(|_| {
+                pending
+                    .failure
+                    .as_ref()
+                    .is_none_or(|(first, _)| self.offset < *first)
+            }) {
+                pending.failure = Some((self.offset, error));
+            }
+        });
+    }
+}
+
+impl ClientContext for Deliveries {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
+        self.0.log(level, facility, line);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.0.error(error, reason);
+    }
+}
+
+impl ProducerContext for Deliveries {
+    type DeliveryOpaque = Box<InFlight>;
+
+    fn delivery(&self, outcome: &DeliveryResult, letter: Box<InFlight>) {
+        letter.end(outcome.as_ref().err().map(|(error, _)| error.clone()));
+    }
+}

@@ -1,0 +1,437 @@
+//! Infers a schema from plain JSON, and widens it so that no field is dropped and no value nulled.
+
+use indexmap::IndexMap;
+use serde_json::{Map, Value, json};
+
+use crate::compare::same;
+use crate::json::{Json, Kind};
+use crate::value::{integer, quoted_non_finite};
+
+/// An object with more keys than this, and several times as many as any one of its values has had,
+/// is taken for a map.
+const MAX_KEYS: usize = 200;
+const MAX_TOP_KEYS: usize = 1000;
+const KEYS_PER_WIDEST: usize = 4;
+const MAX_FIELDS: usize = 10_000;
+/// Parquet's readers refuse much deeper columns.
+const MAX_LEVELS: usize = 24;
+
+/// All that has been seen of a topic's rows.
+#[derive(Clone)]
+pub struct Inferred {
+    root: Object,
+    limits: Limits,
+}
+
+#[derive(Clone)]
+struct Limits {
+    /// How many fields there are, at all levels.
+    fields: usize,
+    /// Only the top-level names matter, as in CSV.
+    is_flat: bool,
+    /// The paths that `column_types` gives a type.
+    pinned: Vec<String>,
+}
+
+#[derive(Clone)]
+enum Shape {
+    /// Only null has been seen.
+    Unknown,
+    Boolean,
+    /// Whether a double would hold each value exactly.
+    Long {
+        fits_double: bool,
+    },
+    Double,
+    /// Only the texts `NaN`, `Infinity` and `-Infinity`, which may yet prove to be numbers.
+    NonFinite,
+    Text,
+    Array(Box<Shape>),
+    Object(Object),
+    /// Values that no one type holds, which are stored as JSON text.
+    Json,
+}
+
+#[derive(Clone, Default)]
+struct Object {
+    fields: IndexMap<Box<[u8]>, (Shape, Pin), foldhash::fast::RandomState>,
+    /// The most keys that one value has had.
+    widest: usize,
+    /// It takes no more keys.
+    is_full: bool,
+}
+
+/// A value that does not suit a pinned type must not change the schema.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pin {
+    None,
+    Here,
+    Below,
+}
+
+impl Inferred {
+    /// `fixed` are top-level fields that the caller describes itself.
+    pub fn new<'a>(
+        is_flat: bool,
+        pinned: Vec<String>,
+        fixed: impl Iterator<Item = &'a str>,
+    ) -> Self {
+        let fields = fixed
+            .map(|name| (name.as_bytes().into(), (Shape::Json, Pin::Here)))
+            .collect();
+        Self {
+            root: Object {
+                fields,
+                ..Object::default()
+            },
+            limits: Limits {
+                fields: 0,
+                is_flat,
+                pinned,
+            },
+        }
+    }
+
+    /// Whether the schema stores all of `row`, which must be an object.
+    #[inline]
+    pub fn fits(&self, row: Json) -> bool {
+        self.root.fits(row)
+    }
+
+    /// Afterwards, `row` fits, as does every row that did before.
+    pub fn widen(&mut self, row: Json) {
+        self.root.widen(row, "", 0, &mut self.limits);
+    }
+
+    /// Whether rows may have top-level fields that the schema lacks.
+    pub fn is_full(&self) -> bool {
+        self.root.is_full
+    }
+
+    /// The `properties` of a JSON Schema, in the order in which the fields appeared.
+    pub fn properties(&self) -> Map<String, Value> {
+        self.root.properties()
+    }
+}
+
+impl Object {
+    fn fits(&self, object: Json) -> bool {
+        let mut expected = 0;
+        object.members().all(|(key, value)| {
+            let name = key.name();
+            let found = match self.fields.get_index(expected) {
+                Some((known, field)) if same(known, &name) => Some((expected, known, field)),
+                _ => self.fields.get_full(&*name),
+            };
+            let Some((place, _, (shape, pin))) = found else {
+                return self.is_full;
+            };
+            expected = place + 1;
+            shape.fits(value, *pin)
+        })
+    }
+
+    /// `prefix` is the object's path and a dot, or empty at the top.
+    fn widen(&mut self, object: Json, prefix: &str, level: usize, limits: &mut Limits) {
+        self.widest = self.widest.max(object.members().count());
+        let most = if level == 0 { MAX_TOP_KEYS } else { MAX_KEYS };
+        for (key, value) in object.members() {
+            let (name, path) = (
+                key.name(),
+                format!("{prefix}{}", key.text().unwrap_or_default()),
+            );
+            if !self.fields.contains_key(&*name) {
+                let pin = limits.pin_of(&path);
+                self.is_full |= limits.fields >= MAX_FIELDS
+                    || self.fields.len() >= most.max(KEYS_PER_WIDEST * self.widest);
+                if self.is_full {
+                    continue;
+                }
+                let shape = if limits.is_flat {
+                    Shape::Json
+                } else {
+                    Shape::Unknown
+                };
+                self.fields.insert(name.as_ref().into(), (shape, pin));
+                limits.fields += 1;
+            }
+            if let Some((shape, pin)) = self.fields.get_mut(&*name) {
+                shape.widen(value, *pin, &path, level + 1, limits);
+            }
+        }
+    }
+
+    /// A field that has only been null has no column, since a guess at its type would clash with
+    /// later files.
+    fn properties(&self) -> Map<String, Value> {
+        let typed = self
+            .fields
+            .iter()
+            .filter(|(_, (shape, _))| !matches!(shape, Shape::Unknown));
+        typed
+            .map(|(name, (shape, _))| (String::from_utf8_lossy(name).into_owned(), shape.schema()))
+            .collect()
+    }
+}
+
+impl Limits {
+    fn pin_of(&self, path: &str) -> Pin {
+        let rests = || {
+            self.pinned
+                .iter()
+                .filter_map(|pinned| pinned.strip_prefix(path))
+        };
+        if rests().any(|rest| rest.starts_with('.')) {
+            Pin::Below
+        } else if rests().any(str::is_empty) {
+            Pin::Here
+        } else {
+            Pin::None
+        }
+    }
+}
+
+/// The narrowest shape of a value, without what is inside it.
+fn shape_of(value: Json) -> Shape {
+    match value.kind() {
+        Kind::Null | Kind::NonFinite => Shape::Unknown,
+        Kind::True | Kind::False => Shape::Boolean,
+        Kind::Integer => integer(value).map_or(Shape::Json, |long| Shape::Long {
+            fits_double: long as f64 as i128 == i128::from(long),
+        }),
+        Kind::Decimal if value.raw().parse().is_ok_and(f64::is_finite) => Shape::Double,
+        Kind::Decimal => Shape::Json,
+        Kind::String if quoted_non_finite(value).is_some() => Shape::NonFinite,
+        Kind::String => Shape::Text,
+        Kind::Array => Shape::Array(Box::new(Shape::Unknown)),
+        Kind::Object => Shape::Object(Object::default()),
+    }
+}
+
+impl Shape {
+    #[inline]
+    fn fits(&self, value: Json, pin: Pin) -> bool {
+        /// A double holds every integer of this many digits.
+        const SHORT: usize = 15;
+        let is_short = || value.raw_bytes().len() <= SHORT;
+        let is_plain =
+            || value.raw_bytes().len() < 300 && value.raw_bytes().iter().all(|byte| *byte <= b'9');
+        match (self, value.kind()) {
+            (Self::Text, Kind::String)
+            | (Self::Boolean, Kind::True | Kind::False)
+            | (Self::Json, _)
+            | (_, Kind::Null) => true,
+            (Self::Long { .. } | Self::Double, Kind::Integer) if is_short() => true,
+            (Self::Double, Kind::Decimal) if is_plain() => true,
+            (Self::Object(object), Kind::Object) => pin == Pin::Here || object.fits(value),
+            (Self::Array(items), Kind::Array) => value.children().all(|item| items.fits(item, pin)),
+            _ => self.joined(value, pin).is_none(),
+        }
+    }
+
+    /// The shape that holds this one's values and also `value`, if it is another. What lies inside
+    /// the value is not looked at.
+    #[inline(never)]
+    fn joined(&self, value: Json, pin: Pin) -> Option<Self> {
+        let other = shape_of(value);
+        let is_container = matches!(other, Self::Array(_) | Self::Object(_));
+        match (self, other) {
+            (Self::Json, _) | (_, Self::Unknown) => None,
+            (Self::Unknown, other) => (pin != Pin::Below || is_container).then_some(other),
+            _ if pin != Pin::None => None,
+            (Self::Long { fits_double: true }, wider @ Self::Long { fits_double: false }) => {
+                Some(wider)
+            }
+            (Self::Long { fits_double: true }, Self::Double | Self::NonFinite)
+            | (Self::NonFinite, Self::Double | Self::Long { fits_double: true }) => {
+                Some(Self::Double)
+            }
+            (Self::NonFinite, Self::Text) => Some(Self::Text),
+            (Self::Double, Self::Long { fits_double: true } | Self::NonFinite)
+            | (Self::Text, Self::NonFinite) => None,
+            (_, other) if std::mem::discriminant(self) == std::mem::discriminant(&other) => None,
+            _ => Some(Self::Json),
+        }
+    }
+
+    fn widen(&mut self, value: Json, pin: Pin, path: &str, level: usize, limits: &mut Limits) {
+        if self.fits(value, pin) {
+            return;
+        }
+        if let Some(joined) = self.joined(value, pin) {
+            self.replace(joined, limits);
+        }
+        match self {
+            Self::Array(_) | Self::Object(_) if level > MAX_LEVELS => {
+                self.replace(Self::Json, limits)
+            }
+            Self::Array(items) => {
+                for item in value.children() {
+                    items.widen(item, pin, path, level + 1, limits);
+                }
+            }
+            Self::Object(object) if pin != Pin::Here => {
+                object.widen(value, &format!("{path}."), level, limits);
+                if object.is_full && pin == Pin::None {
+                    self.replace(Self::Json, limits);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn replace(&mut self, shape: Self, limits: &mut Limits) {
+        limits.fields -= self.field_count();
+        *self = shape;
+    }
+
+    fn field_count(&self) -> usize {
+        match self {
+            Self::Array(items) => items.field_count(),
+            Self::Object(object) => object
+                .fields
+                .values()
+                .map(|(shape, _)| 1 + shape.field_count())
+                .sum(),
+            _ => 0,
+        }
+    }
+
+    fn schema(&self) -> Value {
+        match self {
+            Self::Boolean => json!({"type": "boolean"}),
+            Self::Long { .. } => json!({"type": "integer"}),
+            Self::Double => json!({"type": "number"}),
+            Self::Unknown | Self::NonFinite | Self::Text => json!({"type": "string"}),
+            Self::Array(items) => json!({"type": "array", "items": items.schema()}),
+            Self::Object(object) => json!({"type": "object", "properties": object.properties()}),
+            Self::Json => json!(true),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::json::Document;
+
+    fn inferred(pinned: &[&str], rows: impl IntoIterator<Item = String>) -> Inferred {
+        let pinned = pinned.iter().map(ToString::to_string).collect();
+        let mut inferred = Inferred::new(false, pinned, std::iter::empty());
+        let rows: Vec<_> = rows
+            .into_iter()
+            .map(|row| Document::parse(row).unwrap())
+            .collect();
+        for row in &rows {
+            if !inferred.fits(row.root()) {
+                inferred.widen(row.root());
+            }
+        }
+        assert!(rows.iter().all(|row| inferred.fits(row.root())));
+        inferred
+    }
+
+    fn type_of(pinned: &[&str], values: &[&str]) -> Value {
+        let rows = values.iter().map(|value| format!(r#"{{"v":{value}}}"#));
+        inferred(pinned, rows)
+            .properties()
+            .get("v")
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    #[test]
+    fn a_type_widens_only_where_nothing_is_lost() {
+        let [long, double, text] =
+            ["integer", "number", "string"].map(|name| json!({"type": name}));
+        for (values, expected) in [
+            (&["null"][..], Value::Null),
+            (&["null", "1", "9007199254740993"], long),
+            (&["1", "1.5", "9007199254740992", "\"NaN\""], double.clone()),
+            (&["\"Infinity\"", "2"], double),
+            (&["\"NaN\"", "\"a\""], text.clone()),
+            (&["9007199254740993", "1.5"], json!(true)),
+            (&["9223372036854775807", "1.5"], json!(true)),
+            (&["9223372036854775808"], json!(true)),
+            (&["1.5", "1e999"], json!(true)),
+            (&["1", "\"1\""], json!(true)),
+            (&["true", "0"], json!(true)),
+            (&["{\"a\":1}", "[]"], json!(true)),
+            (&["[]"], json!({"type": "array", "items": text})),
+            (
+                &["[]", "[1,\"a\"]"],
+                json!({"type": "array", "items": true}),
+            ),
+        ] {
+            assert_eq!(type_of(&[], values), expected, "{values:?}");
+            let reversed: Vec<&str> = values.iter().rev().copied().collect();
+            assert_eq!(type_of(&[], &reversed), expected, "{reversed:?}");
+        }
+    }
+
+    #[test]
+    fn an_odd_value_does_not_undo_a_pinned_object() {
+        let expected = json!({"type": "object", "properties": {"a": {"type": "integer"}, "b": {"type": "boolean"}}});
+        assert_eq!(
+            type_of(
+                &["v.a"],
+                &["7", r#"{"a":1,"b":true}"#, "\"x\"", r#"{"a":"2"}"#]
+            ),
+            expected
+        );
+    }
+
+    #[test]
+    fn keys_that_never_stop_growing_are_bounded_and_a_wide_object_is_not() {
+        let nested = inferred(
+            &[],
+            (0..500).map(|n| format!(r#"{{"id":1,"by_user":{{"u{n}":1}}}}"#)),
+        );
+        assert_eq!(
+            (&nested.properties()["by_user"], nested.limits.fields),
+            (&json!(true), 2)
+        );
+        let top = inferred(&[], (0..1500).map(|n| format!(r#"{{"id":1,"u{n}":1}}"#)));
+        assert!(top.is_full() && top.properties().len() == MAX_TOP_KEYS);
+        let wide: Map<String, Value> = (0..1500).map(|n| (format!("c{n}"), json!(1))).collect();
+        let wide = inferred(&[], [json!({"v": wide}).to_string()]);
+        assert_eq!(
+            wide.properties()["v"]["properties"]
+                .as_object()
+                .unwrap()
+                .len(),
+            1500
+        );
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(300))]
+
+        #[test]
+        fn every_row_that_was_seen_fits(rows in prop::collection::vec(any_value(), 1..8), pin in "v|v\\.a|w") {
+            let inferred = inferred(&[&pin], rows.iter().map(|row| json!({"v": row}).to_string()));
+            prop_assert_eq!(inferred.limits.fields, Shape::Object(inferred.root).field_count());
+        }
+    }
+
+    fn any_value() -> impl Strategy<Value = Value> {
+        let leaves = [
+            Value::Null,
+            json!(true),
+            json!(1),
+            json!(i64::MAX),
+            json!(u64::MAX),
+            json!(0.5),
+            json!("NaN"),
+            json!("a"),
+        ];
+        prop::sample::select(leaves.to_vec()).prop_recursive(4, 16, 3, |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+                prop::collection::vec(("[ab]", inner), 0..3).prop_map(Value::from_iter),
+            ]
+        })
+    }
+}

@@ -1,0 +1,199 @@
+//! The one lane of a consumer: it starts and stops partitions, and copies their messages into frames.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+use foldhash::HashMap;
+use tokio_util::sync::CancellationToken;
+
+use super::client::{FetchEvent, FetchedMessage, Fetcher};
+use super::dead_letters::LetterProducer;
+use super::frame::{Control, MessageFrame, Messages};
+use super::partition::Partition;
+use super::readings::Split;
+use crate::error::{Error, Result};
+use crate::pipeline::{Fetched, Lane, MEMORY_PER_INPUT_BYTE, Share, SplitOffset};
+
+/// Orders travel on in band, so each takes effect between two messages.
+pub enum Order {
+    Start(Arc<Split>),
+    /// What has been read is to be stored.
+    Stop(Arc<Split>),
+    Discard(Arc<Split>),
+}
+
+pub struct MessageLane {
+    pub fetcher: Fetcher,
+    pub orders: Receiver<Order>,
+    /// Says that no partition will be started any more.
+    pub finished: CancellationToken,
+    pub frame_size: usize,
+    /// Whether keys and headers are needed.
+    pub keeps_whole_messages: bool,
+    pub producer: Option<Arc<LetterProducer>>,
+    pub active: Active,
+    /// An error waits here until the messages before it have gone.
+    pub failure: Option<Error>,
+}
+
+/// The partitions that are being read.
+#[derive(Default)]
+pub struct Active {
+    splits: HashMap<Partition, Arc<Split>>,
+    /// The split of the last message, which most often is that of the next.
+    latest: Option<Arc<Split>>,
+}
+
+impl Lane<MessageFrame> for MessageLane {
+    fn fetch(&mut self, memory: &Arc<Share>, timeout: Duration) -> Result<Fetched<MessageFrame>> {
+        if let Some(error) = self.failure.take() {
+            return Err(error);
+        }
+        if self.finished.is_cancelled() && self.orders.is_empty() {
+            return Ok(Fetched::End);
+        }
+        let Some(reservation) =
+            memory.try_reserve(MEMORY_PER_INPUT_BYTE * self.frame_size, timeout)
+        else {
+            return Ok(Fetched::Pending);
+        };
+        let mut messages = Messages::default();
+        self.failure = self.fill(&mut messages, timeout).err();
+        if messages.is_empty() {
+            return Ok(Fetched::Pending);
+        }
+        Ok(Fetched::Frame(
+            messages.into_frame(reservation, self.producer.clone()),
+        ))
+    }
+}
+
+impl MessageLane {
+    fn fill(&mut self, messages: &mut Messages, timeout: Duration) -> Result<()> {
+        let (fetcher, active) = (&self.fetcher, &mut self.active);
+        for order in self.orders.try_iter() {
+            active.obey(order, fetcher, messages)?;
+        }
+        let (deadline, mut wait) = (Instant::now() + timeout, Duration::ZERO);
+        while messages.size() < self.frame_size {
+            let has_event = fetcher.poll(wait, |event| match event {
+                FetchEvent::Message(message) => {
+                    let Some(split) = active.split_of(message) else {
+                        return Ok(());
+                    };
+                    if message.offset() < split.offsets.end {
+                        messages.push(
+                            split,
+                            message,
+                            self.keeps_whole_messages,
+                            self.frame_size,
+                        )?;
+                    }
+                    if message.offset() + 1 < split.offsets.end {
+                        return Ok(());
+                    }
+                    let (split, end) = (split.clone(), split.offsets.end);
+                    active.advance(&split, end, fetcher, messages)
+                }
+                FetchEvent::CaughtUp(partition, offset) => {
+                    match active.splits.get(&partition).cloned() {
+                        Some(split) => active.advance(&split, offset, fetcher, messages),
+                        None => Ok(()),
+                    }
+                }
+                // Recovery finds out why, once what came before is stored.
+                FetchEvent::OutOfRange(partition) => match active.splits.get(&partition).cloned() {
+                    Some(split) => active.obey(Order::Stop(split), fetcher, messages),
+                    None => Ok(()),
+                },
+            })?;
+            // The clock is read only when the queue has run dry.
+            wait = if has_event {
+                Duration::ZERO
+            } else {
+                deadline.saturating_duration_since(Instant::now())
+            };
+            if !has_event && wait < Duration::from_millis(1) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Active {
+    fn obey(&mut self, order: Order, fetcher: &Fetcher, messages: &mut Messages) -> Result<()> {
+        match order {
+            Order::Start(split) => {
+                if let Some(earlier) = self.splits.get(&split.partition).cloned() {
+                    self.obey(Order::Discard(earlier), fetcher, messages)?;
+                }
+                messages.push_control(Control::Open(split.clone()));
+                if split.offsets.is_empty() {
+                    messages.push_control(Control::End(split.id));
+                    return Ok(());
+                }
+                fetcher.start(&split.partition, split.offsets.start)?;
+                self.splits.insert(split.partition.clone(), split);
+                Ok(())
+            }
+            Order::Stop(split) => {
+                messages.push_control(Control::End(split.id));
+                self.remove(&split, fetcher)
+            }
+            Order::Discard(split) => {
+                messages.push_control(Control::Discard(split.id));
+                self.remove(&split, fetcher)
+            }
+        }
+    }
+
+    /// Notes that the split has no more records before `offset`, and ends it if it wants no more.
+    fn advance(
+        &mut self,
+        split: &Arc<Split>,
+        offset: i64,
+        fetcher: &Fetcher,
+        messages: &mut Messages,
+    ) -> Result<()> {
+        let offset = offset.min(split.offsets.end);
+        messages.push_control(Control::Advance(SplitOffset {
+            split: split.id,
+            offset,
+        }));
+        if offset < split.offsets.end {
+            return Ok(());
+        }
+        self.obey(Order::Stop(split.clone()), fetcher, messages)
+    }
+
+    fn remove(&mut self, split: &Split, fetcher: &Fetcher) -> Result<()> {
+        if self
+            .splits
+            .get(&split.partition)
+            .is_none_or(|active| active.id != split.id)
+        {
+            return Ok(());
+        }
+        self.splits.remove(&split.partition);
+        self.latest = None;
+        fetcher.stop(&split.partition)
+    }
+
+    #[inline]
+    fn split_of(&mut self, message: FetchedMessage) -> Option<&Arc<Split>> {
+        let is_its = |split: &Arc<Split>| {
+            split.partition.number == message.partition()
+                && split.partition.topic.as_bytes() == message.topic()
+        };
+        if !self.latest.as_ref().is_some_and(is_its) {
+            let partition = Partition::new(
+                &String::from_utf8_lossy(message.topic()),
+                message.partition(),
+            );
+            self.latest = self.splits.get(&partition).cloned();
+        }
+        self.latest.as_ref()
+    }
+}

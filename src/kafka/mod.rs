@@ -1,0 +1,35 @@
+//! Reads Kafka as a source of the pipeline, and commits each partition's files exactly once.
+
+mod assignment;
+mod check;
+mod client;
+mod consumer;
+mod dead_letters;
+mod frame;
+mod inference;
+mod lane;
+mod message;
+mod metrics;
+mod partition;
+mod protocol;
+mod readings;
+mod rows;
+mod server;
+mod settings;
+mod shutdown;
+mod source;
+mod topics;
+mod until_end;
+
+pub use check::check;
+pub use consumer::{Consumer, Options};
+pub use server::bind;
+pub use settings::{ConsumeConfig, SettingsFile};
+pub use shutdown::Shutdown;
+pub use topics::Topics;
+#[cfg(test)]
+pub use {
+    partition::Partition,
+    protocol::{Brokers, Committed, Cut, Protocol, Reader, Reading, TopicId, hold},
+    settings::CommitSettings,
+};

@@ -1,0 +1,225 @@
+//! One partition's state object, and the steps of a commit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tracing::warn;
+
+use super::brokers::{Brokers, Committed, TopicId, patiently};
+use super::mark::{self, GroupOffset};
+use super::state::State;
+use crate::error::{Error, Result};
+use crate::kafka::partition::Partition;
+use crate::kafka::settings::{CommitSettings, Delivery};
+use crate::store::{Bucket, MAX_REQUESTS, StagedUpload, Swap, WriteOutcome};
+
+/// While another process completes an upload, a store may show neither the upload nor its object.
+const LOOKS_AT_GONE_UPLOAD: u32 = 4;
+const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+
+/// What the commits of all partitions share.
+pub struct Protocol {
+    pub bucket: Arc<Bucket>,
+    pub brokers: Arc<dyn Brokers>,
+    pub settings: CommitSettings,
+}
+
+pub struct Journal<'a> {
+    pub protocol: &'a Protocol,
+    pub partition: &'a Partition,
+    key: String,
+}
+
+/// What this consumer last wrote to the state.
+pub struct Head {
+    pub next: i64,
+    pub topic_id: Option<String>,
+    /// `None` if there is no state object.
+    pub version: Option<String>,
+}
+
+impl Protocol {
+    /// Whether the group's offset shows that every record before `end` is in the bucket.
+    pub fn has_reached(&self, partition: &Partition, committed: Committed, end: i64) -> bool {
+        let journal = Journal::new(self, partition);
+        match GroupOffset::read(Some(committed)) {
+            Ok(GroupOffset::Marked { offset, address }) => {
+                offset >= end && address == journal.address()
+            }
+            Ok(GroupOffset::Unmarked(offset)) => offset >= end && !journal.is_kept(),
+            Ok(GroupOffset::Absent) | Err(_) => false,
+        }
+    }
+}
+
+impl<'a> Journal<'a> {
+    pub fn new(protocol: &'a Protocol, partition: &'a Partition) -> Self {
+        let Partition { topic, number } = partition;
+        let key = format!("{}{topic}/{number}.state", protocol.settings.state_folder);
+        Self {
+            protocol,
+            partition,
+            key,
+        }
+    }
+
+    /// At least once, there is no state, and the group's offset is all that counts.
+    pub fn is_kept(&self) -> bool {
+        self.protocol.settings.delivery == Delivery::ExactlyOnce
+    }
+
+    /// It leaves out the endpoint, since one store can have several.
+    pub fn address(&self) -> String {
+        format!("{}/{}", self.protocol.settings.bucket, self.key)
+    }
+
+    /// Returns the state and its version.
+    pub async fn read(&self) -> Result<Option<(State, String)>> {
+        let bucket = &self.protocol.bucket;
+        if !self.is_kept() {
+            return Ok(None);
+        }
+        let Some(found) = bucket.get(&self.key).await? else {
+            return Ok(None);
+        };
+        Ok(Some((
+            State::decode(&found.body, &bucket.url(&self.key))?,
+            found.version,
+        )))
+    }
+
+    /// Replaces the state that `head` knows, and moves `head` on. Returns `false` if another
+    /// consumer has replaced that state.
+    pub async fn swap(&self, head: &mut Head, state: &State) -> Result<bool> {
+        if self.is_kept() {
+            let swapping =
+                self.protocol
+                    .bucket
+                    .swap(&self.key, state.encode()?, head.version.as_deref());
+            match swapping.await? {
+                Swap::Done(version) => head.version = Some(version),
+                Swap::Conflict => return Ok(false),
+                Swap::Refused(error) => return Err(error),
+            }
+        }
+        head.next = state.next;
+        Ok(true)
+    }
+
+    /// Whether the records that were read since `head` was recovered are all of its topic.
+    pub async fn is_same_topic(&self, head: &Head) -> Result<bool> {
+        let now = patiently(|| self.protocol.brokers.topic_id(self.partition)).await?;
+        Ok(match (now, &head.topic_id) {
+            (TopicId::Known(now), Some(before)) => now == *before,
+            _ => true,
+        })
+    }
+
+    /// Makes `files`, which hold the records from `head` up to `next`, appear. Returns `false` if
+    /// the partition must be recovered, which then decides whether they have.
+    pub async fn commit(
+        &self,
+        head: &mut Head,
+        next: i64,
+        files: Vec<StagedUpload>,
+    ) -> Result<bool> {
+        let intent = State {
+            topic_id: head.topic_id.clone(),
+            next,
+            from: head.next,
+            files,
+        };
+        if !self.swap(head, &intent).await? {
+            warn!(
+                "{}: another consumer has taken the partition over, so what this one had read from \
+                 offset {} on is left to that one.",
+                self.partition, intent.from
+            );
+            // If the intent landed after all, whoever replaced it has completed its uploads first.
+            self.abort(&intent.files).await;
+            return Ok(false);
+        }
+        if intent.files.is_empty() {
+            return Ok(true);
+        }
+        if self.complete(&intent.files).await?.is_some() {
+            return Ok(false);
+        }
+        self.swap(
+            head,
+            &State {
+                from: next,
+                files: Vec::new(),
+                ..intent
+            },
+        )
+        .await
+    }
+
+    /// Completes every upload that can be. Returns a sentence on the first that cannot.
+    pub async fn complete(&self, files: &[StagedUpload]) -> Result<Option<String>> {
+        let completing: Vec<_> = files.iter().map(|file| self.complete_one(file)).collect();
+        let outcomes = stream::iter(completing).buffer_unordered(MAX_REQUESTS);
+        outcomes
+            .try_fold(None, |first, problem| async { Ok(first.or(problem)) })
+            .await
+    }
+
+    async fn complete_one(&self, file: &StagedUpload) -> Result<Option<String>> {
+        let bucket = &self.protocol.bucket;
+        let url = || bucket.url(&file.upload.key);
+        for _ in 0..LOOKS_AT_GONE_UPLOAD {
+            match bucket.complete(file).await? {
+                WriteOutcome::Stored => return Ok(None),
+                WriteOutcome::Taken => {
+                    return Ok(Some(format!("Another writer has taken the key {}.", url())));
+                }
+                WriteOutcome::Gone(_) | WriteOutcome::Abandoned => {
+                    tokio::time::sleep(BETWEEN_LOOKS).await
+                }
+            }
+        }
+        Ok(Some(format!(
+            "The store has neither the object {} nor its upload: the upload has expired or was \
+             aborted, or something has moved the object.",
+            url()
+        )))
+    }
+
+    pub async fn abort(&self, files: &[StagedUpload]) {
+        let bucket = &self.protocol.bucket;
+        let aborting: Vec<_> = files
+            .iter()
+            .map(|file| bucket.abort(&file.upload))
+            .collect();
+        stream::iter(aborting)
+            .buffer_unordered(MAX_REQUESTS)
+            .count()
+            .await;
+    }
+
+    /// Makes one attempt to set the group's offset.
+    pub async fn mark(&self, offset: i64) -> Result<()> {
+        let committed = if self.is_kept() {
+            mark::marked(offset, &self.address())
+        } else {
+            Committed {
+                offset,
+                metadata: String::new(),
+            }
+        };
+        self.protocol
+            .brokers
+            .commit(self.partition, committed)
+            .await
+    }
+
+    pub async fn group_offset(&self) -> Result<GroupOffset> {
+        GroupOffset::read(patiently(|| self.protocol.brokers.committed(self.partition)).await?)
+    }
+
+    pub fn placed(&self, error: Error) -> Error {
+        error.at(self.partition)
+    }
+}

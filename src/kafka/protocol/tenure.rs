@@ -1,0 +1,140 @@
+//! A tenure is the time for which one consumer holds one partition.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+use super::brokers::patiently;
+use super::journal::{Head, Journal, Protocol};
+use super::recovery::PAUSE;
+use crate::error::Result;
+use crate::kafka::partition::Partition;
+use crate::store::StagedUpload;
+
+/// How long the last offset commit may take, once its records are stored.
+const LAST_MARK: Duration = Duration::from_secs(5);
+
+/// Turns a partition's records into staged files.
+pub trait Reader: Send + Sync {
+    /// Once `stop` is cancelled, the reading cuts what it has, and ends.
+    fn start(
+        &self,
+        partition: &Partition,
+        offset: i64,
+        stop: &CancellationToken,
+    ) -> Result<Box<dyn Reading>>;
+}
+
+/// Dropping it discards whatever has not been cut.
+#[async_trait]
+pub trait Reading: Send {
+    /// Returns `None` once the reading has ended. The last cut must have been dropped.
+    async fn next_cut(&mut self) -> Result<Option<Box<dyn Cut>>>;
+
+    /// Says that the files of the last cut have appeared.
+    fn on_committed(&mut self);
+}
+
+/// The files of all records from the previous cut up to an offset. Dropping it aborts the uploads
+/// that have not been taken.
+pub trait Cut: Send {
+    fn offset(&self) -> i64;
+
+    fn take_uploads(&mut self) -> Vec<StagedUpload>;
+}
+
+/// Stores the partition's records until `stop` is cancelled, and then those that have been read.
+///
+/// Dropping the future is as safe as a crash, and is the way to give up a lost partition.
+pub async fn hold(
+    protocol: &Protocol,
+    partition: &Partition,
+    reader: &dyn Reader,
+    stop: &CancellationToken,
+) -> Result<()> {
+    let journal = Journal::new(protocol, partition);
+    while let Some(recovered) = stop.run_until_cancelled(journal.recover()).await {
+        let head = recovered.map_err(|error| journal.placed(error))?;
+        let reading = reader.start(partition, head.next, stop)?;
+        let outcome = commit_and_mark(&journal, head, reading).await;
+        outcome.map_err(|error| journal.placed(error))?;
+        stop.run_until_cancelled(sleep(PAUSE)).await;
+    }
+    Ok(())
+}
+
+/// The group refuses offsets while it rebalances, which must not hold the files up.
+async fn commit_and_mark(
+    journal: &Journal<'_>,
+    head: Head,
+    reading: Box<dyn Reading>,
+) -> Result<()> {
+    let (stored, to_mark) = watch::channel(head.next);
+    let mut marking = pin!(keep_marked(journal, to_mark));
+    let committed = tokio::select! {
+        biased;
+        outcome = commit_all(journal, head, reading, &stored) => outcome,
+        failure = &mut marking => return failure,
+    };
+    drop(stored);
+    let marked = timeout(LAST_MARK, marking).await.unwrap_or_else(|_| {
+        let effect = if journal.is_kept() {
+            "Its lag looks too high until the partition is next read"
+        } else {
+            "The last records will be stored again"
+        };
+        warn!(
+            "{}: the group did not take the last offset. {effect}.",
+            journal.partition
+        );
+        Ok(())
+    });
+    committed.and(marked)
+}
+
+/// Returns when the reading ends, or when the partition must be recovered.
+async fn commit_all(
+    journal: &Journal<'_>,
+    mut head: Head,
+    mut reading: Box<dyn Reading>,
+    stored: &watch::Sender<i64>,
+) -> Result<()> {
+    while let Some(mut cut) = reading.next_cut().await? {
+        let next = cut.offset();
+        if next == head.next {
+            continue;
+        }
+        if !journal.is_same_topic(&head).await? {
+            warn!(
+                "{}: the topic was recreated while it was read. Whatever the old topic had from \
+                 offset {} on is not stored.",
+                journal.partition, head.next
+            );
+            break;
+        }
+        let is_committed = journal.commit(&mut head, next, cut.take_uploads()).await?;
+        if !is_committed {
+            break;
+        }
+        reading.on_committed();
+        stored.send_replace(next);
+    }
+    Ok(())
+}
+
+/// Returns once the sender is gone and its last offset is the group's.
+async fn keep_marked(journal: &Journal<'_>, mut stored: watch::Receiver<i64>) -> Result<()> {
+    while stored.changed().await.is_ok() {
+        let latest = || {
+            let offset = *stored.borrow();
+            journal.mark(offset)
+        };
+        patiently(latest).await?;
+    }
+    Ok(())
+}

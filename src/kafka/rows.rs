@@ -1,0 +1,328 @@
+//! Makes a row, which is JSON, of a message.
+
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use tracing::warn;
+
+use super::message::Message;
+use super::settings::{Converter, OnTombstone, ValueSettings};
+use crate::config::{Format, StreamSettings};
+use crate::json::{Json, Kind, MAX_DEPTH, Scanned, Scanner, text};
+use crate::schema::{ColumnType, Type, names};
+
+/// The column of a value that is no object.
+const VALUE: &str = "value";
+const KEY: &str = "_kafka_key";
+const HEADERS: &str = "_kafka_headers";
+const KAFKA_COLUMNS: [&str; 6] = [
+    "_kafka_topic",
+    "_kafka_partition",
+    "_kafka_offset",
+    "_kafka_timestamp",
+    KEY,
+    HEADERS,
+];
+
+pub struct RowMaker {
+    topic: String,
+    settings: ValueSettings,
+    /// Whether a row must be an object.
+    needs_object: bool,
+    is_typed: bool,
+    has_warned_of_bytes: AtomicBool,
+}
+
+/// Room for a row that is not its message's own text.
+#[derive(Default)]
+pub struct RowBuffer {
+    bytes: Vec<u8>,
+    scanner: Scanner,
+}
+
+/// An error ends a sentence about the message.
+type Outcome<T> = Result<T, String>;
+
+enum Parsed<'a> {
+    Json(Scanned<'a>),
+    Text(Cow<'a, str>),
+    Null,
+}
+
+impl RowMaker {
+    pub fn new(
+        topic: &str,
+        settings: &ValueSettings,
+        format: &Format,
+        stream: &StreamSettings,
+    ) -> Self {
+        let takes_any_value = matches!(format, Format::Json { .. })
+            && !(stream.metadata_columns
+                || stream.drop_partition_fields
+                || settings.has_kafka_columns);
+        Self {
+            topic: topic.to_owned(),
+            settings: settings.clone(),
+            needs_object: !takes_any_value,
+            is_typed: format.is_typed(),
+            has_warned_of_bytes: AtomicBool::new(false),
+        }
+    }
+
+    /// The JSON Schema of each of Kafka's columns whose type needs no inference.
+    pub fn fixed_columns(&self) -> Vec<(&'static str, Value)> {
+        let [text, long] = ["string", "integer"].map(|name| json!({"type": name}));
+        let time = json!({"type": "string", "format": "date-time"});
+        let headers = json!({"type": "array", "items": {"type": "object", "properties": {"key": text, "value": text}}});
+        let schemas = [text.clone(), long.clone(), long, time, text, headers];
+        let is_fixed = |name: &str| {
+            self.settings.has_kafka_columns && (name != KEY || self.settings.key != Converter::Json)
+        };
+        KAFKA_COLUMNS
+            .into_iter()
+            .zip(schemas)
+            .filter(|(name, _)| is_fixed(name))
+            .collect()
+    }
+
+    /// The columns whose text is the base64 of bytes, which JSON Schema cannot say.
+    pub fn byte_columns(&self) -> Vec<ColumnType> {
+        let ValueSettings {
+            value, key, header, ..
+        } = self.settings;
+        let columns = [
+            (value, VALUE.to_owned()),
+            (key, KEY.to_owned()),
+            (header, format!("{HEADERS}.value")),
+        ];
+        let of_bytes = columns
+            .into_iter()
+            .filter(|(converter, _)| *converter == Converter::Bytes);
+        of_bytes
+            .map(|(_, path)| ColumnType {
+                path,
+                kind: Type::Bytes,
+            })
+            .collect()
+    }
+
+    /// Returns `None` for a tombstone that is skipped.
+    #[inline]
+    pub fn row<'a>(
+        &self,
+        message: &Message<'a>,
+        scanner: &'a mut Scanner,
+        buffer: &'a mut RowBuffer,
+    ) -> Outcome<Option<Json<'a>>> {
+        let has_columns = self.settings.has_kafka_columns;
+        let value = parse("value", self.settings.value, message.value, scanner)?;
+        match (&value, self.settings.on_tombstone) {
+            (
+                Parsed::Json(Scanned {
+                    root,
+                    has_non_finite: false,
+                }),
+                _,
+            ) if !has_columns && (root.kind() == Kind::Object || !self.needs_object) => {
+                Ok(Some(*root))
+            }
+            (Parsed::Null, OnTombstone::Skip) => Ok(None),
+            (Parsed::Null, OnTombstone::Fail) => {
+                Err("it is a tombstone, and behavior.on.null.values is fail".to_owned())
+            }
+            _ => self.rebuild(&value, message, buffer).map(Some),
+        }
+    }
+
+    #[inline(never)]
+    fn rebuild<'a>(
+        &self,
+        value: &Parsed,
+        message: &Message,
+        buffer: &'a mut RowBuffer,
+    ) -> Outcome<Json<'a>> {
+        let out = text::cleared(&mut buffer.bytes);
+        if self.needs_object {
+            out.push(b'{');
+            self.push_fields(value, out);
+            if self.settings.has_kafka_columns {
+                self.push_columns(message, &mut buffer.scanner, out)?;
+            }
+            text::close(b'}', out);
+        } else {
+            value.push(out);
+        }
+        Ok(scan("row", out, &mut buffer.scanner)?.root)
+    }
+
+    fn push_fields(&self, value: &Parsed, out: &mut Vec<u8>) {
+        let object = match value {
+            Parsed::Null => return,
+            Parsed::Json(scanned) if scanned.root.kind() == Kind::Object => scanned,
+            other => {
+                push_name(VALUE, out);
+                other.push(out);
+                return out.push(b',');
+            }
+        };
+        for (key, member) in object.root.members() {
+            match KAFKA_COLUMNS
+                .iter()
+                .find(|name| self.settings.has_kafka_columns && key.is(name))
+            {
+                Some(name) => {
+                    let is_taken = |name: &str| object.root.members().any(|(key, _)| key.is(name));
+                    push_name(&names::with_suffix(name, is_taken), out);
+                }
+                None => {
+                    out.extend_from_slice(key.raw_bytes());
+                    out.push(b':');
+                }
+            }
+            push_json(member, object.has_non_finite, out);
+            out.push(b',');
+        }
+    }
+
+    fn push_columns(
+        &self,
+        message: &Message,
+        scanner: &mut Scanner,
+        out: &mut Vec<u8>,
+    ) -> Outcome<()> {
+        out.extend_from_slice(br#""_kafka_topic":"#);
+        text::push_quoted(&self.topic, out);
+        out.extend_from_slice(br#","_kafka_partition":"#);
+        text::push_integer(message.partition, out);
+        out.extend_from_slice(br#","_kafka_offset":"#);
+        text::push_integer(message.offset, out);
+        out.extend_from_slice(br#","_kafka_timestamp":"#);
+        match (
+            message.timestamp,
+            message.timestamp.map(jiff::Timestamp::from_millisecond),
+        ) {
+            (Some(_), Some(Ok(time))) if self.is_typed => text::push_quoted(&time.to_string(), out),
+            (Some(millis), _) => text::push_integer(millis, out),
+            (None, _) => out.extend_from_slice(b"null"),
+        }
+        out.extend_from_slice(br#","_kafka_key":"#);
+        self.label("key", self.settings.key, message.key, scanner)?
+            .push(out);
+        out.extend_from_slice(br#","_kafka_headers":["#);
+        for &(name, value) in &message.headers {
+            out.extend_from_slice(br#"{"key":"#);
+            self.label("header", Converter::String, Some(name), scanner)?
+                .push(out);
+            out.extend_from_slice(br#","value":"#);
+            self.label("header", self.settings.header, value, scanner)?
+                .push(out);
+            out.extend_from_slice(b"},");
+        }
+        text::close(b']', out);
+        Ok(())
+    }
+
+    /// A key or a header that is not text does not make its record a bad one.
+    fn label<'a>(
+        &self,
+        part: &str,
+        converter: Converter,
+        bytes: Option<&'a [u8]>,
+        scanner: &'a mut Scanner,
+    ) -> Outcome<Parsed<'a>> {
+        let (Converter::String, Some(bytes)) = (converter, bytes) else {
+            return parse(part, converter, bytes, scanner);
+        };
+        let text = String::from_utf8_lossy(bytes);
+        if matches!(text, Cow::Owned(_)) && !self.has_warned_of_bytes.swap(true, Relaxed) {
+            warn!(
+                "Topic {}: a {part} is not UTF-8, so some of its bytes are stored as U+FFFD. To keep \
+                 them, set {part}.converter to ByteArrayConverter.",
+                self.topic
+            );
+        }
+        Ok(Parsed::Text(text))
+    }
+}
+
+#[inline]
+fn parse<'a>(
+    part: &str,
+    converter: Converter,
+    bytes: Option<&'a [u8]>,
+    scanner: &'a mut Scanner,
+) -> Outcome<Parsed<'a>> {
+    let Some(bytes) = bytes else {
+        return Ok(Parsed::Null);
+    };
+    Ok(match converter {
+        Converter::Json => {
+            let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+            match bytes.trim_ascii() {
+                b"" | b"null" => Parsed::Null,
+                _ => Parsed::Json(scan(part, bytes, scanner)?),
+            }
+        }
+        Converter::String => Parsed::Text(utf8(part, bytes)?.into()),
+        Converter::Bytes => Parsed::Text(BASE64_STANDARD.encode(bytes).into()),
+    })
+}
+
+#[inline]
+fn utf8<'a>(part: &str, bytes: &'a [u8]) -> Outcome<&'a str> {
+    simdutf8::basic::from_utf8(bytes)
+        .map_err(|_| format!("its {part} is not UTF-8 text{}", hint(bytes)))
+}
+
+#[inline]
+fn scan<'a>(part: &str, bytes: &'a [u8], scanner: &'a mut Scanner) -> Outcome<Scanned<'a>> {
+    let scanned = scanner.scan(utf8(part, bytes)?, MAX_DEPTH);
+    scanned.map_err(|error| format!("its {part} is not JSON: {error}{}", hint(bytes)))
+}
+
+fn hint(bytes: &[u8]) -> &'static str {
+    match bytes {
+        [0, _, _, _, _, ..] => " (it starts as Schema Registry's messages do)",
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, _, 0, ..] => " (it looks like UTF-16)",
+        [0x1f, 0x8b, ..] => " (it looks like gzip)",
+        _ => "",
+    }
+}
+
+impl Parsed<'_> {
+    fn push(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Json(scanned) => push_json(scanned.root, scanned.has_non_finite, out),
+            Self::Text(text) => text::push_quoted(text, out),
+            Self::Null => out.extend_from_slice(b"null"),
+        }
+    }
+}
+
+fn push_name(name: &str, out: &mut Vec<u8>) {
+    text::push_quoted(name, out);
+    out.push(b':');
+}
+
+/// A bare `NaN` or `Infinity` is not JSON, and gets quotes so that it is not lost.
+fn push_json(value: Json, has_non_finite: bool, out: &mut Vec<u8>) {
+    match value.kind() {
+        Kind::NonFinite => text::push_quoted(value.raw(), out),
+        kind @ (Kind::Array | Kind::Object) if has_non_finite => {
+            let is_object = kind == Kind::Object;
+            out.push(if is_object { b'{' } else { b'[' });
+            for (place, child) in value.children().enumerate() {
+                push_json(child, true, out);
+                out.push(if is_object && place % 2 == 0 {
+                    b':'
+                } else {
+                    b','
+                });
+            }
+            text::close(if is_object { b'}' } else { b']' }, out);
+        }
+        _ => out.extend_from_slice(value.raw_bytes()),
+    }
+}

@@ -1,0 +1,286 @@
+//! The whole config of a consumer.
+
+use regex_lite::Regex;
+use serde_json::{Map, Value, json};
+
+use super::client::{ClientSettings, FirstOffset};
+use super::file::SettingsFile;
+use super::flat::{Flat, invalid};
+use super::providers;
+use super::values::{OnBadRecord, ValueSettings};
+use crate::config::{Config, Environment};
+use crate::error::Result;
+use crate::layout::state_folder;
+
+/// A properties file gives these as JSON text. `format` may also have a dot before each inner name.
+const NESTED: [&str; 3] = ["format", "object_tags", "stream_overrides"];
+/// They say how Connect runs a connector, and mean nothing without it.
+const CONNECT_ONLY: [&str; 3] = ["tasks.max", "config.action.reload", "config.providers"];
+/// Ignoring one of these would store other data than its author meant.
+const LACKING: [(&str, &str); 3] = [
+    ("connector.class", "Confluent's connector settings"),
+    ("format.class", "Confluent's connector settings"),
+    ("transforms", "transforms"),
+];
+const WRITE_ONLY: [&str; 5] = [
+    "max_retries",
+    "overwrite_scope",
+    "assume_complete",
+    "write_manifest",
+    "min_overwrite_percent",
+];
+
+pub struct ConsumeConfig {
+    /// The connector's name, or else the group's.
+    pub name: String,
+    pub subscription: Subscription,
+    pub client: ClientSettings,
+    pub values: ValueSettings,
+    pub commits: CommitSettings,
+    /// The settings that `write` has too. Its warnings are those of the whole config.
+    pub output: Config,
+}
+
+#[derive(Debug)]
+pub enum Subscription {
+    Topics(Vec<String>),
+    /// It is anchored at both ends.
+    Pattern(Regex),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Delivery {
+    #[default]
+    ExactlyOnce,
+    AtLeastOnce,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct CommitSettings {
+    pub group: String,
+    pub bucket: String,
+    pub state_folder: String,
+    pub delivery: Delivery,
+    pub first_offset: FirstOffset,
+    pub skip_lost_offsets: bool,
+}
+
+impl ConsumeConfig {
+    pub fn parse(
+        config: SettingsFile,
+        worker: SettingsFile,
+        environment: &Environment,
+    ) -> Result<Self> {
+        let (mut config, mut worker) = (Flat(config.settings), Flat(worker.settings));
+        let mut warnings = Vec::new();
+        for (key, feature) in LACKING {
+            if config.take(key)?.is_some() {
+                return Err(invalid(
+                    key,
+                    format!("cannot be used, since this release lacks {feature}. Remove it"),
+                ));
+            }
+        }
+        config.split_off(|key| {
+            CONNECT_ONLY
+                .iter()
+                .any(|name| key.starts_with(name))
+                .then_some(key)
+        });
+        let client = ClientSettings::take(&mut config, &mut worker, &mut warnings)?;
+        let values = ValueSettings::take(&mut config, &mut worker, &mut warnings)?;
+        let subscription = Subscription::take(&mut config)?;
+        if let OnBadRecord::Produce(topic) = &values.on_bad_record
+            && subscription.has(&topic.name)
+        {
+            return Err(invalid(
+                "errors.deadletterqueue.topic.name",
+                "names a topic that is also read, so its letters would go round for ever. Choose another",
+            ));
+        }
+        let name = config.take("name")?;
+        let group = client
+            .group
+            .clone()
+            .or(name.as_ref().map(|name| format!("connect-{name}")));
+        let group = group.ok_or_else(|| {
+            invalid(
+                "group.id",
+                "is missing. Set it to a name that all the consumers of this pipeline share",
+            )
+        })?;
+        let deliveries = [
+            ("exactly_once", Delivery::ExactlyOnce),
+            ("at_least_once", Delivery::AtLeastOnce),
+        ];
+        let delivery = config
+            .take_choice("delivery", &deliveries)?
+            .unwrap_or_default();
+        let skip_lost_offsets = config.take_flag("skip_lost_offsets")?.unwrap_or(false);
+        let mut output = parse_output(config, environment, &mut warnings)?;
+        output.warnings.splice(..0, warnings);
+        let commits = CommitSettings {
+            bucket: output.access.bucket.clone(),
+            state_folder: state_folder(&output.bucket_path, &group),
+            first_offset: client.first_offset,
+            group,
+            delivery,
+            skip_lost_offsets,
+        };
+        let name = name.unwrap_or_else(|| commits.group.clone());
+        Ok(Self {
+            name,
+            subscription,
+            client,
+            values,
+            commits,
+            output,
+        })
+    }
+}
+
+impl Subscription {
+    fn take(config: &mut Flat) -> Result<Self> {
+        let listed = config.take("topics")?.unwrap_or_default();
+        let mut topics: Vec<String> = listed
+            .split(',')
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
+            .map(str::to_owned)
+            .collect();
+        topics.sort();
+        topics.dedup();
+        let is_legal =
+            |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
+        if let Some(name) = topics.iter().find(|name| !name.chars().all(is_legal)) {
+            return Err(invalid(
+                "topics",
+                format!(
+                    "has {name:?}, which is no topic's name. Put commas between topics, and a pattern in topics.regex"
+                ),
+            ));
+        }
+        match (config.take("topics.regex")?, topics.is_empty()) {
+            (None, false) => Ok(Self::Topics(topics)),
+            (None, true) => Err(invalid(
+                "topics",
+                "is missing. Set it to the topics to read, or set topics.regex",
+            )),
+            (Some(_), false) => Err(invalid(
+                "topics.regex",
+                "cannot be set beside topics. Keep one of the two",
+            )),
+            (Some(pattern), true) => Regex::new(&format!("^({pattern})$"))
+                .map(Self::Pattern)
+                .map_err(|error| invalid("topics.regex", format!("cannot be used: {error}"))),
+        }
+    }
+
+    /// Kafka's own topics fit no pattern.
+    pub fn has(&self, topic: &str) -> bool {
+        match self {
+            Self::Topics(topics) => topics.iter().any(|name| name == topic),
+            Self::Pattern(pattern) => pattern.is_match(topic) && !Self::INTERNAL.contains(&topic),
+        }
+    }
+
+    pub const INTERNAL: [&'static str; 3] = [
+        "__consumer_offsets",
+        "__transaction_state",
+        "__share_group_state",
+    ];
+
+    pub fn may_have_several(&self) -> bool {
+        !matches!(self, Self::Topics(topics) if topics.len() == 1)
+    }
+}
+
+fn parse_output(
+    mut config: Flat,
+    environment: &Environment,
+    warnings: &mut Vec<String>,
+) -> Result<Config> {
+    for key in WRITE_ONLY {
+        if config.take(key)?.is_some() {
+            let reason = if key == "max_retries" {
+                "waits out any outage of the store"
+            } else {
+                "only appends"
+            };
+            warnings.push(format!(
+                "The setting {key} has no effect, since consume {reason}."
+            ));
+        }
+    }
+    for (key, value) in &mut config.0 {
+        providers::resolve(key, value)?;
+    }
+    nest(&mut config)?;
+    for (key, default) in [
+        ("metadata_columns", json!(false)),
+        (
+            "s3_path_format",
+            json!("${STREAM_NAME}/partition=${PARTITION}/"),
+        ),
+        ("file_name_pattern", json!("{topic}+{partition}+{offset}")),
+    ] {
+        if !config.has(key) {
+            config.0.insert(key.to_owned(), default);
+        }
+    }
+    if let Some(Value::Object(format)) = config.0.get_mut("format") {
+        let format_type = format.get("format_type").and_then(Value::as_str);
+        if format_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("csv")) {
+            format
+                .entry("flattening")
+                .or_insert(json!("Root level flattening"));
+        }
+    }
+    Config::parse(&Value::Object(config.0), environment)
+}
+
+fn nest(config: &mut Flat) -> Result<()> {
+    for key in NESTED {
+        let Some(value) = config.0.get_mut(key) else {
+            continue;
+        };
+        match value.as_str().map(str::trim) {
+            Some(text) if text.starts_with(['{', '[']) => {
+                let parsed = serde_json::from_str(text);
+                *value =
+                    parsed.map_err(|error| invalid(key, format!("is not valid JSON: {error}")))?;
+            }
+            Some(name) if key == "format" => *value = json!({"format_type": name}),
+            Some(listed) if key == "object_tags" => {
+                *value = listed.split(',').map(str::trim).collect()
+            }
+            _ => {}
+        }
+    }
+    for (path, value) in config
+        .split_off(|key| key.starts_with("format.").then_some(key))
+        .0
+    {
+        insert(&mut config.0, &path, value).ok_or_else(|| {
+            invalid(
+                &path,
+                "lies inside a setting that is no object. Remove one of the two",
+            )
+        })?;
+    }
+    Ok(())
+}
+
+fn insert(object: &mut Map<String, Value>, path: &str, value: Value) -> Option<()> {
+    match path.split_once('.') {
+        Some((first, rest)) => insert(
+            object.entry(first).or_insert(json!({})).as_object_mut()?,
+            rest,
+            value,
+        ),
+        None => {
+            object.insert(path.to_owned(), value);
+            Some(())
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! How the parts of a consumer tell each other to stop.
+
+use std::sync::Mutex;
+
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+use crate::error::{Error, Result};
+use crate::sync::lock;
+
+#[derive(Default)]
+pub struct Shutdown {
+    /// Asks for what has been read to be stored and committed, and for no more to be read.
+    pub drain: CancellationToken,
+    /// Gives up on that too.
+    pub abandon: CancellationToken,
+    failure: Mutex<Option<Error>>,
+}
+
+impl Shutdown {
+    /// The other partitions are still drained. A run ends with one error, so later ones are logged.
+    pub fn fail(&self, error: Error) {
+        match &mut *lock(&self.failure) {
+            Some(first) if first.message != error.message => warn!("{error}"),
+            Some(_) => {}
+            unset => *unset = Some(error),
+        }
+        self.drain.cancel();
+    }
+
+    pub fn outcome(&self) -> Result<()> {
+        lock(&self.failure).clone().map_or(Ok(()), Err)
+    }
+}

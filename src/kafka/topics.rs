@@ -1,0 +1,332 @@
+//! Each topic's plan, which is replaced whenever its inferred schema grows.
+
+use std::sync::{Arc, Mutex};
+
+use foldhash::{HashMap, HashSet};
+use serde_json::{Value, json};
+use tracing::{info, warn};
+
+use super::dead_letters;
+use super::inference::Inferred;
+use super::rows::RowMaker;
+use super::settings::{ConsumeConfig, OnBadRecord};
+use crate::config::{Format, StreamSettings};
+use crate::error::{Error, Result};
+use crate::json::Document;
+use crate::layout::{KeyInputs, Partitioner, tells_partitions_apart, tells_topics_apart};
+use crate::pipeline::warnings::{self, StreamReview};
+use crate::pipeline::{Plan, PlanId, PlanSpec, Plans, StreamId};
+use crate::schema::StreamSchema;
+use crate::store::ObjectMetadata;
+use crate::sync::lock;
+use crate::telemetry::counted;
+use crate::value::Conventions;
+
+/// Past this many topics, those that are not being read are forgotten, with their schemas.
+const MAX_IDLE_TOPICS: usize = 1000;
+
+pub struct Topics {
+    config: Arc<ConsumeConfig>,
+    pub plans: Arc<Plans>,
+    known: Mutex<Known>,
+    /// A topic under the default settings, whose plan tells the budget what a plan takes.
+    sample: Option<Arc<Topic>>,
+}
+
+#[derive(Default)]
+struct Known {
+    by_name: HashMap<Arc<str>, Arc<Topic>>,
+    last_stream: StreamId,
+}
+
+pub struct Topic {
+    pub rows: RowMaker,
+    /// Set if its dead letters go to files.
+    pub letters: Option<Registered>,
+    planner: Planner,
+    current: Mutex<Arc<Version>>,
+}
+
+/// A plan that stays in the registry while this is held.
+#[derive(Clone)]
+pub struct Registered {
+    pub id: PlanId,
+    pub plan: Arc<Plan>,
+}
+
+/// A topic's schema at one time.
+pub struct Version {
+    pub registered: Registered,
+    /// `None` if the format, or `avro_schema`, needs no inference.
+    pub inferred: Option<Inferred>,
+}
+
+/// Makes the plans of one topic.
+pub struct Planner {
+    pub name: Arc<str>,
+    pub stream: StreamId,
+    pub config: Arc<ConsumeConfig>,
+    pub settings: Arc<StreamSettings>,
+    plans: Arc<Plans>,
+    fixed_columns: Vec<(&'static str, Value)>,
+    warned: Mutex<HashSet<String>>,
+}
+
+impl Topics {
+    /// Also checks every template and schema of the config, whether or not a topic will use it.
+    pub fn new(config: Arc<ConsumeConfig>) -> Result<Self> {
+        let plans = Arc::new(Plans::new(config.output.memory_limit));
+        let mut topics = Self {
+            config: config.clone(),
+            plans,
+            known: Mutex::default(),
+            sample: None,
+        };
+        for (index, settings) in config.output.all_settings().enumerate() {
+            let sample =
+                topics
+                    .sample_of(settings)
+                    .map_err(|error| match index.checked_sub(1) {
+                        Some(entry) => error.at(format!("In stream_overrides[{entry}]")),
+                        None => error,
+                    })?;
+            topics.sample.get_or_insert(Arc::new(sample));
+        }
+        for warning in warnings::about_settings(&config.output, Some(KeyInputs::SAMPLE_NAME)) {
+            warn!("{warning}");
+        }
+        Ok(topics)
+    }
+
+    fn sample_of(&self, settings: &StreamSettings) -> Result<Topic> {
+        let topic = self.new_topic(KeyInputs::SAMPLE_NAME.into(), 0, settings)?;
+        let keys = topic.planner.keys(settings, "");
+        let shared_by = if !tells_partitions_apart(&keys) {
+            "partitions"
+        } else if self.config.subscription.may_have_several() && !tells_topics_apart(&keys) {
+            "topics"
+        } else {
+            return Ok(topic);
+        };
+        Err(Error::config(format!(
+            "With this s3_path_format and file_name_pattern, two {shared_by} could make the same \
+             key. Put {{topic}}+{{partition}}+{{offset}} or {{uuid}} in file_name_pattern."
+        )))
+    }
+
+    pub fn get(&self, name: &Arc<str>) -> Result<Arc<Topic>> {
+        let Known {
+            by_name: known,
+            last_stream,
+        } = &mut *lock(&self.known);
+        if let Some(topic) = known.get(name) {
+            return Ok(topic.clone());
+        }
+        if known.len() >= MAX_IDLE_TOPICS {
+            known.retain(|_, topic| Arc::strong_count(topic) > 1);
+            self.plans.drop_unused();
+        }
+        // The stream after a topic's own is that of its dead letters.
+        *last_stream += 2;
+        let (_, settings) = self.config.output.settings_for(None, name);
+        let topic = self.new_topic(name.clone(), *last_stream, settings);
+        let topic = Arc::new(topic.map_err(|error| error.at(format!("Topic {name}")))?);
+        let mut review = StreamReview::default();
+        review.add_keys(name, &topic.planner.keys(settings, ""))?;
+        topic.planner.warn_once(review.into_warnings());
+        known.insert(name.clone(), topic.clone());
+        Ok(topic)
+    }
+
+    fn new_topic(
+        &self,
+        name: Arc<str>,
+        stream: StreamId,
+        settings: &StreamSettings,
+    ) -> Result<Topic> {
+        let (values, format) = (&self.config.values, &self.config.output.format);
+        let rows = RowMaker::new(&name, values, format, settings);
+        let mut settings = settings.clone();
+        let mut byte_columns = rows.byte_columns();
+        byte_columns.retain(|column| {
+            settings
+                .column_types
+                .iter()
+                .all(|own| own.path != column.path)
+        });
+        let pinned = settings
+            .column_types
+            .iter()
+            .map(|column| column.path.clone())
+            .collect();
+        settings.column_types.extend(byte_columns);
+        let fixed_columns = rows.fixed_columns();
+        let is_inferred = format.drops_undeclared_fields()
+            && !(format.is_typed() && settings.avro_schema.is_some());
+        let fixed = fixed_columns.iter().map(|(name, _)| *name);
+        let inferred = is_inferred.then(|| Inferred::new(!format.is_typed(), pinned, fixed));
+        let planner = Planner {
+            name,
+            stream,
+            config: self.config.clone(),
+            settings: Arc::new(settings),
+            plans: self.plans.clone(),
+            fixed_columns,
+            warned: Mutex::default(),
+        };
+        let registered = planner.plan(inferred.as_ref(), false)?;
+        if registered
+            .plan
+            .layout
+            .partitioner
+            .as_ref()
+            .is_some_and(Partitioner::uses_time)
+        {
+            planner.settings.require_time_source()?;
+        }
+        let has_letter_files = values.on_bad_record == OnBadRecord::WriteFile;
+        let letters = has_letter_files
+            .then(|| dead_letters::plan(&planner))
+            .transpose()?;
+        Ok(Topic {
+            rows,
+            letters,
+            planner,
+            current: Mutex::new(Arc::new(Version {
+                registered,
+                inferred,
+            })),
+        })
+    }
+}
+
+impl Topic {
+    pub fn current(&self) -> Arc<Version> {
+        lock(&self.current).clone()
+    }
+
+    /// Has `widen` work on the latest schema, and returns a version that has the result.
+    pub fn widen(&self, widen: impl FnOnce(&mut Inferred)) -> Result<Arc<Version>> {
+        let mut current = lock(&self.current);
+        let Some(before) = &current.inferred else {
+            return Ok(current.clone());
+        };
+        let mut after = before.clone();
+        widen(&mut after);
+        let is_same =
+            after.is_full() == before.is_full() && after.properties() == before.properties();
+        let registered = if is_same {
+            current.registered.clone()
+        } else {
+            self.planner.plans.drop_unused();
+            let columns = counted(after.properties().len() as u64, "column");
+            info!(
+                "Topic {}: its files have a new schema, of {columns}.",
+                self.planner.name
+            );
+            self.planner.plan(Some(&after), true)?
+        };
+        *current = Arc::new(Version {
+            registered,
+            inferred: Some(after),
+        });
+        Ok(current.clone())
+    }
+}
+
+impl Planner {
+    pub fn keys<'a>(&'a self, settings: &'a StreamSettings, extension: &'a str) -> KeyInputs<'a> {
+        KeyInputs {
+            namespace: None,
+            name: &self.name,
+            sync_id: 0,
+            topic: Some(&self.name),
+            ..KeyInputs::sample(&self.config.output.bucket_path, settings, extension, None)
+        }
+    }
+
+    pub fn spec<'a>(
+        &self,
+        format: &'a Format,
+        settings: &Arc<StreamSettings>,
+        keys: KeyInputs<'a>,
+    ) -> PlanSpec<'a> {
+        PlanSpec {
+            stream: self.stream,
+            display_name: self.name.to_string(),
+            format,
+            keys,
+            settings: settings.clone(),
+            schema: None,
+            has_file_path: false,
+            conventions: Conventions {
+                quotes_non_finite: true,
+                encodes_bytes: self.config.values.has_bytes(),
+            },
+            // No Airbyte stream has this hash, so no overwrite takes these files for its own.
+            metadata: ObjectMetadata {
+                stream: Some(ObjectMetadata::stream_hash(Some("\0kafka"), &self.name)),
+                ..ObjectMetadata::default()
+            },
+        }
+    }
+
+    pub fn register(&self, spec: &PlanSpec, is_reviewed: bool) -> Result<Registered> {
+        let (plan, encoder) = Plan::new(&self.config.output, spec)?;
+        if is_reviewed {
+            let schema = spec.schema.map(|schema| StreamSchema::read(schema, None));
+            let mut review = StreamReview::default();
+            review.add_schema(
+                &plan,
+                &self.config.output,
+                &schema.unwrap_or_default(),
+                &*encoder,
+            );
+            self.warn_once(review.into_warnings());
+        }
+        let plan = Arc::new(plan);
+        Ok(Registered {
+            id: self.plans.register(plan.clone(), encoder),
+            plan,
+        })
+    }
+
+    fn plan(&self, inferred: Option<&Inferred>, is_reviewed: bool) -> Result<Registered> {
+        let mut settings = self.settings.clone();
+        let mut properties = inferred.map(Inferred::properties).unwrap_or_default();
+        for (name, schema) in &self.fixed_columns {
+            properties.shift_remove(*name);
+            properties.insert((*name).to_owned(), schema.clone());
+        }
+        if inferred.is_some_and(Inferred::is_full) {
+            Arc::make_mut(&mut settings).rescue_column = true;
+            self.warn_once(vec![format!(
+                "Topic {}: its records keep bringing new top-level fields, so those that have no \
+                 column yet are stored as JSON text in _airbyte_rescued.",
+                self.name
+            )]);
+        }
+        let schema =
+            Document::parse(json!({"type": "object", "properties": properties}).to_string());
+        let schema = schema
+            .map_err(|error| Error::system(format!("The inferred schema is not JSON: {error}.")))?;
+        let format = &self.config.output.format;
+        let extension = format.extension();
+        let spec = PlanSpec {
+            schema: Some(schema.root()),
+            ..self.spec(format, &settings, self.keys(&settings, &extension))
+        };
+        self.register(&spec, is_reviewed)
+    }
+
+    /// Each new schema would repeat the warnings of the last.
+    fn warn_once(&self, warnings: Vec<String>) {
+        let mut warned = lock(&self.warned);
+        for warning in warnings {
+            if !warned.contains(&warning) {
+                warn!("{warning}");
+                warned.insert(warning);
+            }
+        }
+    }
+}
