@@ -30,6 +30,10 @@ RUN set -eu; \
     chmod 1777 tmp
 
 FROM ${RUST_IMAGE} AS builder
+# librdkafka and OpenSSL are built from source, and linked into the binary.
+RUN set -eu; \
+    apt-get update; \
+    DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends make perl
 # The dependencies are built against an empty crate, so that a change of source keeps this layer.
 COPY Cargo.toml Cargo.lock /build/
 RUN set -eu; \
@@ -54,7 +58,7 @@ USER 1000:1000
 ENTRYPOINT ["/usr/local/bin/destination-s3"]
 ARG VERSION=dev
 LABEL org.opencontainers.image.title="destination-s3" \
-      org.opencontainers.image.description="An Airbyte destination that writes Avro, CSV, JSON or Parquet to S3" \
+      org.opencontainers.image.description="Writes Avro, CSV, JSON or Parquet to S3, as an Airbyte destination or from Kafka" \
       org.opencontainers.image.licenses="MIT" \
       org.opencontainers.image.version="${VERSION}" \
       io.airbyte.name="destination-s3" \

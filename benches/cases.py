@@ -63,6 +63,8 @@ ONE_FOLDER = Case("mixed", ("jsonl",), ALONE, size_factor=1 / 400, partition_fie
 CASES = {
     "mixed": Case("mixed", tuple(OUTPUTS), TOOLS),
     "nested": Case("nested", tuple(OUTPUTS), TOOLS),
+    # benches/kafka holds `consume` against this one.
+    "events": Case("events", ("parquet",), ALONE),
     "spaced": Case("spaced", baseline="mixed"),
     # Not as JSON Lines: DuckDB spells out every absent field as null, which is twelve times the text.
     "sparse": Case("sparse", ("parquet",), peers_once=True),

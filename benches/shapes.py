@@ -20,30 +20,29 @@ STATUS = v.enum(["delivered", "shipped", "paid", "pending", "cancelled", "refund
 COUNTRY = v.enum("US GB DE FR IN BR CA JP AU NL ES IT MX SE PL ID CH SG ZA NG".split())
 CURRENCY = v.enum(["USD", "EUR", "GBP", "JPY", "INR"])
 
-MIXED = v.dense_object(
-    {
-        "id": v.serial(),
-        "uuid": v.uuid(),
-        "tenant_id": v.code("t", 10_000),
-        "customer_id": v.integer(2_000_000),
-        "name": v.name(),
-        "email": v.email(),
-        "status": STATUS,
-        "country": COUNTRY,
-        "city": v.city(),
-        "currency": CURRENCY,
-        "amount": v.amount(),
-        "discount": v.sometimes_null(v.amount(), 0.7),
-        "latitude": v.coordinate(),
-        "quantity": v.integer(20),
-        "is_paid": v.boolean(),
-        "is_gift": v.sometimes_null(v.boolean(), 0.3),
-        "due_on": v.day(),
-        "created_at": v.timestamp(),
-        "shipped_at": v.sometimes_null(v.timestamp(), 0.25),
-        "notes": v.sometimes_null(v.text(5, 42), 0.1),
-    }
-)
+ORDER = {
+    "id": v.serial(),
+    "uuid": v.uuid(),
+    "tenant_id": v.code("t", 10_000),
+    "customer_id": v.integer(2_000_000),
+    "name": v.name(),
+    "email": v.email(),
+    "status": STATUS,
+    "country": COUNTRY,
+    "city": v.city(),
+    "currency": CURRENCY,
+    "amount": v.amount(),
+    "discount": v.sometimes_null(v.amount(), 0.7),
+    "latitude": v.coordinate(),
+    "quantity": v.integer(20),
+    "is_paid": v.boolean(),
+    "is_gift": v.sometimes_null(v.boolean(), 0.3),
+    "due_on": v.day(),
+    "created_at": v.timestamp(),
+    "shipped_at": v.sometimes_null(v.timestamp(), 0.25),
+    "notes": v.sometimes_null(v.text(5, 42), 0.1),
+}
+MIXED = v.dense_object(ORDER)
 
 LINE_ITEM = v.dense_object(
     {
@@ -84,6 +83,8 @@ def numbered_columns(count: int) -> dict[str, v.Column]:
 SHAPES = {
     "mixed": Shape(MIXED),
     "nested": Shape(NESTED),
+    # The record alone has 650 bytes, as a value in Kafka.
+    "events": Shape(v.dense_object({**ORDER, "description": v.text(8, 16)})),
     "spaced": Shape(MIXED, spaced=True),
     "sparse": Shape(v.sparse_object(numbered_columns(500), present=25)),
     "tiny": Shape(v.dense_object({"id": v.serial(), "n": v.integer(1000)}), streams=("hits",), namespace=None),

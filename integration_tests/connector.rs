@@ -55,6 +55,20 @@ impl Connector {
         self.run(command)
     }
 
+    /// Consumes up to the end. Returns the log, as an error if the run has failed.
+    #[cfg(feature = "kafka")]
+    pub fn consume(&self, config: &Value) -> Result<String, String> {
+        let mut command = self.command("consume", &self.save("config.json", config.to_string()));
+        let output = command.arg("--until-end").output().unwrap();
+        let log = String::from_utf8(output.stderr).unwrap();
+        assert!(output.stdout.is_empty(), "{log}");
+        match output.status.code() {
+            Some(0) => Ok(log),
+            Some(1) => Err(log),
+            other => panic!("the exit code is {other:?}: {log}"),
+        }
+    }
+
     fn save(&self, name: &str, text: String) -> PathBuf {
         fs::write(self.path(name), text).unwrap();
         self.path(name)

@@ -6,6 +6,8 @@ mod server;
 
 mod bad_line;
 mod check;
+#[cfg(feature = "kafka")]
+mod consume;
 mod file_transfer;
 mod local_folder;
 mod multipart;

@@ -31,6 +31,10 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+      - uses: actions/setup-java@v5
+        with:
+          distribution: temurin
+          java-version: "17"
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
@@ -101,6 +105,8 @@ jobs:
           target: ${{ matrix.target }}
           manylinux: "2_28"
           args: --release --out dist
+          # OpenSSL's build needs more of Perl than the container has.
+          before-script-linux: dnf install --assumeyes perl-core
       - run: scripts/check-wheel dist/*.whl
       - name: Pack the binary
         env:

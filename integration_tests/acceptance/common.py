@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -118,3 +119,10 @@ def check_warnings(lake: Lake, tmp_path: Path, streams: list[Json] | None = None
     result = Running(["check", *lake.files(streams, s3_endpoint=tmp_path.as_uri(), **options)]).finish().ok()
     assert result.of("connectionStatus")[0]["status"] == "SUCCEEDED"
     return result.warnings
+
+
+def make_certificate(folder: Path, name: str, key: str, *options: str) -> Path:
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split()
+    command += ["-subj", f"/CN={name}", "-out", name, "-keyout", key, *options]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return folder / name

@@ -1,9 +1,12 @@
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
+from broker import Broker, Topic
+from consumers import Flow
 from faults import Proxy, Rule
 from harness import Lake, Minio
 from trino import Trino
@@ -26,6 +29,34 @@ def trino(minio: Minio, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Tr
     server = Trino(tmp_path_factory.mktemp("trino"), minio)
     yield server
     server.stop()
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Broker]:
+    folder = tmp_path_factory.mktemp("broker")
+    server = Broker(folder)
+    yield server
+    server.stop()
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def new_flow(broker: Broker, lake: Lake) -> Iterator[Callable[..., Flow]]:
+    """Call it with a topic's settings. Its consumers are killed after the test."""
+    made: list[Flow] = []
+
+    def make(partitions: int = 1, **topic: Any) -> Flow:
+        made.append(Flow(Topic(broker, partitions, **topic), lake))
+        return made[-1]
+
+    yield make
+    for one in made:
+        one.close()
+
+
+@pytest.fixture
+def flow(new_flow: Callable[..., Flow]) -> Flow:
+    return new_flow()
 
 
 @pytest.fixture

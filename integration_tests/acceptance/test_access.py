@@ -7,14 +7,13 @@ import re
 import select
 import socket
 import socketserver
-import subprocess
 import threading
 from datetime import timedelta
 from urllib.parse import urlsplit
 
 import pytest
 
-from common import TWO_RETRIES, as_aws, sent
+from common import TWO_RETRIES, as_aws, make_certificate, sent
 from faults import Raw, error
 from harness import KEY, SECRET, Lake, Minio, Running, free_port, overwrite, rows, state, status
 from sts import ROLE, Sts, signer, temporary_keys
@@ -40,13 +39,6 @@ def check(lake, env=None, **options):
 
 def signers(store):
     return [signer(headers["authorization"]) for _, _, headers, _ in store.seen]
-
-
-def make_certificate(folder, name, key, *options):
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split()
-    command += ["-subj", f"/CN={name}", "-out", name, "-keyout", key, *options]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return folder / name
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use indicatif::ProgressBar;
 use tokio::runtime::Runtime;
 use tracing::info;
 
@@ -109,7 +108,7 @@ fn pipeline(
         )),
         budget,
         bucket,
-        progress: Arc::new(Progress::new(ProgressBar::hidden())),
+        progress: Arc::new(Progress::silent()),
         clock: Arc::new(jiff::Timestamp::now),
         runtime: runtime.handle().clone(),
         stop: shutdown.abandon.clone(),

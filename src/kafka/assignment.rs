@@ -3,21 +3,25 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use futures_util::future::join_all;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::client::{Member, Rebalance};
 use super::metrics::Metrics;
 use super::partition::Partition;
-use super::protocol::{self, Protocol};
+use super::protocol::{self, Protocol, TopicId};
 use super::readings::Readings;
 use super::shutdown::Shutdown;
 use crate::telemetry::listed;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// A partition is most often lost because the brokers cannot be reached.
+const LOOK_TIME: Duration = Duration::from_secs(2);
 
 pub struct Assignment {
     pub member: Member,
@@ -80,29 +84,45 @@ impl Assignment {
                 self.forget(partitions);
             }
             Rebalance::Lost(partitions) => {
-                warn!(
-                    "This consumer has dropped out of the group, and lost {}. What it had not \
-                     committed is read again.",
-                    names(partitions)
-                );
-                self.forget(partitions);
+                // A deleted topic counts as lost too, but what was read of it is the only copy.
+                let deleted = self.deleted_topics(partitions);
+                let (gone, lost): (Vec<_>, Vec<_>) = partitions
+                    .iter()
+                    .cloned()
+                    .partition(|partition| deleted.contains(&partition.topic));
+                if !lost.is_empty() {
+                    warn!(
+                        "This consumer has dropped out of the group, and lost {}. What it had not \
+                         committed is read again.",
+                        names(&lost)
+                    );
+                }
+                self.forget(&lost);
+                self.hand_over(&gone);
+                self.forget(&gone);
             }
         }
     }
 
+    fn deleted_topics(&self, partitions: &[Partition]) -> HashSet<Arc<str>> {
+        let one_each: HashMap<_, _> = partitions
+            .iter()
+            .map(|partition| (&partition.topic, partition))
+            .collect();
+        let is_deleted = async |partition: &Partition| {
+            let id = timeout(LOOK_TIME, self.protocol.brokers.topic_id(partition)).await;
+            matches!(id, Ok(Ok(TopicId::Deleted))).then(|| partition.topic.clone())
+        };
+        let looks = join_all(one_each.into_values().map(is_deleted));
+        self.runtime.block_on(looks).into_iter().flatten().collect()
+    }
+
     fn start(&mut self, partition: &Partition) {
         let stop = self.shutdown.drain.child_token();
-        let (protocol, readings, shutdown) = (
-            self.protocol.clone(),
-            self.readings.clone(),
-            self.shutdown.clone(),
-        );
+        let (protocol, readings) = (self.protocol.clone(), self.readings.clone());
         let (held, own_stop) = (partition.clone(), stop.clone());
-        let task = self.runtime.spawn(async move {
-            if let Err(error) = protocol::hold(&protocol, &held, &*readings, &own_stop).await {
-                shutdown.fail(error);
-            }
-        });
+        let holding = async move { protocol::hold(&protocol, &held, &*readings, &own_stop).await };
+        let task = self.shutdown.supervise(&self.runtime, holding);
         self.tenures
             .insert(partition.clone(), Tenure { stop, task });
     }

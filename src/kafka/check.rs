@@ -20,7 +20,7 @@ const KAFKA_TIME: Duration = Duration::from_secs(60);
 
 /// The clients of one consumer, once the brokers have answered.
 pub struct Connection {
-    pub factory: ClientFactory,
+    pub factory: Arc<ClientFactory>,
     pub member: Member,
     pub fetcher: Fetcher,
     pub cluster: Arc<Cluster>,
@@ -28,10 +28,10 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(config: &ConsumeConfig, patience: Duration) -> Result<Self> {
-        let factory = ClientFactory::new(config).await?;
+        let factory = Arc::new(ClientFactory::new(config).await?);
         let (member, fetcher) = (
             Member::new(&factory, config)?,
-            Fetcher::new(&factory, config)?,
+            Fetcher::new(factory.clone(), config)?,
         );
         let cluster = Arc::new(Cluster::new(member, fetcher.client));
         cluster.reach(&config.client.brokers, patience).await?;

@@ -18,8 +18,9 @@ use super::server::Routes;
 use super::settings::{ConsumeConfig, Delivery, OnBadRecord};
 use super::shutdown::Shutdown;
 use super::source::KafkaSource;
+use super::subscription::subscribe;
 use super::topics::Topics;
-use super::until_end::{self, Ends};
+use super::until_end::Ends;
 use crate::error::{Error, Result};
 use crate::pipeline::{self, Pipeline};
 use crate::store::Bucket;
@@ -75,7 +76,7 @@ impl Consumer {
             .await?;
         let partitions = subscribed_partitions(&cluster, &config, !options.until_end).await?;
         let ends = match options.until_end {
-            true => Some(until_end::find_ends(&cluster, &partitions).await?),
+            true => Some(Ends::find(&cluster, &partitions).await?),
             false => None,
         };
         let mut producer = None;
@@ -85,7 +86,7 @@ impl Consumer {
                 &cluster,
                 topic,
                 &config.name,
-                shutdown.abandon.clone(),
+                shutdown.clone(),
             );
             producer = Some(Arc::new(starting.await?));
         }
@@ -130,16 +131,16 @@ impl Consumer {
             topics,
             order_sender,
             metrics.clone(),
-            ends.clone(),
+            ends.as_ref().map(|ends| ends.offsets.clone()),
             stages_files,
         ));
         if let Some(ends) = ends {
-            let (protocol, shutdown) = (protocol.clone(), shutdown.clone());
-            pipeline.runtime.spawn(async move {
-                match until_end::wait_for(ends, &cluster, &protocol).await {
-                    Ok(()) => shutdown.drain.cancel(),
-                    Err(error) => shutdown.fail(error),
-                }
+            let (cluster, protocol, drain) =
+                (cluster.clone(), protocol.clone(), shutdown.drain.clone());
+            shutdown.supervise(&pipeline.runtime, async move {
+                ends.wait(&cluster, &protocol).await?;
+                drain.cancel();
+                Ok(())
             });
         }
         let finished = CancellationToken::new();
@@ -165,7 +166,8 @@ impl Consumer {
         };
         let mut source =
             KafkaSource::new(lane, readings.clone(), metrics.clone(), shutdown.clone());
-        member.join(&config.subscription)?;
+        shutdown.supervise(&pipeline.runtime, subscribe(member, cluster, config));
+        pipeline.runtime.spawn(metrics.clone().log_progress());
         std::thread::scope(|scope| {
             let group = std::thread::Builder::new()
                 .name("group".to_owned())

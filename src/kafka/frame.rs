@@ -293,7 +293,9 @@ fn add_bad_record(
 ) -> Result<()> {
     let topic = &split.partition.topic;
     match (producer, &split.topic.letters) {
-        (Some(producer), _) => producer.send(topic, message, &reason, &split.undelivered)?,
+        (Some(producer), _) => {
+            producer.send(&split.partition, message, &reason, &split.undelivered)?
+        }
         (None, Some(letters)) => {
             let letter = Document::parse(dead_letters::letter(topic, message, &reason));
             let letter = letter

@@ -161,16 +161,22 @@ impl Object {
         }
     }
 
-    /// A field that has only been null has no column, since a guess at its type would clash with
-    /// later files.
+    /// A field that has only been null has the null type, since a guess would clash with later files.
     fn properties(&self) -> Map<String, Value> {
-        let typed = self
-            .fields
-            .iter()
-            .filter(|(_, (shape, _))| !matches!(shape, Shape::Unknown));
-        typed
-            .map(|(name, (shape, _))| (String::from_utf8_lossy(name).into_owned(), shape.schema()))
+        let schema = |shape: &Shape| match shape {
+            Shape::Unknown => json!({"type": "null"}),
+            known => known.schema(),
+        };
+        let fields = self.fields.iter();
+        fields
+            .map(|(name, (shape, _))| (String::from_utf8_lossy(name).into_owned(), schema(shape)))
             .collect()
+    }
+
+    fn has_typed_field(&self) -> bool {
+        self.fields
+            .values()
+            .any(|(shape, _)| !matches!(shape, Shape::Unknown))
     }
 }
 
@@ -304,6 +310,7 @@ impl Shape {
             Self::Double => json!({"type": "number"}),
             Self::Unknown | Self::NonFinite | Self::Text => json!({"type": "string"}),
             Self::Array(items) => json!({"type": "array", "items": items.schema()}),
+            Self::Object(object) if !object.has_typed_field() => json!({"type": "object"}),
             Self::Object(object) => json!({"type": "object", "properties": object.properties()}),
             Self::Json => json!(true),
         }
@@ -347,7 +354,7 @@ mod tests {
         let [long, double, text] =
             ["integer", "number", "string"].map(|name| json!({"type": name}));
         for (values, expected) in [
-            (&["null"][..], Value::Null),
+            (&["null"][..], json!({"type": "null"})),
             (&["null", "1", "9007199254740993"], long),
             (&["1", "1.5", "9007199254740992", "\"NaN\""], double.clone()),
             (&["\"Infinity\"", "2"], double),

@@ -12,6 +12,7 @@ use super::dead_letters::LetterProducer;
 use super::frame::{Control, MessageFrame, Messages};
 use super::partition::Partition;
 use super::readings::Split;
+use super::topics::MAX_IDLE_TOPICS;
 use crate::error::{Error, Result};
 use crate::pipeline::{Fetched, Lane, MEMORY_PER_INPUT_BYTE, Share, SplitOffset};
 
@@ -43,6 +44,8 @@ pub struct Active {
     splits: HashMap<Partition, Arc<Split>>,
     /// The split of the last message, which most often is that of the next.
     latest: Option<Arc<Split>>,
+    /// The id of each topic that the fetcher has been given.
+    topic_ids: HashMap<Arc<str>, Option<String>>,
 }
 
 impl Lane<MessageFrame> for MessageLane {
@@ -71,10 +74,14 @@ impl Lane<MessageFrame> for MessageLane {
 
 impl MessageLane {
     fn fill(&mut self, messages: &mut Messages, timeout: Duration) -> Result<()> {
-        let (fetcher, active) = (&self.fetcher, &mut self.active);
         for order in self.orders.try_iter() {
-            active.obey(order, fetcher, messages)?;
+            if let Order::Start(split) = &order {
+                self.active
+                    .prepare_for(split, &mut self.fetcher, messages)?;
+            }
+            self.active.obey(order, &self.fetcher, messages)?;
         }
+        let (fetcher, active) = (&self.fetcher, &mut self.active);
         let (deadline, mut wait) = (Instant::now() + timeout, Duration::ZERO);
         while messages.size() < self.frame_size {
             let has_event = fetcher.poll(wait, |event| match event {
@@ -107,6 +114,15 @@ impl MessageLane {
                     Some(split) => active.obey(Order::Stop(split), fetcher, messages),
                     None => Ok(()),
                 },
+                FetchEvent::Truncated(partition, reason) => {
+                    match active.splits.get(&partition).cloned() {
+                        Some(split) => {
+                            split.truncation.get_or_init(|| reason);
+                            active.obey(Order::Stop(split), fetcher, messages)
+                        }
+                        None => Ok(()),
+                    }
+                }
             })?;
             // The clock is read only when the queue has run dry.
             wait = if has_event {
@@ -123,6 +139,27 @@ impl MessageLane {
 }
 
 impl Active {
+    /// Renews the fetcher if it has known another topic of this name, or too many topics, since it
+    /// forgets none. The other partitions then commit what they have, and start again by themselves.
+    fn prepare_for(
+        &mut self,
+        split: &Split,
+        fetcher: &mut Fetcher,
+        messages: &mut Messages,
+    ) -> Result<()> {
+        let known = self.topic_ids.get(&split.partition.topic);
+        let has_many_idle_topics = self.topic_ids.len() >= self.splits.len() + MAX_IDLE_TOPICS;
+        if known.is_some_and(|id| *id != split.topic_id) || has_many_idle_topics {
+            for (_, other) in std::mem::take(self).splits {
+                messages.push_control(Control::End(other.id));
+            }
+            fetcher.renew()?;
+        }
+        self.topic_ids
+            .insert(split.partition.topic.clone(), split.topic_id.clone());
+        Ok(())
+    }
+
     fn obey(&mut self, order: Order, fetcher: &Fetcher, messages: &mut Messages) -> Result<()> {
         match order {
             Order::Start(split) => {

@@ -10,6 +10,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use tokio::sync::Notify;
+use tracing::info;
 
 use super::client::Cluster;
 use super::partition::Partition;
@@ -20,6 +21,7 @@ use crate::telemetry::counted;
 
 /// The ends are asked for, since a consumer that waits for its store fetches nothing.
 const END_INTERVAL: Duration = Duration::from_secs(5);
+const LOG_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Metrics {
@@ -93,6 +95,19 @@ impl Metrics {
         }
     }
 
+    /// Logs the totals now and then, unless nothing has happened.
+    pub async fn log_progress(self: Arc<Self>) {
+        let mut last = self.summary();
+        loop {
+            tokio::time::sleep(LOG_INTERVAL).await;
+            let summary = self.summary();
+            if summary != last {
+                info!("Since the start: {summary}");
+                last = summary;
+            }
+        }
+    }
+
     /// Such as `Stored 5 records in 1 file.`
     pub fn summary(&self) -> String {
         let mut summary = format!(
@@ -101,7 +116,7 @@ impl Metrics {
             counted(self.files.get(), "file")
         );
         for (verb, count, noun) in [
-            ("Kept", &self.dead_letters, "dead letter"),
+            ("Found", &self.dead_letters, "bad record"),
             ("Skipped", &self.tombstones, "tombstone"),
         ] {
             if count.get() > 0 {

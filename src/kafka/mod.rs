@@ -18,6 +18,7 @@ mod server;
 mod settings;
 mod shutdown;
 mod source;
+mod subscription;
 mod topics;
 mod until_end;
 
@@ -30,6 +31,6 @@ pub use topics::Topics;
 #[cfg(test)]
 pub use {
     partition::Partition,
-    protocol::{Brokers, Committed, Cut, Protocol, Reader, Reading, TopicId, hold},
+    protocol::{Brokers, Committed, Cut, Head, Protocol, Reader, Reading, TopicId, hold},
     settings::CommitSettings,
 };

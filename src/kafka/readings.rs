@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use async_trait::async_trait;
 use crossbeam_channel::Sender;
@@ -15,7 +15,7 @@ use super::dead_letters::Undelivered;
 use super::lane::Order;
 use super::metrics::Metrics;
 use super::partition::Partition;
-use super::protocol::{Cut, Reader, Reading};
+use super::protocol::{Cut, Head, Reader, Reading};
 use super::topics::{Topic, Topics};
 use crate::error::Result;
 use crate::pipeline::{Commit, Committer, SplitId};
@@ -29,7 +29,10 @@ pub struct Split {
     /// The offsets to read.
     pub offsets: Range<i64>,
     pub topic: Arc<Topic>,
+    pub topic_id: Option<String>,
     pub undelivered: Undelivered,
+    /// Set if reading has ended because the log was cut back.
+    pub truncation: OnceLock<String>,
 }
 
 /// Where each split's commits go; `None` once the pipeline has ended.
@@ -116,9 +119,10 @@ impl Reader for Readings {
     fn start(
         &self,
         partition: &Partition,
-        offset: i64,
+        head: &Head,
         stop: &CancellationToken,
     ) -> Result<Box<dyn Reading>> {
+        let offset = head.next;
         let end = self
             .ends
             .as_ref()
@@ -128,7 +132,9 @@ impl Reader for Readings {
             partition: partition.clone(),
             offsets: offset..end,
             topic: self.topics.get(&partition.topic)?,
+            topic_id: head.topic_id.clone(),
             undelivered: Undelivered::default(),
+            truncation: OnceLock::new(),
         });
         info!("{partition}: reading from offset {offset}.");
         let (route, commits) = mpsc::unbounded_channel();
@@ -215,6 +221,10 @@ impl Reading for SplitReading {
         self.has_ended = commit.is_last;
         self.last = self.summarise(&commit);
         Ok(Some(Box::new(commit)))
+    }
+
+    fn truncation(&self) -> Option<String> {
+        self.split.truncation.get().cloned()
     }
 
     fn on_committed(&mut self) {

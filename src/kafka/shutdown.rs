@@ -1,7 +1,9 @@
 //! How the parts of a consumer tell each other to stop.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
@@ -26,6 +28,20 @@ impl Shutdown {
             unset => *unset = Some(error),
         }
         self.drain.cancel();
+    }
+
+    /// Runs `work` in the background, and fails if that does.
+    pub fn supervise(
+        self: &Arc<Self>,
+        runtime: &Handle,
+        work: impl Future<Output = Result<()>> + Send + 'static,
+    ) -> JoinHandle<()> {
+        let shutdown = self.clone();
+        runtime.spawn(async move {
+            if let Err(error) = work.await {
+                shutdown.fail(error);
+            }
+        })
     }
 
     pub fn outcome(&self) -> Result<()> {

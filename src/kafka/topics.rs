@@ -23,7 +23,7 @@ use crate::telemetry::counted;
 use crate::value::Conventions;
 
 /// Past this many topics, those that are not being read are forgotten, with their schemas.
-const MAX_IDLE_TOPICS: usize = 1000;
+pub const MAX_IDLE_TOPICS: usize = 1000;
 
 pub struct Topics {
     config: Arc<ConsumeConfig>,

@@ -125,11 +125,9 @@ impl Delivery {
         Ok(())
     }
 
-    /// Waits until every closed file is in the bucket, and every split's last commit has ended.
+    /// Waits until every closed file is in the bucket, or staged there.
     pub fn wait_until_stored(&mut self) -> Result<()> {
-        self.wait_until(|this| {
-            this.encode_queue.is_idle() && this.uploads.is_idle() && this.splits.is_idle()
-        })?;
+        self.wait_until(|this| this.encode_queue.is_idle() && this.uploads.is_idle())?;
         // An upload that is stopped ends without an error, so idleness alone does not prove
         // success.
         self.check_alive()

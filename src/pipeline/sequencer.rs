@@ -375,6 +375,9 @@ impl<'a, S: Source> Sequencer<'a, S> {
                 self.delivery.encode_queue.discard(file.id);
             }
         }
+        self.delivery
+            .wait_until(|delivery| delivery.splits.is_idle())?;
+        // The last commits may have left uploads to abort.
         self.delivery.wait_until_stored()
     }
 

@@ -271,3 +271,137 @@ impl Splits {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+    use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+    use super::*;
+    use crate::pipeline::events;
+
+    /// Keeps each commit, so that it stays under way.
+    impl Committer for Mutex<Vec<Commit>> {
+        fn stages_files(&self) -> bool {
+            true
+        }
+
+        fn commit(&self, commit: Commit) {
+            self.lock().unwrap().push(commit);
+        }
+    }
+
+    struct Setup {
+        splits: Splits,
+        commits: Arc<Mutex<Vec<Commit>>>,
+        millis: Arc<AtomicI64>,
+    }
+
+    impl Setup {
+        fn new() -> Self {
+            let (commits, millis) = (
+                Arc::new(Mutex::new(Vec::new())),
+                Arc::new(AtomicI64::new(0)),
+            );
+            let now = millis.clone();
+            let clock =
+                Arc::new(move || jiff::Timestamp::from_millisecond(now.load(Relaxed)).unwrap());
+            let mut splits = Splits::new(Some(commits.clone()), clock, events::channel().0);
+            splits.open(
+                SplitOffset {
+                    split: 0,
+                    offset: 0,
+                },
+                0,
+            );
+            Self {
+                splits,
+                commits,
+                millis,
+            }
+        }
+
+        /// Opens a file whose one record has the offset `id`.
+        fn open(&mut self, id: FileId, deadline: i64) -> SplitFile {
+            let file = SplitFile {
+                split: 0,
+                id,
+                start: FileStart {
+                    partition: 0,
+                    offset: id as i64,
+                },
+            };
+            self.splits.on_opened(file, deadline);
+            self.splits.advance(SplitOffset {
+                split: 0,
+                offset: id as i64 + 1,
+            });
+            file
+        }
+
+        fn due_at(&mut self, millis: i64) -> Vec<FileId> {
+            self.millis.store(millis, Relaxed);
+            self.splits
+                .take_due(jiff::Timestamp::from_millisecond(millis).unwrap())
+        }
+
+        fn commits(&self) -> Vec<(i64, bool)> {
+            self.commits
+                .lock()
+                .unwrap()
+                .iter()
+                .map(|commit| (commit.offset, commit.is_last))
+                .collect()
+        }
+    }
+
+    #[test]
+    fn the_first_deadline_closes_every_open_file_and_no_commit_comes_before_their_upload() {
+        let mut setup = Setup::new();
+        let files = [setup.open(0, 50_000), setup.open(1, 30_000)];
+        assert_eq!(
+            (setup.due_at(29_999), setup.due_at(30_000)),
+            (vec![], vec![0, 1])
+        );
+        files
+            .into_iter()
+            .for_each(|file| setup.splits.on_closed(file));
+        assert_eq!(setup.commits(), []);
+    }
+
+    #[test]
+    fn full_files_wait_for_a_quiet_one_only_briefly() {
+        let mut setup = Setup::new();
+        setup.open(0, 900_000);
+        let full = setup.open(1, 900_000);
+        setup.splits.on_closed(full);
+        assert_eq!(
+            (
+                setup.due_at(FULL_FILE_WAIT_MS - 1),
+                setup.due_at(FULL_FILE_WAIT_MS)
+            ),
+            (vec![], vec![0])
+        );
+    }
+
+    #[test]
+    fn offsets_with_no_file_are_committed_one_commit_at_a_time() {
+        let mut setup = Setup::new();
+        setup.splits.advance(SplitOffset {
+            split: 0,
+            offset: 3,
+        });
+        setup.due_at(IDLE_WAIT_MS);
+        setup.splits.advance(SplitOffset {
+            split: 0,
+            offset: 5,
+        });
+        setup.splits.end(0);
+        assert_eq!(setup.commits(), [(3, false)]);
+        setup.splits.on_commit_ended(0, 0);
+        assert_eq!(setup.commits(), [(3, false), (5, true)]);
+        assert!(!setup.splits.is_idle());
+        setup.splits.on_commit_ended(0, 0);
+        assert!(setup.splits.is_idle());
+    }
+}

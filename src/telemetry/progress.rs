@@ -36,6 +36,7 @@ pub struct Progress {
     started: Instant,
     state: Mutex<State>,
     line: ProgressBar,
+    is_silent: bool,
 }
 
 struct State {
@@ -68,7 +69,15 @@ impl Progress {
             started,
             state: Mutex::new(state),
             line,
+            is_silent: false,
         }
+    }
+
+    /// For a source that reports its own progress.
+    pub fn silent() -> Self {
+        let mut progress = Self::new(ProgressBar::hidden());
+        progress.is_silent = true;
+        progress
     }
 
     pub fn add_input(&self, total_records: u64, more_bytes: u64) {
@@ -79,6 +88,9 @@ impl Progress {
 
     /// Call it several times a second. The log names the commonest bottleneck of each interval.
     pub fn report(&self, bottleneck: Bottleneck) {
+        if self.is_silent {
+            return;
+        }
         let mut state = lock(&self.state);
         let megabytes = state.bytes as f64 / f64::from(1 << 20);
         let rate = megabytes / self.started.elapsed().as_secs_f64();

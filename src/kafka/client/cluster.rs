@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::Semaphore;
 
@@ -18,6 +19,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kafka::partition::Partition;
 use crate::kafka::protocol::{Brokers, Committed, TopicId, patiently};
 use crate::kafka::settings::Subscription;
+use crate::sync::lock;
 use crate::telemetry::listed;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -98,7 +100,10 @@ impl Cluster {
                 .unwrap_or((Code::NoError, "there was no answer".to_owned()));
             let remedy = match code {
                 Code::Authentication => "Check sasl.mechanism and the credentials.",
-                Code::SSL => "Check security.protocol, and the ssl.* settings.",
+                // A broker that wants a client's certificate says so after the handshake.
+                _ if code == Code::SSL || reason.contains("SSL alert") => {
+                    "Check security.protocol, and the ssl.* settings."
+                }
                 _ if Instant::now() >= deadline => {
                     "Check bootstrap.servers, security.protocol and the network."
                 }
@@ -139,27 +144,33 @@ impl Cluster {
     }
 
     pub async fn census(&self, subscription: &Subscription) -> Result<Census> {
-        let names = match subscription {
-            Subscription::Topics(topics) => topics.iter().map(|topic| Some(&**topic)).collect(),
-            Subscription::Pattern(_) => vec![None],
-        };
         let mut census = Census::default();
-        for name in names {
-            let found = patiently(|| self.partitions_of(name)).await?;
+        let Subscription::Topics(topics) = subscription else {
+            census.partitions = patiently(|| self.partitions(None, subscription.clone())).await?;
+            return Ok(census);
+        };
+        for topic in topics {
+            let found = self.partitions_of(topic).await?;
             census
                 .missing
-                .extend(name.filter(|_| found.is_empty()).map(str::to_owned));
-            census.partitions.extend(
-                found
-                    .into_iter()
-                    .filter(|partition| subscription.has(&partition.topic)),
-            );
+                .extend(found.is_empty().then(|| topic.clone()));
+            census.partitions.extend(found);
         }
         Ok(census)
     }
 
-    /// Of one topic, or of all.
-    pub async fn partitions_of(&self, topic: Option<&str>) -> Result<Vec<Partition>> {
+    /// A topic that does not exist has none.
+    pub async fn partitions_of(&self, topic: &str) -> Result<Vec<Partition>> {
+        let only = Subscription::Topics(vec![topic.to_owned()]);
+        patiently(|| self.partitions(Some(topic), only.clone())).await
+    }
+
+    /// Asks about one topic, or about all, and keeps those that are `wanted`.
+    async fn partitions(
+        &self,
+        topic: Option<&str>,
+        wanted: Subscription,
+    ) -> Result<Vec<Partition>> {
         let action = topic.map_or("list the topics".to_owned(), |topic| {
             format!("describe the topic {topic}")
         });
@@ -170,17 +181,17 @@ impl Cluster {
                 .fetch_metadata(topic.as_deref(), TIMEOUT)
                 .map_err(code)?;
             let mut partitions = Vec::new();
-            for found in metadata.topics() {
+            for found in metadata
+                .topics()
+                .iter()
+                .filter(|found| wanted.has(found.name()))
+            {
                 match found.error().map(Code::from) {
                     None | Some(Code::UnknownTopicOrPartition) => {}
                     Some(code) => return Err(code),
                 }
-                partitions.extend(
-                    found
-                        .partitions()
-                        .iter()
-                        .map(|partition| Partition::new(found.name(), partition.id())),
-                );
+                let numbers = found.partitions().iter().map(|partition| partition.id());
+                partitions.extend(numbers.map(|number| Partition::new(found.name(), number)));
             }
             Ok(partitions)
         })
@@ -192,15 +203,12 @@ impl Cluster {
         if partitions.is_empty() {
             return Ok(Vec::new());
         }
-        let fetcher = self.fetcher;
+        let fetcher = lock(self.fetcher).clone();
         self.ask("tell where the partitions end".to_owned(), move |_| {
             let list = fetcher
                 .offsets_for_times(list_of(&partitions, Offset::End)?, TIMEOUT)
                 .map_err(code)?;
-            let end = |entry: &rdkafka::topic_partition_list::TopicPartitionListElem| match (
-                entry.error(),
-                entry.offset(),
-            ) {
+            let end = |entry: &TopicPartitionListElem| match (entry.error(), entry.offset()) {
                 (Ok(()), Offset::Offset(end)) => {
                     Some((Partition::new(entry.topic(), entry.partition()), end))
                 }

@@ -1,6 +1,7 @@
 //! Makes clients that share one set of brokers and credentials.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rdkafka::client::Client;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
@@ -42,8 +43,14 @@ impl ClientFactory {
             .set("client.id", "destination-s3")
             .set("client.software.name", "destination-s3")
             .set("socket.keepalive.enable", "true")
-            .set("topic.metadata.refresh.interval.ms", "60000")
             .set_log_level(RDKafkaLogLevel::Debug);
+        // OpenSSL is built in, so it does not know where this system keeps its certificates.
+        let names_roots = ["SSL_CERT_FILE", "SSL_CERT_DIR"]
+            .iter()
+            .any(|name| std::env::var_os(name).is_some());
+        if !names_roots && !self.properties.contains_key("ssl.ca.pem") {
+            config.set("ssl.ca.location", "probe");
+        }
         config.extend(self.properties.clone());
         config
     }
@@ -65,11 +72,11 @@ impl ClientFactory {
         config: &ClientConfig,
         context: C,
         inner: fn(&T) -> &Client<Inner>,
-    ) -> Result<&'static T>
+    ) -> Result<Arc<T>>
     where
         C: ClientContext,
         Inner: ClientContext + 'static,
-        T: FromClientConfigAndContext<C>,
+        T: FromClientConfigAndContext<C> + Send + Sync + 'static,
     {
         let created = config.create_with_context(context).map_err(|error| {
             // The error's own text would quote the value, which may be a secret.
@@ -84,10 +91,20 @@ impl ClientFactory {
                 reason.trim()
             ))
         })?;
-        let client: &'static T = Box::leak(Box::new(created));
+        let client = Arc::new(created);
         if let Some(tokens) = &self.tokens {
-            tokens.serve(Handle::of(inner(client)))?;
+            let weak = Arc::downgrade(&client);
+            tokens.serve(Box::new(move |token| {
+                weak.upgrade()
+                    .map(|client| token.set_on(Handle::of(inner(&client))))
+            }))?;
         }
         Ok(client)
     }
+}
+
+/// Destroying a client can wait for a broker that is down, so most end with the process instead.
+pub fn lasting<T>(client: Arc<T>) -> &'static T {
+    let kept: &'static Arc<T> = Box::leak(Box::new(client));
+    kept
 }

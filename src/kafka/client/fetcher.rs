@@ -1,18 +1,20 @@
 //! The client that reads records. It is only ever given an offset as a number, since a logical one
 //! can take effect late and skip records.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::errors::{EventLog, log_line, remedy};
-use super::factory::ClientFactory;
-use super::native::{EventContent, FetchedMessage, Handle, Queue};
+use super::factory::{ClientFactory, lasting};
+use super::native::{ConsumerQueue, EventContent, FetchedMessage};
 use crate::error::{Error, Result};
 use crate::kafka::partition::Partition;
 use crate::kafka::settings::ConsumeConfig;
+use crate::sync::lock;
 
 const KB: u64 = 1 << 10;
 /// After any other error about a partition, such as a wrong checksum, librdkafka may skip records.
@@ -35,13 +37,16 @@ const PASSING: [Code; 16] = [
     Code::UnknownTopicOrPartition,
 ];
 
-pub type FetchClient = &'static BaseConsumer<EventLog>;
+/// The fetcher's present client, for those who ask it about the logs.
+pub type FetchClient = &'static Mutex<Arc<BaseConsumer<EventLog>>>;
 
 impl ConsumerContext for EventLog {}
 
 pub struct Fetcher {
     pub client: FetchClient,
-    queue: Queue,
+    queue: ConsumerQueue<EventLog>,
+    factory: Arc<ClientFactory>,
+    properties: ClientConfig,
 }
 
 pub enum FetchEvent<'a> {
@@ -50,6 +55,8 @@ pub enum FetchEvent<'a> {
     CaughtUp(Partition, i64),
     /// The log no longer has the offset that was to be read next.
     OutOfRange(Partition),
+    /// A new leader lacks records that have been read. The text says which.
+    Truncated(Partition, String),
 }
 
 /// What librdkafka's own buffers may take of the memory limit.
@@ -57,8 +64,13 @@ pub fn prefetch_memory(memory_limit: u64) -> usize {
     (memory_limit / 5).min(64 * KB * KB) as usize
 }
 
+fn connect(factory: &ClientFactory, properties: &ClientConfig) -> Result<ConsumerQueue<EventLog>> {
+    let client = factory.create(properties, EventLog::default(), BaseConsumer::client)?;
+    ConsumerQueue::of(client).ok_or_else(|| Error::system("The Kafka client has no queue."))
+}
+
 impl Fetcher {
-    pub fn new(factory: &ClientFactory, config: &ConsumeConfig) -> Result<Self> {
+    pub fn new(factory: Arc<ClientFactory>, config: &ConsumeConfig) -> Result<Self> {
         let mut properties = factory.config();
         let memory = prefetch_memory(config.output.memory_limit) as u64;
         // A fetch unpacks whole, to many times its size, and the queue's limits are looked at only
@@ -82,6 +94,10 @@ impl Fetcher {
                 properties.set(key, default);
             }
         }
+        let fetch_bytes = properties
+            .get("fetch.max.bytes")
+            .unwrap_or_default()
+            .to_owned();
         properties
             // librdkafka reads nothing without a group's name, but this client never joins.
             .set("group.id", &config.commits.group)
@@ -89,14 +105,26 @@ impl Fetcher {
             .set("enable.auto.offset.store", "false")
             .set("enable.partition.eof", "true")
             .set("auto.offset.reset", "error")
-            // It bounds requests, and must not exceed fetch.max.bytes.
-            .set("message.max.bytes", "1000");
-        let client: FetchClient =
-            factory.create(&properties, EventLog::default(), BaseConsumer::client)?;
-        let queue = Handle::of(client.client()).consumer_queue();
+            // It must not exceed fetch.max.bytes, and limits no message that is read.
+            .set("message.max.bytes", fetch_bytes);
+        let queue = connect(&factory, &properties)?;
+        let client = lasting(Arc::new(Mutex::new(queue.consumer().clone())));
         Ok(Self {
             client,
-            queue: queue.ok_or_else(|| Error::system("The Kafka client has no queue."))?,
+            queue,
+            factory,
+            properties,
+        })
+    }
+
+    /// Starts again with no partition, and with no memory of any topic. librdkafka keeps a
+    /// partition's leader epoch, and would take a recreated topic's lower one for stale news.
+    pub fn renew(&mut self) -> Result<()> {
+        let old = std::mem::replace(&mut self.queue, connect(&self.factory, &self.properties)?);
+        *lock(self.client) = self.queue.consumer().clone();
+        let closing = std::thread::Builder::new().spawn(|| drop(old));
+        closing.map(drop).map_err(|error| {
+            Error::system(format!("The connector could not start a thread: {error}."))
         })
     }
 
@@ -105,7 +133,7 @@ impl Fetcher {
         let listed =
             list.add_partition_offset(&partition.topic, partition.number, Offset::Offset(offset));
         listed
-            .and_then(|()| self.client.incremental_assign(&list))
+            .and_then(|()| self.queue.consumer().incremental_assign(&list))
             .map_err(|error| {
                 Error::system(format!("{partition}: reading could not start: {error}."))
             })
@@ -115,9 +143,12 @@ impl Fetcher {
     pub fn stop(&self, partition: &Partition) -> Result<()> {
         let mut list = TopicPartitionList::new();
         list.add_partition(&partition.topic, partition.number);
-        self.client.incremental_unassign(&list).map_err(|error| {
-            Error::system(format!("{partition}: reading could not stop: {error}."))
-        })
+        self.queue
+            .consumer()
+            .incremental_unassign(&list)
+            .map_err(|error| {
+                Error::system(format!("{partition}: reading could not stop: {error}."))
+            })
     }
 
     /// Gives `take` the next event, if it is of interest. Returns `false` if none came in time.
@@ -139,9 +170,15 @@ impl Fetcher {
             } => take(FetchEvent::CaughtUp(partition, end))?,
             EventContent::Error {
                 code: Code::AutoOffsetReset,
+                reason,
                 place: Some((partition, _)),
-                ..
-            } => take(FetchEvent::OutOfRange(partition))?,
+            } => {
+                if reason.contains("truncation") {
+                    take(FetchEvent::Truncated(partition, reason))?;
+                } else {
+                    take(FetchEvent::OutOfRange(partition))?;
+                }
+            }
             EventContent::Error {
                 code,
                 reason,
@@ -155,14 +192,20 @@ impl Fetcher {
 
     #[cold]
     fn on_error(&self, code: Code, reason: &str, place: Option<(Partition, i64)>) -> Result<()> {
+        const DAMAGE: &str = "Check the broker's log. To pass over records that are damaged for \
+                              good, reset the group's offset.";
         match (place, remedy(code)) {
-            (Some((partition, _)), remedy) if !PASSING.contains(&code) => Err(Error::system(format!(
-                "{partition} cannot be read on: {reason}. {}",
-                remedy.unwrap_or("Check the broker's log. To pass over records that are damaged for good, reset the group's offset.")
+            (Some((partition, _)), remedy) if !PASSING.contains(&code) => {
+                let remedy = remedy.unwrap_or(DAMAGE);
+                Err(Error::system(format!(
+                    "{partition} cannot be read on: {reason}. {remedy}"
+                )))
+            }
+            (None, Some(remedy)) => Err(Error::config(format!(
+                "Kafka refuses to be read: {reason}. {remedy}"
             ))),
-            (None, Some(remedy)) => Err(Error::config(format!("Kafka refuses to be read: {reason}. {remedy}"))),
             _ => {
-                self.client.context().note(code, reason);
+                self.queue.consumer().context().note(code, reason);
                 Ok(())
             }
         }

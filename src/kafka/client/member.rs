@@ -11,11 +11,11 @@ use rdkafka::{ClientContext, TopicPartitionList};
 use tracing::{debug, warn};
 
 use super::errors::{EventLog, code_of, log_line, remedy};
-use super::factory::ClientFactory;
+use super::factory::{ClientFactory, lasting};
 use super::native::Handle;
 use crate::error::{Error, Result};
 use crate::kafka::partition::Partition;
-use crate::kafka::settings::{ConsumeConfig, Subscription};
+use crate::kafka::settings::ConsumeConfig;
 use crate::sync::lock;
 
 /// Ends the client id of every member that follows the commit protocol.
@@ -54,37 +54,33 @@ impl Member {
         if config.client.uses_classic_groups() {
             properties.set("partition.assignment.strategy", "cooperative-sticky");
         }
-        let internal = Subscription::INTERNAL.map(|topic| format!("^{topic}$"));
         properties
             .set("group.id", &config.commits.group)
             .set("enable.auto.commit", "false")
-            .set("topic.blacklist", internal.join(","))
             // An offset that was read without regard to transactions must still lie in the log.
             .set("isolation.level", "read_uncommitted");
         let context = MemberContext {
             group: config.commits.group.clone(),
             ..MemberContext::default()
         };
-        Ok(Self(factory.create(
-            &properties,
-            context,
-            BaseConsumer::client,
-        )?))
+        let client = factory.create(&properties, context, BaseConsumer::client)?;
+        Ok(Self(lasting(client)))
     }
 
-    pub(super) fn handle(self) -> Handle {
+    pub(super) fn handle(self) -> Handle<'static> {
         Handle::of(self.0.client())
     }
 
-    pub fn join(self, subscription: &Subscription) -> Result<()> {
-        let names = match subscription {
-            Subscription::Topics(topics) => topics.iter().map(String::as_str).collect(),
-            Subscription::Pattern(pattern) => vec![pattern.as_str()],
-        };
-        self.0.subscribe(&names).map_err(|error| {
-            Error::config(format!(
-                "Kafka's client refuses the subscription: {error}. Simplify topics.regex."
-            ))
+    /// It takes names alone, since librdkafka's patterns lack much of Java's, such as `\d`.
+    pub fn subscribe(self, topics: &[String]) -> Result<()> {
+        if topics.is_empty() {
+            self.0.unsubscribe();
+            return Ok(());
+        }
+        let names: Vec<&str> = topics.iter().map(String::as_str).collect();
+        let outcome = self.0.subscribe(&names);
+        outcome.map_err(|error| {
+            Error::system(format!("The topics could not be subscribed to: {error}."))
         })
     }
 

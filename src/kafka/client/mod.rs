@@ -1,9 +1,6 @@
 //! librdkafka's clients. A consumer has two: the member, which is in the group and reads nothing,
 //! and the fetcher, which reads and is in no group. So a full pipeline can stop polling for
 //! records, for however long, without leaving the group.
-//!
-//! The clients are never destroyed, since that can wait for a broker that is down. They end with
-//! the process.
 
 mod cluster;
 mod errors;
@@ -16,7 +13,7 @@ mod tokens;
 
 pub use cluster::Cluster;
 pub use errors::EventLog;
-pub use factory::ClientFactory;
+pub use factory::{ClientFactory, lasting};
 pub use fetcher::{FetchEvent, Fetcher, prefetch_memory};
 pub use member::{Member, Rebalance};
 pub use native::FetchedMessage;

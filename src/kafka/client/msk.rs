@@ -115,6 +115,7 @@ fn presign(region: &str, credentials: Credentials, now: SystemTime) -> Result<To
     Ok(Token {
         value: BASE64_URL_SAFE_NO_PAD.encode(url.as_str()),
         expires_at: expires_at.try_into()?,
+        extensions: Vec::new(),
     })
 }
 
@@ -148,7 +149,12 @@ mod tests {
                 "https://kafka.eu-west-1.amazonaws.com/?Action=kafka-cluster%3AConnect&"
             )
         );
-        assert!(url.contains("X-Amz-Signature=SIGNATURE&"), "{url}");
+        assert!(
+            url.contains(
+                "X-Amz-Signature=9c793d705bb23a488dd8118b86ef1d479bbbebd8907ff26d4229d66e456c953d"
+            ),
+            "{url}"
+        );
         assert_eq!(token.expires_at.as_second(), 1_700_000_900);
     }
 }

@@ -3,11 +3,14 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_void};
+use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::bindings as sys;
 use rdkafka::client::Client;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::types::RDKafkaAdminOp;
 use rdkafka::{ClientContext, TopicPartitionList};
@@ -15,19 +18,23 @@ use rdkafka::{ClientContext, TopicPartitionList};
 use crate::kafka::message::Header;
 use crate::kafka::partition::Partition;
 
-/// A client that lives as long as the process.
 #[derive(Clone, Copy)]
-pub struct Handle(*mut sys::rd_kafka_t);
+pub struct Handle<'a>(*mut sys::rd_kafka_t, PhantomData<&'a ()>);
 
-// SAFETY: librdkafka's clients and queues may be used from any thread.
-unsafe impl Send for Handle {}
-unsafe impl Sync for Handle {}
+/// It must be dropped before its client.
+struct Queue(*mut sys::rd_kafka_queue_t);
+
+// SAFETY: librdkafka's queues may be used from any thread.
 unsafe impl Send for Queue {}
 
-pub struct Queue(*mut sys::rd_kafka_queue_t);
+/// A consumer's messages, errors and logs.
+pub struct ConsumerQueue<C: ConsumerContext> {
+    queue: Queue,
+    consumer: Arc<BaseConsumer<C>>,
+}
 
 /// Everything that is borrowed from an event lives until the event is dropped.
-pub struct Event(NonNull<sys::rd_kafka_event_t>);
+pub struct Event<'a>(NonNull<sys::rd_kafka_event_t>, PhantomData<&'a ()>);
 
 pub enum EventContent<'a> {
     Message(FetchedMessage<'a>),
@@ -100,16 +107,30 @@ pub fn offset_metadata(list: &TopicPartitionList) -> Vec<String> {
     (0..list.count()).map(metadata).collect()
 }
 
-impl Handle {
-    pub fn of<C: ClientContext>(client: &'static Client<C>) -> Self {
-        Self(client.native_ptr())
+impl<C: ConsumerContext> ConsumerQueue<C> {
+    /// Returns `None` if the consumer has no group's name.
+    pub fn of(consumer: Arc<BaseConsumer<C>>) -> Option<Self> {
+        // SAFETY: the client is alive, and the fields' order keeps it so until the queue is dropped.
+        let queue = unsafe { sys::rd_kafka_queue_get_consumer(consumer.client().native_ptr()) };
+        (!queue.is_null()).then(|| Self {
+            queue: Queue(queue),
+            consumer,
+        })
     }
 
-    /// The queue of a consumer's messages, errors and logs.
-    pub fn consumer_queue(self) -> Option<Queue> {
-        // SAFETY: the client is alive.
-        let queue = unsafe { sys::rd_kafka_queue_get_consumer(self.0) };
-        (!queue.is_null()).then(|| Queue(queue))
+    pub fn consumer(&self) -> &Arc<BaseConsumer<C>> {
+        &self.consumer
+    }
+
+    #[inline]
+    pub fn poll(&self, timeout: Duration) -> Option<Event<'_>> {
+        self.queue.poll(timeout)
+    }
+}
+
+impl<'a> Handle<'a> {
+    pub fn of<C: ClientContext>(client: &'a Client<C>) -> Self {
+        Self(client.native_ptr(), PhantomData)
     }
 
     /// `expires_at` is in milliseconds since 1970.
@@ -218,7 +239,7 @@ impl Handle {
         broker: Option<i32>,
         timeout: Duration,
         send: impl FnOnce(*const sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t),
-    ) -> Answer<Event> {
+    ) -> Answer<Event<'a>> {
         let mut reason = [0 as c_char; 256];
         // SAFETY: a request copies its options, and counts its own reference to the queue.
         let queue = unsafe {
@@ -253,9 +274,10 @@ impl Handle {
 
 impl Queue {
     #[inline]
-    pub fn poll(&self, timeout: Duration) -> Option<Event> {
+    fn poll<'client>(&self, timeout: Duration) -> Option<Event<'client>> {
         // SAFETY: the queue is alive, and the event is ours to destroy.
-        NonNull::new(unsafe { sys::rd_kafka_queue_poll(self.0, millis(timeout)) }).map(Event)
+        let event = unsafe { sys::rd_kafka_queue_poll(self.0, millis(timeout)) };
+        NonNull::new(event).map(|event| Event(event, PhantomData))
     }
 }
 
@@ -266,7 +288,7 @@ impl Drop for Queue {
     }
 }
 
-impl Event {
+impl Event<'_> {
     /// An event gives its message once.
     #[inline]
     pub fn content(&mut self) -> EventContent<'_> {
@@ -318,7 +340,7 @@ unsafe fn place_of(event: *mut sys::rd_kafka_event_t) -> Option<(Partition, i64)
     }
 }
 
-impl Drop for Event {
+impl Drop for Event<'_> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: nothing that was borrowed from the event is left.

@@ -31,14 +31,17 @@ const ASSUMED_LIFE: SignedDuration = SignedDuration::from_mins(5);
 pub struct Token {
     pub value: String,
     pub expires_at: Timestamp,
+    pub extensions: Vec<(String, String)>,
 }
+
+/// Gives a client a token, or returns `None` if the client is gone.
+type Recipient = Box<dyn Fn(&Token) -> Option<Result<()>> + Send>;
 
 pub struct Tokens(Arc<Mutex<Served>>);
 
 struct Served {
     token: Token,
-    extensions: Vec<(String, String)>,
-    clients: Vec<Handle>,
+    clients: Vec<Recipient>,
 }
 
 enum Issuer {
@@ -50,12 +53,9 @@ enum Issuer {
 
 impl Tokens {
     pub async fn start(source: &TokenSource, config: &ConsumeConfig) -> Result<Self> {
-        let (access, mut extensions) = (&config.output.access, Vec::new());
+        let access = &config.output.access;
         let issuer = match source.clone() {
-            TokenSource::Endpoint(client) => {
-                extensions.clone_from(&client.extensions);
-                Issuer::Endpoint(client, Box::new(access.clone()))
-            }
+            TokenSource::Endpoint(client) => Issuer::Endpoint(client, Box::new(access.clone())),
             TokenSource::File(path) => Issuer::File(path),
             TokenSource::Unsecured { subject } => Issuer::Unsecured(subject),
             TokenSource::MskIam { profile, role } => {
@@ -65,14 +65,13 @@ impl Tokens {
         let token = issuer.issue().await?;
         let served = Arc::new(Mutex::new(Served {
             token,
-            extensions,
             clients: Vec::new(),
         }));
         tokio::spawn(renew(issuer, served.clone()));
         Ok(Self(served))
     }
 
-    pub fn serve(&self, client: Handle) -> Result<()> {
+    pub fn serve(&self, client: Recipient) -> Result<()> {
         let mut served = lock(&self.0);
         served.clients.push(client);
         served.hand_out()
@@ -80,14 +79,14 @@ impl Tokens {
 }
 
 impl Served {
-    fn hand_out(&self) -> Result<()> {
-        let Token { value, expires_at } = &self.token;
-        let set = |client: &Handle| {
-            client.set_token(value, expires_at.as_millisecond(), &self.extensions)
-        };
-        self.clients.iter().try_for_each(set).map_err(|reason| {
-            Error::config(format!("The token for Kafka cannot be used: {reason}. Check its issuer, and this machine's clock."))
-        })
+    fn hand_out(&mut self) -> Result<()> {
+        let mut outcomes = Vec::new();
+        self.clients.retain(|client| {
+            client(&self.token)
+                .map(|outcome| outcomes.push(outcome))
+                .is_some()
+        });
+        outcomes.into_iter().collect()
     }
 }
 
@@ -120,12 +119,13 @@ impl Issuer {
         let token = match self {
             Self::Endpoint(client, access) => {
                 let answer = tokio::time::timeout(REQUEST_TIMEOUT, request(client, access)).await;
-                answer.unwrap_or_else(|_| Err("it did not answer".into())).map_err(|error| {
-                    let causes = std::iter::successors(Some(&*error as &dyn std::error::Error), |error| error.source());
-                    let reason = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+                let answer = answer.unwrap_or_else(|_| Err("it did not answer".into()));
+                answer.map_err(|error| {
                     Error::config(format!(
-                        "The token endpoint {} gave no token: {reason}. Check its address, and the client's id and secret.",
-                        client.url
+                        "The token endpoint {} gave no token: {}. Check its address, and the \
+                         client's id and secret.",
+                        client.url,
+                        with_causes(&*error)
                     ))
                 })?
             }
@@ -153,6 +153,19 @@ impl Issuer {
 }
 
 impl Token {
+    pub fn set_on(&self, client: Handle) -> Result<()> {
+        let outcome = client.set_token(
+            &self.value,
+            self.expires_at.as_millisecond(),
+            &self.extensions,
+        );
+        outcome.map_err(|reason| {
+            Error::config(format!(
+                "The token for Kafka cannot be used: {reason}. Check its issuer, and this machine's clock."
+            ))
+        })
+    }
+
     /// A JWT's own expiry comes before the life that its issuer has stated.
     fn new(value: &str, life: Option<SignedDuration>) -> Self {
         let claimed = || {
@@ -170,6 +183,7 @@ impl Token {
         Self {
             value: value.to_owned(),
             expires_at: claimed().unwrap_or_else(stated),
+            extensions: Vec::new(),
         }
     }
 }
@@ -209,8 +223,18 @@ async fn request(
     let value = answer["access_token"]
         .as_str()
         .ok_or("its answer has no access_token")?;
-    Ok(Token::new(
-        value,
-        answer["expires_in"].as_i64().map(SignedDuration::from_secs),
-    ))
+    let life = answer["expires_in"].as_i64().map(SignedDuration::from_secs);
+    Ok(Token {
+        extensions: client.extensions.clone(),
+        ..Token::new(value, life)
+    })
+}
+
+/// The message of an error and of each of its causes.
+fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |&error| error.source());
+    causes
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }

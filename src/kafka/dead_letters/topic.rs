@@ -12,26 +12,28 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer, ProducerContext, ThreadedProducer};
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::error::{Error, Result};
-use crate::kafka::client::{ClientFactory, Cluster, EventLog};
+use crate::kafka::client::{ClientFactory, Cluster, EventLog, lasting};
 use crate::kafka::message::Message;
-use crate::kafka::protocol::patiently;
+use crate::kafka::partition::Partition;
 use crate::kafka::settings::DeadLetterTopic;
+use crate::kafka::shutdown::Shutdown;
 use crate::pipeline::{Reservation, Share};
 
 /// The letters on their way may take this much.
 const MEMORY: usize = 4 << 20;
 const MEMORY_PER_LETTER: usize = 1 << 10;
+/// A letter is larger than its message, whose topic may allow more than Kafka's usual 1 MB.
+const MAX_LETTER_BYTES: &str = "100000000";
 
 pub struct LetterProducer {
     producer: &'static ThreadedProducer<Deliveries>,
     topic: DeadLetterTopic,
     connector: String,
     memory: Arc<Share>,
-    abandon: CancellationToken,
+    shutdown: Arc<Shutdown>,
 }
 
 /// The letters of one split that the brokers have not confirmed.
@@ -42,14 +44,16 @@ pub struct Undelivered(watch::Sender<Pending>);
 struct Pending {
     offsets: BTreeSet<i64>,
     /// The first that was refused.
-    failure: Option<(i64, KafkaError)>,
+    failure: Option<(i64, Error)>,
 }
 
 pub struct Deliveries(EventLog);
 
 pub struct InFlight {
+    source: Partition,
     split: Undelivered,
     offset: i64,
+    shutdown: Arc<Shutdown>,
     _memory: Reservation,
 }
 
@@ -60,12 +64,9 @@ impl LetterProducer {
         cluster: &Cluster,
         topic: &DeadLetterTopic,
         connector: &str,
-        abandon: CancellationToken,
+        shutdown: Arc<Shutdown>,
     ) -> Result<Self> {
-        if patiently(|| cluster.partitions_of(Some(&topic.name)))
-            .await?
-            .is_empty()
-        {
+        if cluster.partitions_of(&topic.name).await?.is_empty() {
             create(factory, topic).await?;
         }
         let mut properties = factory.config();
@@ -82,18 +83,18 @@ impl LetterProducer {
             ThreadedProducer::client,
         )?;
         Ok(Self {
-            producer,
+            producer: lasting(producer),
             topic: topic.clone(),
             connector: connector.to_owned(),
             memory: Share::new(MEMORY),
-            abandon,
+            shutdown,
         })
     }
 
     /// It blocks while earlier letters fill their share of memory.
     pub fn send(
         &self,
-        source_topic: &str,
+        source: &Partition,
         message: &Message,
         error: &str,
         split: &Undelivered,
@@ -108,7 +109,7 @@ impl LetterProducer {
             if let Some(memory) = self.memory.try_reserve(size, Duration::from_millis(100)) {
                 break memory;
             }
-            if self.abandon.is_cancelled() {
+            if self.shutdown.abandon.is_cancelled() {
                 return Err(Error::transient(
                     "The consumer was stopped before a dead letter was sent.",
                 ));
@@ -119,12 +120,14 @@ impl LetterProducer {
             .0
             .send_modify(|pending| _ = pending.offsets.insert(offset));
         let in_flight = Box::new(InFlight {
+            source: source.clone(),
             split: split.clone(),
             offset,
+            shutdown: self.shutdown.clone(),
             _memory: memory,
         });
         let mut record = BaseRecord::<[u8], [u8], _>::with_opaque_to(&self.topic.name, in_flight)
-            .headers(self.headers(source_topic, message, error));
+            .headers(self.headers(&source.topic, message, error));
         (record.key, record.payload, record.timestamp) =
             (message.key, message.value, message.timestamp);
         if let Err((error, record)) = self.producer.send(record) {
@@ -160,26 +163,30 @@ impl LetterProducer {
 }
 
 async fn create(factory: &ClientFactory, topic: &DeadLetterTopic) -> Result<()> {
-    let admin = factory.create(&factory.config(), EventLog::default(), AdminClient::inner)?;
-    let new = NewTopic::new(
-        &topic.name,
-        1,
-        TopicReplication::Fixed(topic.replication_factor),
-    );
+    let admin =
+        lasting(factory.create(&factory.config(), EventLog::default(), AdminClient::inner)?);
     let options = AdminOptions::new().operation_timeout(Some(Duration::from_secs(30)));
-    let problem = match admin
-        .create_topics([&new], &options)
-        .await
-        .map(|mut results| results.pop())
-    {
-        Ok(Some(Err((_, RDKafkaErrorCode::TopicAlreadyExists)))) => return Ok(()),
-        Ok(Some(Err((_, code)))) => code.to_string(),
-        Err(error) => error.to_string(),
-        Ok(_) => {
-            info!("Created the dead letter topic {}.", topic.name);
-            return Ok(());
-        }
+    let plain = || {
+        NewTopic::new(
+            &topic.name,
+            1,
+            TopicReplication::Fixed(topic.replication_factor),
+        )
     };
+    let mut problem = String::new();
+    // A hosted service may refuse the higher limit.
+    for new in [plain().set("max.message.bytes", MAX_LETTER_BYTES), plain()] {
+        let created = admin.create_topics([&new], &options).await;
+        problem = match created.map(|mut results| results.pop()) {
+            Ok(Some(Err((_, RDKafkaErrorCode::TopicAlreadyExists)))) => return Ok(()),
+            Ok(Some(Err((_, code)))) => code.to_string(),
+            Err(error) => error.to_string(),
+            Ok(_) => {
+                info!("Created the dead letter topic {}.", topic.name);
+                return Ok(());
+            }
+        };
+    }
     Err(Error::config(format!(
         "The dead letter topic {} does not exist, and could not be created: {problem}. Create it, \
          or check errors.deadletterqueue.topic.replication.factor.",
@@ -195,10 +202,7 @@ impl Undelivered {
             .wait_for(|pending| pending.offsets.first().is_none_or(|first| *first >= end))
             .await;
         match pending.ok().and_then(|pending| pending.failure.clone()) {
-            Some((offset, error)) if offset < end => Err(Error::config(format!(
-                "The dead letter of offset {offset} was refused: {error}. Check the dead letter \
-                 topic's ACLs and its max.message.bytes."
-            ))),
+            Some((offset, error)) if offset < end => Err(error),
             _ => Ok(()),
         }
     }
@@ -206,6 +210,16 @@ impl Undelivered {
 
 impl InFlight {
     fn end(&self, error: Option<KafkaError>) {
+        let error = error.map(|error| {
+            Error::config(format!(
+                "The dead letter of offset {} was refused: {error}. Check the dead letter topic's \
+                 ACLs and its max.message.bytes.",
+                self.offset
+            ))
+        });
+        if let Some(error) = &error {
+            self.shutdown.fail(error.clone().at(&self.source));
+        }
         self.split.0.send_modify(|pending| {
             pending.offsets.remove(&self.offset);
             if let Some(error) = error.filter(|_| {

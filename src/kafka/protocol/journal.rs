@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tracing::warn;
 
-use super::brokers::{Brokers, Committed, TopicId, patiently};
+use super::brokers::{Brokers, Committed, patiently};
 use super::mark::{self, GroupOffset};
 use super::state::State;
 use crate::error::{Error, Result};
@@ -105,15 +105,6 @@ impl<'a> Journal<'a> {
         }
         head.next = state.next;
         Ok(true)
-    }
-
-    /// Whether the records that were read since `head` was recovered are all of its topic.
-    pub async fn is_same_topic(&self, head: &Head) -> Result<bool> {
-        let now = patiently(|| self.protocol.brokers.topic_id(self.partition)).await?;
-        Ok(match (now, &head.topic_id) {
-            (TopicId::Known(now), Some(before)) => now == *before,
-            _ => true,
-        })
     }
 
     /// Makes `files`, which hold the records from `head` up to `next`, appear. Returns `false` if

@@ -16,6 +16,6 @@ mod state;
 mod tenure;
 
 pub use brokers::{Brokers, Committed, TopicId, patiently};
-pub use journal::Protocol;
+pub use journal::{Head, Protocol};
 pub use probe::{probe_swaps, probe_uploads};
 pub use tenure::{Cut, Reader, Reading, hold};

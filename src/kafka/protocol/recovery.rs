@@ -77,22 +77,28 @@ impl Journal<'_> {
         if has_missing_file {
             self.abort(listed).await;
         }
-        // Until an adopted offset is marked, the next recovery would adopt it again.
-        patiently(|| self.mark(next)).await?;
-        Ok(self.is_marked(next).await?.then_some(head))
+        Ok(self.mark_start(next).await?.then_some(head))
     }
 
-    async fn is_marked(&self, next: i64) -> Result<bool> {
-        if !self.is_kept() {
-            return Ok(true);
+    /// Until an adopted offset is marked, the next recovery would adopt it again. Returns `false` if
+    /// the offset has been reset meanwhile.
+    async fn mark_start(&self, next: i64) -> Result<bool> {
+        // A reset to this very offset looks like a lost mark, but a second one cannot follow it: the
+        // group must be empty for a reset, and then it refuses this consumer.
+        for _ in 0..2 {
+            patiently(|| self.mark(next)).await?;
+            if !self.is_kept() {
+                return Ok(true);
+            }
+            match self.group_offset().await? {
+                GroupOffset::Unmarked(offset) if offset == next => {}
+                GroupOffset::Unmarked(_) => return Ok(false),
+                GroupOffset::Marked { .. } | GroupOffset::Absent => return Ok(true),
+            }
         }
-        match self.group_offset().await? {
-            GroupOffset::Unmarked(offset) if offset == next => Err(Error::config(
-                "The brokers do not keep the metadata of an offset commit, without which a crash \
-                 would repeat records. If that is acceptable, set delivery to at_least_once.",
-            )),
-            GroupOffset::Unmarked(_) => Ok(false),
-            GroupOffset::Marked { .. } | GroupOffset::Absent => Ok(true),
-        }
+        Err(Error::config(
+            "The brokers do not keep the metadata of an offset commit, without which a crash would \
+             repeat records. If that is acceptable, set delivery to at_least_once.",
+        ))
     }
 }

@@ -9,15 +9,19 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::brokers::patiently;
+use super::brokers::{TopicId, patiently};
 use super::journal::{Head, Journal, Protocol};
 use super::recovery::PAUSE;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kafka::partition::Partition;
 use crate::store::StagedUpload;
 
 /// How long the last offset commit may take, once its records are stored.
 const LAST_MARK: Duration = Duration::from_secs(5);
+/// A recreated topic may send no record and no error, so its id is asked for.
+const TOPIC_CHECK_INTERVAL: Duration = Duration::from_secs(10);
+/// An offset commit that timed out can land after a later one, and leave an idle partition with lag.
+const MARK_AGAIN: Duration = Duration::from_secs(60);
 
 /// Turns a partition's records into staged files.
 pub trait Reader: Send + Sync {
@@ -25,7 +29,7 @@ pub trait Reader: Send + Sync {
     fn start(
         &self,
         partition: &Partition,
-        offset: i64,
+        head: &Head,
         stop: &CancellationToken,
     ) -> Result<Box<dyn Reading>>;
 }
@@ -38,6 +42,11 @@ pub trait Reading: Send {
 
     /// Says that the files of the last cut have appeared.
     fn on_committed(&mut self);
+
+    /// Says what happened, if the reading has ended because the log was cut back.
+    fn truncation(&self) -> Option<String> {
+        None
+    }
 }
 
 /// The files of all records from the previous cut up to an offset. Dropping it aborts the uploads
@@ -60,7 +69,7 @@ pub async fn hold(
     let journal = Journal::new(protocol, partition);
     while let Some(recovered) = stop.run_until_cancelled(journal.recover()).await {
         let head = recovered.map_err(|error| journal.placed(error))?;
-        let reading = reader.start(partition, head.next, stop)?;
+        let reading = reader.start(partition, &head, stop)?;
         let outcome = commit_and_mark(&journal, head, reading).await;
         outcome.map_err(|error| journal.placed(error))?;
         stop.run_until_cancelled(sleep(PAUSE)).await;
@@ -104,32 +113,77 @@ async fn commit_all(
     mut reading: Box<dyn Reading>,
     stored: &watch::Sender<i64>,
 ) -> Result<()> {
-    while let Some(mut cut) = reading.next_cut().await? {
+    loop {
+        let cut = tokio::select! {
+            biased;
+            cut = reading.next_cut() => cut?,
+            outcome = wait_for_new_topic(journal, &head) => return outcome,
+        };
+        let Some(mut cut) = cut else { break };
         let next = cut.offset();
         if next == head.next {
             continue;
         }
-        if !journal.is_same_topic(&head).await? {
-            warn!(
-                "{}: the topic was recreated while it was read. Whatever the old topic had from \
-                 offset {} on is not stored.",
-                journal.partition, head.next
-            );
-            break;
+        if !is_same_topic(journal, &head).await? {
+            return Ok(());
         }
         let is_committed = journal.commit(&mut head, next, cut.take_uploads()).await?;
         if !is_committed {
-            break;
+            return Ok(());
         }
         reading.on_committed();
         stored.send_replace(next);
     }
+    match reading.truncation() {
+        Some(reason) if is_same_topic(journal, &head).await? => on_truncation(journal, &reason),
+        _ => Ok(()),
+    }
+}
+
+async fn wait_for_new_topic(journal: &Journal<'_>, head: &Head) -> Result<()> {
+    loop {
+        sleep(TOPIC_CHECK_INTERVAL).await;
+        if !is_same_topic(journal, head).await? {
+            return Ok(());
+        }
+    }
+}
+
+/// Whether the records that were read since `head` was recovered are all of its topic.
+async fn is_same_topic(journal: &Journal<'_>, head: &Head) -> Result<bool> {
+    let now = patiently(|| journal.protocol.brokers.topic_id(journal.partition)).await?;
+    let is_other =
+        matches!((now, &head.topic_id), (TopicId::Known(now), Some(before)) if now != *before);
+    if is_other {
+        warn!(
+            "{}: the topic was recreated while it was read. Whatever the old topic had from offset \
+             {} on is not stored.",
+            journal.partition, head.next
+        );
+    }
+    Ok(!is_other)
+}
+
+fn on_truncation(journal: &Journal<'_>, reason: &str) -> Result<()> {
+    let problem = format!(
+        "Kafka has lost records that were stored already, and gives their offsets to new ones: {reason}."
+    );
+    if !journal.protocol.settings.skip_lost_offsets {
+        return Err(Error::config(format!(
+            "{problem} Reset the group's offset to the broker's end offset there, or the next run \
+             passes over those new records."
+        )));
+    }
+    warn!(
+        "{}: {problem} Those are skipped, as skip_lost_offsets says.",
+        journal.partition
+    );
     Ok(())
 }
 
 /// Returns once the sender is gone and its last offset is the group's.
 async fn keep_marked(journal: &Journal<'_>, mut stored: watch::Receiver<i64>) -> Result<()> {
-    while stored.changed().await.is_ok() {
+    while let Ok(Ok(())) | Err(_) = timeout(MARK_AGAIN, stored.changed()).await {
         let latest = || {
             let offset = *stored.borrow();
             journal.mark(offset)

@@ -29,8 +29,9 @@ const UNPREFIXED: [&str; 11] = [
     "metadata.max.age.ms",
     "session.timeout.ms",
 ];
+const REFRESH: &str = "topic.metadata.refresh.interval.ms";
 const RENAMED: [(&str, &str); 5] = [
-    ("metadata.max.age.ms", "topic.metadata.refresh.interval.ms"),
+    ("metadata.max.age.ms", REFRESH),
     ("fetch.max.wait.ms", "fetch.wait.max.ms"),
     ("request.timeout.ms", "socket.timeout.ms"),
     ("max.partition.fetch.bytes", "fetch.message.max.bytes"),
@@ -76,6 +77,8 @@ pub struct ClientSettings {
     pub group: Option<String>,
     pub first_offset: FirstOffset,
     pub max_poll_interval: Duration,
+    /// How often new topics and partitions are looked for.
+    pub refresh_interval: Duration,
     /// In librdkafka's names.
     pub properties: BTreeMap<String, String>,
     pub tokens: Option<TokenSource>,
@@ -99,7 +102,16 @@ impl ClientSettings {
         let max_poll_ms: u64 = given
             .take_number("max.poll.interval.ms")?
             .unwrap_or(300_000);
+        let session_ms: Option<u64> = given.take_number("session.timeout.ms")?;
+        given
+            .0
+            .extend(session_ms.map(|millis| ("session.timeout.ms".to_owned(), millis.into())));
+        // Java allows an interval that is shorter than the session, and librdkafka does not.
+        let max_poll_ms = max_poll_ms.max(session_ms.unwrap_or(45_000));
+        let refresh_ms: u64 = given.take_number(REFRESH)?.unwrap_or(30_000);
+        let refresh_ms = refresh_ms.clamp(1, 3_600_000);
         let mut properties = BTreeMap::from([
+            (REFRESH.to_owned(), refresh_ms.to_string()),
             ("bootstrap.servers".to_owned(), brokers.clone()),
             ("max.poll.interval.ms".to_owned(), max_poll_ms.to_string()),
         ]);
@@ -117,6 +129,7 @@ impl ClientSettings {
             group,
             first_offset,
             max_poll_interval: Duration::from_millis(max_poll_ms),
+            refresh_interval: Duration::from_millis(refresh_ms),
             properties,
             tokens,
         })

@@ -41,7 +41,7 @@ pub struct ConsumeConfig {
     pub output: Config,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub enum Subscription {
     Topics(Vec<String>),
     /// It is anchored at both ends.
@@ -184,7 +184,7 @@ impl Subscription {
         }
     }
 
-    pub const INTERNAL: [&'static str; 3] = [
+    const INTERNAL: [&'static str; 3] = [
         "__consumer_offsets",
         "__transaction_state",
         "__share_group_state",

@@ -1,1 +1,234 @@
+use std::path::Path;
 
+use serde_json::{Value, json};
+
+use super::*;
+use crate::config::{Environment, Format, JsonFile, ParquetCodec};
+use crate::error::Result;
+
+fn file(text: &str) -> Result<SettingsFile> {
+    SettingsFile::parse(
+        &JsonFile {
+            role: "config",
+            named_by: "--config",
+            path: Path::new("f"),
+        },
+        text,
+    )
+}
+
+fn parse_with_worker(changes: Value, worker: &str) -> Result<ConsumeConfig> {
+    let mut config = json!({
+        "bootstrap.servers": "b:9092", "topics": "orders", "group.id": "g", "format": "JSONL",
+        "s3_bucket_name": "lake", "s3_bucket_path": "d", "s3_endpoint": "file:///nowhere",
+    });
+    config
+        .as_object_mut()
+        .unwrap()
+        .extend(changes.as_object().unwrap().clone());
+    ConsumeConfig::parse(
+        file(&config.to_string())?,
+        file(worker)?,
+        &Environment::default(),
+    )
+}
+
+fn parse(changes: Value) -> ConsumeConfig {
+    parse_with_worker(changes, "{}").unwrap()
+}
+
+#[test]
+fn properties_and_connects_wrapper_give_the_same_config() {
+    let properties = "# A sink\r\nname = s3\r\nbootstrap.servers: b:9092\r\ntopics=b, a,\\\r\n  b,\r\n\
+        s3_bucket_name=lake\r\ns3_bucket_path=données\r\ns3_endpoint=file:///nowhere\r\nflush_size=7 \r\n\
+        format.format_type=parquet\r\nformat.compression_codec=ZSTD\r\ntasks.max=4";
+    let wrapped = json!({"name": "s3", "config": {
+        "//": "A sink", "bootstrap.servers": ["b:9092"], "topics": ["a", "b"], "s3_bucket_name": "lake",
+        "s3_bucket_path": "données", "s3_endpoint": "file:///nowhere", "flush_size": "7",
+        "format": r#"{"format_type": "Parquet", "compression_codec": "ZSTD"}"#,
+    }});
+    for text in [properties, &wrapped.to_string()] {
+        let config = ConsumeConfig::parse(
+            file(text).unwrap(),
+            SettingsFile::default(),
+            &Environment::default(),
+        )
+        .unwrap();
+        assert_eq!(config.output.warnings, [""; 0]);
+        assert_eq!(
+            (&*config.name, &*config.commits.state_folder),
+            ("s3", "données/_ds3/connect-s3/")
+        );
+        assert!(
+            matches!(&config.subscription, Subscription::Topics(topics) if *topics == ["a", "b"])
+        );
+        assert!(
+            matches!(config.output.format, Format::Parquet(options) if options.codec == ParquetCodec::Zstd)
+        );
+        assert_eq!(config.output.stream_defaults.rotation.max_rows, Some(7));
+    }
+}
+
+#[test]
+fn the_worker_gives_what_the_config_lacks_but_never_its_group() {
+    let worker = "bootstrap.servers=w:1\ngroup.id=cluster\nsecurity.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\n\
+        consumer.sasl.jaas.config=x.PlainLoginModule required username='me' password=\"a\\\\\"b; c=d\";\n\
+        consumer.metadata.max.age.ms=5\nconsumer.session.timeout.ms=9000\nrest.port=${env:UNSET_AND_UNUSED}\n\
+        value.converter=org.apache.kafka.connect.storage.StringConverter";
+    let changes = json!({"bootstrap.servers": null, "group.id": null, "name": "s3", "consumer.override.session.timeout.ms": 7000});
+    let config = parse_with_worker(changes, worker).unwrap();
+    assert_eq!(
+        (&*config.commits.group, config.values.value),
+        ("connect-s3", Converter::String)
+    );
+    for (key, value) in [
+        ("bootstrap.servers", "w:1"),
+        ("sasl.username", "me"),
+        ("sasl.password", "a\"b; c=d"),
+        ("topic.metadata.refresh.interval.ms", "5"),
+        ("session.timeout.ms", "7000"),
+    ] {
+        assert_eq!(config.client.properties[key], value);
+    }
+}
+
+#[test]
+fn a_converter_and_its_options_come_from_one_file() {
+    let json_converter = "org.apache.kafka.connect.json.JsonConverter";
+    let worker = format!("value.converter={json_converter}\nvalue.converter.schemas.enable=false");
+    let config =
+        parse_with_worker(json!({"value.converter.schemas.enable": true}), &worker).unwrap();
+    assert!(config.output.warnings[0].contains("value.converter.schemas.enable has no effect"));
+    let refusal = parse_with_worker(json!({"value.converter": json_converter}), &worker)
+        .err()
+        .unwrap();
+    assert!(
+        refusal
+            .message
+            .contains("value.converter.schemas.enable must be false")
+    );
+}
+
+#[test]
+fn providers_are_resolved_and_our_own_variables_are_not() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("all.properties"), "group=from-file").unwrap();
+    std::fs::write(folder.path().join("topic"), "from-folder\n").unwrap();
+    let folder = folder.path().display();
+    let config = parse(json!({
+        "group.id": format!("${{file:{folder}/all.properties:group}}"),
+        "topics": format!("${{directory:{folder}:topic}}"),
+        "s3_path_format": "${env:CARGO_PKG_NAME}/${STREAM_NAME}/${FIELD:a}/",
+    }));
+    assert!(config.commits.group == "from-file" && config.subscription.has("from-folder"));
+    assert_eq!(
+        config.output.stream_defaults.path_format,
+        "destination-s3/${STREAM_NAME}/${FIELD:a}/"
+    );
+}
+
+#[test]
+fn a_pattern_matches_whole_names_and_no_internal_topic() {
+    let matched = |pattern: &str, topic| {
+        parse(json!({"topics": null, "topics.regex": pattern}))
+            .subscription
+            .has(topic)
+    };
+    assert!(matched("a|b", "b") && !matched("a|b", "ab") && !matched(".*", "__consumer_offsets"));
+}
+
+#[test]
+fn a_setting_that_does_nothing_gets_a_warning() {
+    for (changes, said) in [
+        (
+            json!({"consumer.override.enable.auto.commit": true}),
+            "enable.auto.commit is ignored",
+        ),
+        (
+            json!({"consumer.override.sesion.timeout.ms": 1}),
+            "sesion.timeout.ms is unknown",
+        ),
+        (
+            json!({"group.protocol": "consumer", "session.timeout.ms": 9000}),
+            "the brokers decide",
+        ),
+        (
+            json!({"ssl.ca.location": "ca.pem"}),
+            "security.protocol is PLAINTEXT",
+        ),
+        (
+            json!({"errors.deadletterqueue.topic.name": "dead"}),
+            "unless errors.tolerance is all",
+        ),
+        (json!({"max_retries": 3}), "waits out any outage"),
+        (json!({"flush.size": 3}), "If you meant flush_size"),
+    ] {
+        let warnings = parse(changes).output.warnings;
+        assert!(
+            warnings.len() == 1 && warnings[0].contains(said),
+            "{warnings:?}"
+        );
+    }
+}
+
+#[test]
+fn a_setting_that_cannot_work_is_refused_by_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let jks = folder.path().join("store");
+    std::fs::write(&jks, [0xfe, 0xed, 0xfe, 0xed, 0]).unwrap();
+    for (changes, said) in [
+        (
+            json!({"bootstrap.servers": " "}),
+            "bootstrap.servers is missing",
+        ),
+        (json!({"group.id": null}), "group.id is missing"),
+        (json!({"topics": "a b"}), "Put commas between"),
+        (json!({"topics.regex": "a"}), "beside topics"),
+        (
+            json!({"topics": null, "topics.regex": "("}),
+            "topics.regex cannot be used",
+        ),
+        (json!({"transforms": "mask"}), "transforms cannot be used"),
+        (
+            json!({"value.converter": "x.AvroConverter"}),
+            "value.converter is x.AvroConverter",
+        ),
+        (json!({"delivery": "once"}), "exactly_once, at_least_once"),
+        (
+            json!({"behavior.on.null.values": "write"}),
+            "Set kafka_columns",
+        ),
+        (
+            json!({"errors.tolerance": "all", "errors.deadletterqueue.topic.name": "orders"}),
+            "also read",
+        ),
+        (
+            json!({"isolation.level": "committed"}),
+            "isolation.level cannot be used",
+        ),
+        (
+            json!({"security.protocol": "SASL_SSL"}),
+            "sasl.mechanism is missing",
+        ),
+        (json!({"sasl.mechanism": "GSSAPI"}), "SCRAM-SHA-512"),
+        (json!({"sasl.mechanism": "PLAIN"}), "must have username="),
+        (
+            json!({"sasl.mechanism": "OAUTHBEARER"}),
+            "token.endpoint.url is missing",
+        ),
+        (
+            json!({"ssl.truststore.location": jks}),
+            "keytool -importkeystore",
+        ),
+        (
+            json!({"group.id": "${env:SURELY_NOT_SET}"}),
+            "group.id: ${env:SURELY_NOT_SET} names a variable",
+        ),
+    ] {
+        let message = parse_with_worker(changes, "{}")
+            .err()
+            .unwrap_or_else(|| panic!("{said}"))
+            .message;
+        assert!(message.contains(said), "{message}");
+    }
+}

@@ -11,7 +11,6 @@ use tempfile::TempDir;
 use tokio::runtime::Handle;
 use tracing::level_filters::LevelFilter;
 
-use super::figures::Figures;
 use super::pipes;
 use super::rules::Promised;
 use super::scenario::{Caller, Scenario, one_in, pick};
@@ -23,6 +22,7 @@ use crate::pipeline::Pipeline;
 use crate::spool::SpillFile;
 use crate::store::{Bucket, StoreErrorKind};
 use crate::telemetry::{self, Progress};
+use crate::testing::figures::Figures;
 
 const SYNCS: usize = 2;
 const MOST_ROWS: usize = 14;

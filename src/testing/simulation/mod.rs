@@ -6,7 +6,6 @@
 //! interleave, so a failure may take a few runs to come back.
 
 mod contents;
-mod figures;
 mod history;
 mod pipes;
 mod rules;
@@ -15,26 +14,57 @@ mod script;
 mod store;
 mod world;
 
-use std::ops::Range;
 use std::thread;
 
-use figures::Figures;
+use super::figures::Figures;
+use super::seeds::{DEFAULT_SEEDS, seeds};
 
-const DEFAULT_SEEDS: u64 = 300;
 /// A seed spends much of its time waiting for the store.
 const THREADS: usize = 4;
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("SIMULATION_SEEDS") else {
-        return 0..DEFAULT_SEEDS;
-    };
-    let (start, end) = text.split_once("..").unwrap_or(("0", &text));
-    let number = |text: &str| {
-        text.parse()
-            .expect("SIMULATION_SEEDS is a count, or a range such as 41..42")
-    };
-    number(start)..number(end)
-}
+const REQUIRED: [&str; 41] = [
+    "attempts",
+    "attempts resumed from a STATE",
+    "bulk deletes refused",
+    "conditions refused",
+    "crashes",
+    "echoes",
+    "echoes of unknown streams",
+    "echoes that passed an unknown stream's",
+    "files closed by a timer",
+    "files transferred",
+    "files transferred again",
+    "attempts short of memory",
+    "attempts short of spill",
+    "files of flush_size rows",
+    "files over half their size limit",
+    "inputs cut",
+    "keys taken by a rival",
+    "listings continued",
+    "mishaps while deleting",
+    "multipart objects",
+    "objects deleted",
+    "objects stored",
+    "outages",
+    "overwrites below a minimum",
+    "overwrites left unfinished",
+    "overwrites of earlier runs",
+    "overwrites of other generations",
+    "overwrites of partitions",
+    "quiet files closed",
+    "replies lost",
+    "requests failed",
+    "rows repeated in finished overwrites",
+    "rows in finished overwrites",
+    "rows stored",
+    "echoes on several sockets",
+    "records lost on a socket",
+    "STATEs sent before their records",
+    "spilled bodies",
+    "stops",
+    "uploads aborted",
+    "writes behind a quiet file",
+];
 
 fn run_all(seeds: impl Iterator<Item = u64>) -> (Figures, Vec<String>) {
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -71,7 +101,7 @@ fn no_fault_loses_an_acknowledged_row_or_touches_another_streams_object() {
     );
     if seeds.count() as u64 >= DEFAULT_SEEDS {
         assert_eq!(
-            figures.never_reached(),
+            figures.never_reached(&REQUIRED),
             [""; 0],
             "the seeds no longer reach these"
         );

@@ -10,10 +10,10 @@ use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use super::contents::Row;
-use super::figures::Figures;
 use super::scenario::Scenario;
 use super::script::Script;
 use crate::store::{ObjectMetadata, StoreErrorKind};
+use crate::testing::figures::Figures;
 
 /// When something was written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,0 +1,115 @@
+"""Has `consume` drain a backlog from a real broker, in turn with `write` on the same records, and compares them."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import dataset
+from broker import Broker, Topic
+from cases import CASES, CONNECTOR, OUTPUTS
+from harness import clean_environment
+from job import BUCKET, HERE, Job
+from results import Series, Usage
+from row_count import count_rows
+
+CASE, PARTITIONS, TIMEOUT_S = "events", 8, 300
+
+
+def parse_arguments() -> argparse.Namespace:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    binary = Path(os.environ.get("CARGO_TARGET_DIR", "target")) / "release" / CONNECTOR
+    parser = argparse.ArgumentParser(prog="benches/kafka", description=__doc__)
+    parser.add_argument("--output", choices=OUTPUTS, default="parquet")
+    parser.add_argument("--codec", nargs="+", default=["none", "lz4"], help="the producer's (default: none lz4)")
+    parser.add_argument("--memory-limit-mb", nargs="+", type=int, default=[512, 128], help="default: 512 128")
+    parser.add_argument("--repeats", type=int, default=5, help="default: 5")
+    parser.add_argument("--size-mb", type=int, default=1024, help="default: 1024")
+    parser.add_argument("--connector", type=Path, default=os.environ.get("CONNECTOR", binary))
+    parser.add_argument("--home", type=Path, default=cache / "destination-s3/bench")
+    return parser.parse_args()
+
+
+def values_of(data: dataset.Dataset) -> Iterator[bytes]:
+    """Each record, without Airbyte's message around it."""
+    with data.messages.open("rb") as lines:
+        for line in lines:
+            if line.startswith(b'{"type":"RECORD"'):
+                yield line.partition(b'"data":')[2].rpartition(b',"emitted_at"')[0]
+
+
+def consume(job: Job, topic: Topic, limit: int) -> Usage:
+    config = {
+        "bootstrap.servers": topic.broker.addresses["OPEN"],
+        "topics": topic.name,
+        "group.id": uuid.uuid4().hex,
+        "s3_endpoint": job.out.as_uri(),
+        "s3_bucket_name": BUCKET,
+        "s3_bucket_path": "data",
+        "format": OUTPUTS[job.output],
+        "memory_limit_mb": limit,
+    }
+    (path := job.folder / "kafka.json").write_text(json.dumps(config))
+    launcher = [
+        sys.executable,
+        "-IS",
+        HERE / "launch.py",
+        report := job.folder / "usage.txt",
+        job.case.cores,
+        TIMEOUT_S,
+    ]
+    command = [*launcher, job.connector, "consume", "--config", path, "--until-end"]
+    done = subprocess.run(list(map(str, command)), env=clean_environment(), capture_output=True, text=True)
+    rows = sum(map(count_rows, (job.out / BUCKET / "data" / topic.name).glob("*/*")))
+    if done.returncode or rows != job.data.rows:
+        sys.exit(f"consume stored {rows} of {job.data.rows} rows:\n{done.stderr[-2000:]}")
+    shutil.rmtree(job.out)
+    return Usage(*map(float, report.read_text().split()))
+
+
+def compare(job: Job, topic: Topic, limit: int, value_bytes: int, repeats: int) -> str:
+    """A row of the table. Each command's CPU time is divided by the size of its own input."""
+    written = Series(CASE, job.output, CONNECTOR, job.data.size, job.data.rows)
+    consumed = Series(CASE, job.output, CONNECTOR, value_bytes, job.data.rows)
+    for _ in range(repeats):
+        job.run(written)
+        if written.failure:
+            sys.exit(f"write failed: {written.failure}")
+        consumed.runs.append(consume(job, topic, limit))
+    pairs = zip(consumed.runs, written.runs, strict=True)
+    ratio = median(ours.cpu_s / theirs.cpu_s for ours, theirs in pairs) * job.data.size / value_bytes
+    cells = [topic.codec, limit, f"{consumed.wall_s:.1f}", f"{consumed.cpu_s_per_gb:.1f}"]
+    cells += [f"{written.cpu_s_per_gb:.1f}", f"{ratio:.2f}", f"{consumed.peak_mb:.0f}"]
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    data = dataset.load(arguments.home, CASE, arguments.size_mb)
+    value_bytes = sum(map(len, values_of(data)))
+    print(f"{data.rows} values of {value_bytes / data.rows:.0f} bytes, in {PARTITIONS} partitions\n")
+    print(
+        "| Producer's codec | Limit, MB | Seconds | CPU s per GB | `write`'s | Ratio | Peak MB |\n" + "|---" * 7 + "|"
+    )
+    with TemporaryDirectory(dir=arguments.home) as name:
+        broker = Broker(Path(name))
+        try:
+            job = Job(CASES[CASE], arguments.output, data, arguments.connector.absolute(), Path(name), TIMEOUT_S)
+            for codec in arguments.codec:
+                topic = Topic(broker, PARTITIONS, codec=codec).send(values_of(data))
+                for limit in arguments.memory_limit_mb:
+                    print(compare(job, topic, limit, value_bytes, arguments.repeats), flush=True)
+                topic.delete()
+        finally:
+            broker.stop()
+
+
+if __name__ == "__main__":
+    main()
