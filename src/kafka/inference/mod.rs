@@ -1,9 +1,12 @@
 //! Infers a schema from plain JSON, and widens it so that no field is dropped and no value nulled.
 
+#[cfg(test)]
+mod tests;
+
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use crate::compare::same;
+use crate::compare::QuotedKey;
 use crate::json::{Json, Kind};
 use crate::value::{integer, quoted_non_finite};
 
@@ -15,6 +18,8 @@ const KEYS_PER_WIDEST: usize = 4;
 const MAX_FIELDS: usize = 10_000;
 /// Parquet's readers refuse much deeper columns.
 const MAX_LEVELS: usize = 24;
+/// A double holds every integer of this many digits.
+const EXACT_DIGITS: usize = 15;
 
 /// All that has been seen of a topic's rows.
 #[derive(Clone)]
@@ -55,10 +60,20 @@ enum Shape {
 #[derive(Clone, Default)]
 struct Object {
     fields: IndexMap<Box<[u8]>, (Shape, Pin), foldhash::fast::RandomState>,
+    /// For each field, once the object has been widened.
+    shortcuts: Vec<Shortcut>,
     /// The most keys that one value has had.
     widest: usize,
     /// It takes no more keys.
     is_full: bool,
+}
+
+/// Settles the usual case, a field in its usual place with a plain value, with no branch on its type.
+#[derive(Clone)]
+struct Shortcut {
+    key: QuotedKey,
+    /// For each kind of value, the length below which it surely fits.
+    lengths: [u32; Kind::Object as usize + 1],
 }
 
 /// A value that does not suit a pinned type must not change the schema.
@@ -117,18 +132,25 @@ impl Inferred {
 impl Object {
     fn fits(&self, object: Json) -> bool {
         let mut expected = 0;
-        object.members().all(|(key, value)| {
-            let name = key.name();
-            let found = match self.fields.get_index(expected) {
-                Some((known, field)) if same(known, &name) => Some((expected, known, field)),
-                _ => self.fields.get_full(&*name),
-            };
-            let Some((place, _, (shape, pin))) = found else {
-                return self.is_full;
-            };
-            expected = place + 1;
-            shape.fits(value, *pin)
-        })
+        for (key, value) in object.members() {
+            let shortcut = self
+                .shortcuts
+                .get(expected)
+                .filter(|shortcut| shortcut.key.starts(key.onward()));
+            if shortcut.is_some_and(|shortcut| shortcut.takes(value)) {
+                expected += 1;
+                continue;
+            }
+            let place = shortcut
+                .map(|_| expected)
+                .or_else(|| self.fields.get_index_of(&*key.name()));
+            match place.and_then(|place| Some((place, self.fields.get_index(place)?.1))) {
+                Some((place, (shape, pin))) if shape.fits(value, *pin) => expected = place + 1,
+                None if self.is_full => {}
+                _ => return false,
+            }
+        }
+        true
     }
 
     /// `prefix` is the object's path and a dot, or empty at the top.
@@ -159,6 +181,11 @@ impl Object {
                 shape.widen(value, *pin, &path, level + 1, limits);
             }
         }
+        self.shortcuts = self
+            .fields
+            .iter()
+            .map(|(name, (shape, _))| Shortcut::new(name, shape))
+            .collect();
     }
 
     /// A field that has only been null has the null type, since a guess would clash with later files.
@@ -177,6 +204,35 @@ impl Object {
         self.fields
             .values()
             .any(|(shape, _)| !matches!(shape, Shape::Unknown))
+    }
+}
+
+impl Shortcut {
+    fn new(name: &[u8], shape: &Shape) -> Self {
+        let mut lengths = [0; Kind::Object as usize + 1];
+        lengths[Kind::Null as usize] = u32::MAX;
+        match shape {
+            Shape::Boolean => {
+                lengths[Kind::True as usize] = u32::MAX;
+                lengths[Kind::False as usize] = u32::MAX;
+            }
+            Shape::Long { .. } | Shape::Double => {
+                lengths[Kind::Integer as usize] = EXACT_DIGITS as u32 + 1
+            }
+            Shape::Text => lengths[Kind::String as usize] = u32::MAX,
+            Shape::Json => lengths.fill(u32::MAX),
+            _ => {}
+        }
+        Self {
+            key: QuotedKey::new(name),
+            lengths,
+        }
+    }
+
+    #[inline(always)]
+    fn takes(&self, value: Json) -> bool {
+        let place = value.range();
+        place.end - place.start < self.lengths[value.kind() as usize]
     }
 }
 
@@ -217,9 +273,7 @@ fn shape_of(value: Json) -> Shape {
 impl Shape {
     #[inline]
     fn fits(&self, value: Json, pin: Pin) -> bool {
-        /// A double holds every integer of this many digits.
-        const SHORT: usize = 15;
-        let is_short = || value.raw_bytes().len() <= SHORT;
+        let is_short = || value.raw_bytes().len() <= EXACT_DIGITS;
         let is_plain =
             || value.raw_bytes().len() < 300 && value.raw_bytes().iter().all(|byte| *byte <= b'9');
         match (self, value.kind()) {
@@ -314,131 +368,5 @@ impl Shape {
             Self::Object(object) => json!({"type": "object", "properties": object.properties()}),
             Self::Json => json!(true),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::json::Document;
-
-    fn inferred(pinned: &[&str], rows: impl IntoIterator<Item = String>) -> Inferred {
-        let pinned = pinned.iter().map(ToString::to_string).collect();
-        let mut inferred = Inferred::new(false, pinned, std::iter::empty());
-        let rows: Vec<_> = rows
-            .into_iter()
-            .map(|row| Document::parse(row).unwrap())
-            .collect();
-        for row in &rows {
-            if !inferred.fits(row.root()) {
-                inferred.widen(row.root());
-            }
-        }
-        assert!(rows.iter().all(|row| inferred.fits(row.root())));
-        inferred
-    }
-
-    fn type_of(pinned: &[&str], values: &[&str]) -> Value {
-        let rows = values.iter().map(|value| format!(r#"{{"v":{value}}}"#));
-        inferred(pinned, rows)
-            .properties()
-            .get("v")
-            .cloned()
-            .unwrap_or_default()
-    }
-
-    #[test]
-    fn a_type_widens_only_where_nothing_is_lost() {
-        let [long, double, text] =
-            ["integer", "number", "string"].map(|name| json!({"type": name}));
-        for (values, expected) in [
-            (&["null"][..], json!({"type": "null"})),
-            (&["null", "1", "9007199254740993"], long),
-            (&["1", "1.5", "9007199254740992", "\"NaN\""], double.clone()),
-            (&["\"Infinity\"", "2"], double),
-            (&["\"NaN\"", "\"a\""], text.clone()),
-            (&["9007199254740993", "1.5"], json!(true)),
-            (&["9223372036854775807", "1.5"], json!(true)),
-            (&["9223372036854775808"], json!(true)),
-            (&["1.5", "1e999"], json!(true)),
-            (&["1", "\"1\""], json!(true)),
-            (&["true", "0"], json!(true)),
-            (&["{\"a\":1}", "[]"], json!(true)),
-            (&["[]"], json!({"type": "array", "items": text})),
-            (
-                &["[]", "[1,\"a\"]"],
-                json!({"type": "array", "items": true}),
-            ),
-        ] {
-            assert_eq!(type_of(&[], values), expected, "{values:?}");
-            let reversed: Vec<&str> = values.iter().rev().copied().collect();
-            assert_eq!(type_of(&[], &reversed), expected, "{reversed:?}");
-        }
-    }
-
-    #[test]
-    fn an_odd_value_does_not_undo_a_pinned_object() {
-        let expected = json!({"type": "object", "properties": {"a": {"type": "integer"}, "b": {"type": "boolean"}}});
-        assert_eq!(
-            type_of(
-                &["v.a"],
-                &["7", r#"{"a":1,"b":true}"#, "\"x\"", r#"{"a":"2"}"#]
-            ),
-            expected
-        );
-    }
-
-    #[test]
-    fn keys_that_never_stop_growing_are_bounded_and_a_wide_object_is_not() {
-        let nested = inferred(
-            &[],
-            (0..500).map(|n| format!(r#"{{"id":1,"by_user":{{"u{n}":1}}}}"#)),
-        );
-        assert_eq!(
-            (&nested.properties()["by_user"], nested.limits.fields),
-            (&json!(true), 2)
-        );
-        let top = inferred(&[], (0..1500).map(|n| format!(r#"{{"id":1,"u{n}":1}}"#)));
-        assert!(top.is_full() && top.properties().len() == MAX_TOP_KEYS);
-        let wide: Map<String, Value> = (0..1500).map(|n| (format!("c{n}"), json!(1))).collect();
-        let wide = inferred(&[], [json!({"v": wide}).to_string()]);
-        assert_eq!(
-            wide.properties()["v"]["properties"]
-                .as_object()
-                .unwrap()
-                .len(),
-            1500
-        );
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded(300))]
-
-        #[test]
-        fn every_row_that_was_seen_fits(rows in prop::collection::vec(any_value(), 1..8), pin in "v|v\\.a|w") {
-            let inferred = inferred(&[&pin], rows.iter().map(|row| json!({"v": row}).to_string()));
-            prop_assert_eq!(inferred.limits.fields, Shape::Object(inferred.root).field_count());
-        }
-    }
-
-    fn any_value() -> impl Strategy<Value = Value> {
-        let leaves = [
-            Value::Null,
-            json!(true),
-            json!(1),
-            json!(i64::MAX),
-            json!(u64::MAX),
-            json!(0.5),
-            json!("NaN"),
-            json!("a"),
-        ];
-        prop::sample::select(leaves.to_vec()).prop_recursive(4, 16, 3, |inner| {
-            prop_oneof![
-                prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
-                prop::collection::vec(("[ab]", inner), 0..3).prop_map(Value::from_iter),
-            ]
-        })
     }
 }
