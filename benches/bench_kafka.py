@@ -8,6 +8,7 @@ import subprocess
 import sys
 import uuid
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -45,7 +46,7 @@ def values_of(data: dataset.Dataset) -> Iterator[bytes]:
                 yield line.partition(b'"data":')[2].rpartition(b',"emitted_at"')[0]
 
 
-def consume(job: Job, topic: Topic, limit: int) -> Usage:
+def consume(job: Job, topic: Topic) -> Usage:
     config = {
         "bootstrap.servers": topic.broker.addresses["OPEN"],
         "topics": topic.name,
@@ -54,7 +55,7 @@ def consume(job: Job, topic: Topic, limit: int) -> Usage:
         "s3_bucket_name": BUCKET,
         "s3_bucket_path": "data",
         "format": OUTPUTS[job.output],
-        "memory_limit_mb": limit,
+        "memory_limit_mb": job.case.memory_limit_mb,
     }
     (path := job.folder / "kafka.json").write_text(json.dumps(config))
     launcher = [
@@ -78,11 +79,12 @@ def compare(job: Job, topic: Topic, limit: int, value_bytes: int, repeats: int) 
     """A row of the table. Each command's CPU time is divided by the size of its own input."""
     written = Series(CASE, job.output, CONNECTOR, job.data.size, job.data.rows)
     consumed = Series(CASE, job.output, CONNECTOR, value_bytes, job.data.rows)
+    job = replace(job, case=replace(job.case, memory_limit_mb=limit))
     for _ in range(repeats):
         job.run(written)
         if written.failure:
             sys.exit(f"write failed: {written.failure}")
-        consumed.runs.append(consume(job, topic, limit))
+        consumed.runs.append(consume(job, topic))
     pairs = zip(consumed.runs, written.runs, strict=True)
     ratio = median(ours.cpu_s / theirs.cpu_s for ours, theirs in pairs) * job.data.size / value_bytes
     cells = [topic.codec, limit, f"{consumed.wall_s:.1f}", f"{consumed.cpu_s_per_gb:.1f}"]

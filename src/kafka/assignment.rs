@@ -1,4 +1,5 @@
-//! Follows the group: starts a tenure for each partition that it gives, and ends those that it takes.
+//! Follows the group: starts a tenure for each partition that it gives, and ends those that it
+//! takes.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

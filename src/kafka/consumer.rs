@@ -103,8 +103,8 @@ impl Consumer {
         })
     }
 
-    /// Joins the group, and runs on the calling thread until the shutdown. Returns a sentence on what
-    /// was stored; a failure is in the shutdown.
+    /// Joins the group, and runs on the calling thread until the shutdown. Returns a sentence on
+    /// what was stored; a failure is in the shutdown.
     pub fn run(self, topics: Arc<Topics>, pipeline: &Pipeline) -> Result<String> {
         let Self {
             config,

@@ -7,8 +7,8 @@ use super::client::FetchedMessage;
 use super::dead_letters::{self, LetterProducer};
 use super::inference::Inferred;
 use super::message::Message;
-use super::readings::Split;
 use super::rows::RowBuffer;
+use super::split::Split;
 use super::topics::Version;
 use crate::error::{Error, Result};
 use crate::json::{Document, Json, Scanner};
@@ -101,7 +101,10 @@ impl Messages {
             key = self.copy(message.key());
             let headers = message.headers().map_err(|code| {
                 let place = format!("{}, offset {}", split.partition, message.offset());
-                Error::system(format!("{place}: its headers cannot be read: {code}. To pass over it, reset the group's offset."))
+                Error::system(format!(
+                    "{place}: its headers cannot be read: {code}. To pass over it, reset the \
+                     group's offset."
+                ))
             })?;
             for (name, value) in headers {
                 let header = (self.copy(Some(name)), self.copy(value));
@@ -167,8 +170,8 @@ impl Messages {
         }
     }
 
-    /// Widens the schema for all the topic's messages from `first` on. So a frame starts at most one
-    /// more file for a topic, however many fields it brings.
+    /// Widens the schema for all the topic's messages from `first` on. So a frame starts at most
+    /// one more file for a topic, however many fields it brings.
     fn widen(&self, first: usize, split: &Split, inferred: &mut Inferred) {
         let (mut scanner, mut buffer) = (Scanner::default(), RowBuffer::default());
         for entry in &self.entries[first..] {

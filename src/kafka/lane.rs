@@ -1,4 +1,5 @@
-//! The one lane of a consumer: it starts and stops partitions, and copies their messages into frames.
+//! The one lane of a consumer: it starts and stops partitions, and copies their messages into
+//! frames.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,18 +12,10 @@ use super::client::{FetchEvent, FetchedMessage, Fetcher};
 use super::dead_letters::LetterProducer;
 use super::frame::{Control, MessageFrame, Messages};
 use super::partition::Partition;
-use super::readings::Split;
+use super::split::{Order, Split};
 use super::topics::MAX_IDLE_TOPICS;
 use crate::error::{Error, Result};
 use crate::pipeline::{Fetched, Lane, MEMORY_PER_INPUT_BYTE, Share, SplitOffset};
-
-/// Orders travel on in band, so each takes effect between two messages.
-pub enum Order {
-    Start(Arc<Split>),
-    /// What has been read is to be stored.
-    Stop(Arc<Split>),
-    Discard(Arc<Split>),
-}
 
 pub struct MessageLane {
     pub fetcher: Fetcher,
@@ -140,7 +133,8 @@ impl MessageLane {
 
 impl Active {
     /// Renews the fetcher if it has known another topic of this name, or too many topics, since it
-    /// forgets none. The other partitions then commit what they have, and start again by themselves.
+    /// forgets none. The other partitions then commit what they have, and start again by
+    /// themselves.
     fn prepare_for(
         &mut self,
         split: &Split,

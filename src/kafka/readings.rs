@@ -1,6 +1,5 @@
 //! Joins the pipeline to the commit protocol: each reading of a partition is one split.
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -12,28 +11,16 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
 use super::dead_letters::Undelivered;
-use super::lane::Order;
 use super::metrics::Metrics;
 use super::partition::Partition;
 use super::protocol::{Cut, Head, Reader, Reading};
-use super::topics::{Topic, Topics};
+use super::split::{Order, Split};
+use super::topics::Topics;
 use crate::error::Result;
 use crate::pipeline::{Commit, Committer, SplitId};
 use crate::store::StagedUpload;
 use crate::sync::lock;
 use crate::telemetry::counted;
-
-pub struct Split {
-    pub id: SplitId,
-    pub partition: Partition,
-    /// The offsets to read.
-    pub offsets: Range<i64>,
-    pub topic: Arc<Topic>,
-    pub topic_id: Option<String>,
-    pub undelivered: Undelivered,
-    /// Set if reading has ended because the log was cut back.
-    pub truncation: OnceLock<String>,
-}
 
 /// Where each split's commits go; `None` once the pipeline has ended.
 type Routes = Arc<Mutex<Option<HashMap<SplitId, mpsc::UnboundedSender<Commit>>>>>;

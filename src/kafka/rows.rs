@@ -238,8 +238,8 @@ impl RowMaker {
         let text = String::from_utf8_lossy(bytes);
         if matches!(text, Cow::Owned(_)) && !self.has_warned_of_bytes.swap(true, Relaxed) {
             warn!(
-                "Topic {}: a {part} is not UTF-8, so some of its bytes are stored as U+FFFD. To keep \
-                 them, set {part}.converter to ByteArrayConverter.",
+                "Topic {}: a {part} is not UTF-8, so some of its bytes are stored as U+FFFD. To \
+                 keep them, set {part}.converter to ByteArrayConverter.",
                 self.topic
             );
         }

@@ -44,7 +44,10 @@ pub fn bind(address: &str) -> Result<TcpListener> {
         Ok(listener)
     });
     bound.map_err(|error| {
-        Error::config(format!("The address {address} of --listen cannot be used: {error}. Give a free one, such as 127.0.0.1:8080 or :8080."))
+        Error::config(format!(
+            "The address {address} of --listen cannot be used: {error}. Give a free one, such as \
+             127.0.0.1:8080 or :8080."
+        ))
     })
 }
 

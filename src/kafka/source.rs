@@ -9,8 +9,9 @@ use tracing::warn;
 use super::frame::{Control, MessageFrame};
 use super::lane::MessageLane;
 use super::metrics::Metrics;
-use super::readings::{Readings, Split};
+use super::readings::Readings;
 use super::shutdown::Shutdown;
+use super::split::Split;
 use crate::error::{Error, Result};
 use crate::pipeline::{
     Command, Committer, Lane, Position, Source, SplitId, SplitOffset, Stats, Uncovered,

@@ -3,24 +3,20 @@
 use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
-use serde_json::{Value, json};
 use tracing::{info, warn};
 
 use super::dead_letters;
 use super::inference::Inferred;
+use super::planner::{Planner, Registered};
 use super::rows::RowMaker;
-use super::settings::{ConsumeConfig, OnBadRecord};
-use crate::config::{Format, StreamSettings};
+use super::settings::{ConsumeConfig, OnBadRecord, Subscription};
+use crate::config::StreamSettings;
 use crate::error::{Error, Result};
-use crate::json::Document;
 use crate::layout::{KeyInputs, Partitioner, tells_partitions_apart, tells_topics_apart};
 use crate::pipeline::warnings::{self, StreamReview};
-use crate::pipeline::{Plan, PlanId, PlanSpec, Plans, StreamId};
-use crate::schema::StreamSchema;
-use crate::store::ObjectMetadata;
+use crate::pipeline::{Plans, StreamId};
 use crate::sync::lock;
 use crate::telemetry::counted;
-use crate::value::Conventions;
 
 /// Past this many topics, those that are not being read are forgotten, with their schemas.
 pub const MAX_IDLE_TOPICS: usize = 1000;
@@ -47,29 +43,11 @@ pub struct Topic {
     current: Mutex<Arc<Version>>,
 }
 
-/// A plan that stays in the registry while this is held.
-#[derive(Clone)]
-pub struct Registered {
-    pub id: PlanId,
-    pub plan: Arc<Plan>,
-}
-
 /// A topic's schema at one time.
 pub struct Version {
     pub registered: Registered,
     /// `None` if the format, or `avro_schema`, needs no inference.
     pub inferred: Option<Inferred>,
-}
-
-/// Makes the plans of one topic.
-pub struct Planner {
-    pub name: Arc<str>,
-    pub stream: StreamId,
-    pub config: Arc<ConsumeConfig>,
-    pub settings: Arc<StreamSettings>,
-    plans: Arc<Plans>,
-    fixed_columns: Vec<(&'static str, Value)>,
-    warned: Mutex<HashSet<String>>,
 }
 
 impl Topics {
@@ -95,6 +73,7 @@ impl Topics {
         for warning in warnings::about_settings(&config.output, Some(KeyInputs::SAMPLE_NAME)) {
             warn!("{warning}");
         }
+        warn_of_unused_overrides(&config);
         Ok(topics)
     }
 
@@ -200,6 +179,23 @@ impl Topics {
     }
 }
 
+fn warn_of_unused_overrides(config: &ConsumeConfig) {
+    let Subscription::Topics(names) = &config.subscription else {
+        return;
+    };
+    let output = &config.output;
+    let used: HashSet<usize> = names
+        .iter()
+        .filter_map(|name| output.settings_for(None, name).0)
+        .collect();
+    for index in (0..output.stream_overrides.len()).filter(|index| !used.contains(index)) {
+        warn!(
+            "The setting stream_overrides[{index}] applies to none of the topics. If it should, \
+             check its spelling and the entries before it."
+        );
+    }
+}
+
 impl Topic {
     pub fn current(&self) -> Arc<Version> {
         lock(&self.current).clone()
@@ -231,102 +227,5 @@ impl Topic {
             inferred: Some(after),
         });
         Ok(current.clone())
-    }
-}
-
-impl Planner {
-    pub fn keys<'a>(&'a self, settings: &'a StreamSettings, extension: &'a str) -> KeyInputs<'a> {
-        KeyInputs {
-            namespace: None,
-            name: &self.name,
-            sync_id: 0,
-            topic: Some(&self.name),
-            ..KeyInputs::sample(&self.config.output.bucket_path, settings, extension, None)
-        }
-    }
-
-    pub fn spec<'a>(
-        &self,
-        format: &'a Format,
-        settings: &Arc<StreamSettings>,
-        keys: KeyInputs<'a>,
-    ) -> PlanSpec<'a> {
-        PlanSpec {
-            stream: self.stream,
-            display_name: self.name.to_string(),
-            format,
-            keys,
-            settings: settings.clone(),
-            schema: None,
-            has_file_path: false,
-            conventions: Conventions {
-                quotes_non_finite: true,
-                encodes_bytes: self.config.values.has_bytes(),
-            },
-            // No Airbyte stream has this hash, so no overwrite takes these files for its own.
-            metadata: ObjectMetadata {
-                stream: Some(ObjectMetadata::stream_hash(Some("\0kafka"), &self.name)),
-                ..ObjectMetadata::default()
-            },
-        }
-    }
-
-    pub fn register(&self, spec: &PlanSpec, is_reviewed: bool) -> Result<Registered> {
-        let (plan, encoder) = Plan::new(&self.config.output, spec)?;
-        if is_reviewed {
-            let schema = spec.schema.map(|schema| StreamSchema::read(schema, None));
-            let mut review = StreamReview::default();
-            review.add_schema(
-                &plan,
-                &self.config.output,
-                &schema.unwrap_or_default(),
-                &*encoder,
-            );
-            self.warn_once(review.into_warnings());
-        }
-        let plan = Arc::new(plan);
-        Ok(Registered {
-            id: self.plans.register(plan.clone(), encoder),
-            plan,
-        })
-    }
-
-    fn plan(&self, inferred: Option<&Inferred>, is_reviewed: bool) -> Result<Registered> {
-        let mut settings = self.settings.clone();
-        let mut properties = inferred.map(Inferred::properties).unwrap_or_default();
-        for (name, schema) in &self.fixed_columns {
-            properties.shift_remove(*name);
-            properties.insert((*name).to_owned(), schema.clone());
-        }
-        if inferred.is_some_and(Inferred::is_full) {
-            Arc::make_mut(&mut settings).rescue_column = true;
-            self.warn_once(vec![format!(
-                "Topic {}: its records keep bringing new top-level fields, so those that have no \
-                 column yet are stored as JSON text in _airbyte_rescued.",
-                self.name
-            )]);
-        }
-        let schema =
-            Document::parse(json!({"type": "object", "properties": properties}).to_string());
-        let schema = schema
-            .map_err(|error| Error::system(format!("The inferred schema is not JSON: {error}.")))?;
-        let format = &self.config.output.format;
-        let extension = format.extension();
-        let spec = PlanSpec {
-            schema: Some(schema.root()),
-            ..self.spec(format, &settings, self.keys(&settings, &extension))
-        };
-        self.register(&spec, is_reviewed)
-    }
-
-    /// Each new schema would repeat the warnings of the last.
-    fn warn_once(&self, warnings: Vec<String>) {
-        let mut warned = lock(&self.warned);
-        for warning in warnings {
-            if !warned.contains(&warning) {
-                warn!("{warning}");
-                warned.insert(warning);
-            }
-        }
     }
 }

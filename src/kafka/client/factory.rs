@@ -24,7 +24,8 @@ pub struct ClientFactory {
 impl ClientFactory {
     /// Gets the first token, if the brokers want one.
     pub async fn new(config: &ConsumeConfig) -> Result<Self> {
-        // This also keeps OpenSSL from cleaning up at exit, while librdkafka's threads still use it.
+        // This also keeps OpenSSL from cleaning up at exit, while librdkafka's threads still use
+        // it.
         openssl::init();
         let tokens = match &config.client.tokens {
             Some(source) => Some(Tokens::start(source, config).await?),

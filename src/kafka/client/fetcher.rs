@@ -192,8 +192,8 @@ impl Fetcher {
 
     #[cold]
     fn on_error(&self, code: Code, reason: &str, place: Option<(Partition, i64)>) -> Result<()> {
-        const DAMAGE: &str = "Check the broker's log. To pass over records that are damaged for \
-                              good, reset the group's offset.";
+        const DAMAGE: &str = "Check the broker's log. To pass over records that are damaged for good, reset the \
+             group's offset.";
         match (place, remedy(code)) {
             (Some((partition, _)), remedy) if !PASSING.contains(&code) => {
                 let remedy = remedy.unwrap_or(DAMAGE);

@@ -116,7 +116,8 @@ impl Member {
         while is_closing && !self.0.closed() {
             if Instant::now() >= deadline {
                 return warn!(
-                    "The brokers did not hear this consumer leave, so its partitions wait for its session to time out."
+                    "The brokers did not hear this consumer leave, so its partitions wait for its \
+                     session to time out."
                 );
             }
             if let Ok(Some(rebalance)) = self.poll(Duration::from_millis(10)) {

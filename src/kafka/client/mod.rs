@@ -9,6 +9,7 @@ mod fetcher;
 mod member;
 mod msk;
 mod native;
+mod token;
 mod tokens;
 
 pub use cluster::Cluster;

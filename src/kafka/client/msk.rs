@@ -14,7 +14,7 @@ use aws_sigv4::sign::v4::SigningParams;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use url::Url;
 
-use super::tokens::Token;
+use super::token::Token;
 use crate::config::Access;
 use crate::error::{Error, Result};
 use crate::store;
@@ -39,7 +39,10 @@ impl MskSigner {
             .or_else(|| std::env::var("AWS_REGION").ok())
             .or(access.region.clone());
         let region = region.ok_or_else(|| {
-            Error::config("The brokers' names do not show their region, which MSK's IAM needs. Set AWS_REGION.")
+            Error::config(
+                "The brokers' names do not show their region, which MSK's IAM needs. Set \
+                 AWS_REGION.",
+            )
         })?;
         let mut loader = aws_config::defaults(BehaviorVersion::latest())
             .region(Region::new(region.clone()))

@@ -110,7 +110,8 @@ pub fn offset_metadata(list: &TopicPartitionList) -> Vec<String> {
 impl<C: ConsumerContext> ConsumerQueue<C> {
     /// Returns `None` if the consumer has no group's name.
     pub fn of(consumer: Arc<BaseConsumer<C>>) -> Option<Self> {
-        // SAFETY: the client is alive, and the fields' order keeps it so until the queue is dropped.
+        // SAFETY: the client is alive, and the fields' order keeps it so until the queue is
+        // dropped.
         let queue = unsafe { sys::rd_kafka_queue_get_consumer(consumer.client().native_ptr()) };
         (!queue.is_null()).then(|| Self {
             queue: Queue(queue),

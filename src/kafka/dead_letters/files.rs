@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::config::{Format, JsonLayout, StreamSettings, TextCodec};
 use crate::error::Result;
 use crate::kafka::message::Message;
-use crate::kafka::topics::{Planner, Registered};
+use crate::kafka::planner::{Planner, Registered};
 use crate::layout::{KeyInputs, dead_letter_folder};
 use crate::pipeline::PlanSpec;
 

@@ -68,7 +68,8 @@ struct Object {
     is_full: bool,
 }
 
-/// Settles the usual case, a field in its usual place with a plain value, with no branch on its type.
+/// Settles the usual case, a field in its usual place with a plain value, with no branch on its
+/// type.
 #[derive(Clone)]
 struct Shortcut {
     key: QuotedKey,
@@ -188,7 +189,8 @@ impl Object {
             .collect();
     }
 
-    /// A field that has only been null has the null type, since a guess would clash with later files.
+    /// A field that has only been null has the null type, since a guess would clash with later
+    /// files.
     fn properties(&self) -> Map<String, Value> {
         let schema = |shape: &Shape| match shape {
             Shape::Unknown => json!({"type": "null"}),

@@ -31,8 +31,8 @@ pub enum TopicId {
     Deleted,
 }
 
-/// Each call is one attempt. An error of the kind [`ErrorKind::Transient`] is worth another, and the
-/// request may have taken effect.
+/// Each call is one attempt. An error of the kind [`ErrorKind::Transient`] is worth another, and
+/// the request may have taken effect.
 #[async_trait]
 pub trait Brokers: Send + Sync {
     async fn topic_id(&self, partition: &Partition) -> Result<TopicId>;

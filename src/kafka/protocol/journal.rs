@@ -123,8 +123,8 @@ impl<'a> Journal<'a> {
         };
         if !self.swap(head, &intent).await? {
             warn!(
-                "{}: another consumer has taken the partition over, so what this one had read from \
-                 offset {} on is left to that one.",
+                "{}: another consumer has taken the partition over, so what this one had read \
+                 from offset {} on is left to that one.",
                 self.partition, intent.from
             );
             // If the intent landed after all, whoever replaced it has completed its uploads first.

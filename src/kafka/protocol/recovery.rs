@@ -80,11 +80,11 @@ impl Journal<'_> {
         Ok(self.mark_start(next).await?.then_some(head))
     }
 
-    /// Until an adopted offset is marked, the next recovery would adopt it again. Returns `false` if
-    /// the offset has been reset meanwhile.
+    /// Until an adopted offset is marked, the next recovery would adopt it again. Returns `false`
+    /// if the offset has been reset meanwhile.
     async fn mark_start(&self, next: i64) -> Result<bool> {
-        // A reset to this very offset looks like a lost mark, but a second one cannot follow it: the
-        // group must be empty for a reset, and then it refuses this consumer.
+        // A reset to this very offset looks like a lost mark, but a second one cannot follow it:
+        // the group must be empty for a reset, and then it refuses this consumer.
         for _ in 0..2 {
             patiently(|| self.mark(next)).await?;
             if !self.is_kept() {
@@ -97,8 +97,8 @@ impl Journal<'_> {
             }
         }
         Err(Error::config(
-            "The brokers do not keep the metadata of an offset commit, without which a crash would \
-             repeat records. If that is acceptable, set delivery to at_least_once.",
+            "The brokers do not keep the metadata of an offset commit, without which a crash \
+             would repeat records. If that is acceptable, set delivery to at_least_once.",
         ))
     }
 }

@@ -39,8 +39,8 @@ impl Findings<'_> {
             );
             if !settings.skip_lost_offsets {
                 return Err(Error::config(format!(
-                    "{lost}. To go on without them, set skip_lost_offsets to true. To keep it from \
-                     happening again, raise the topic's retention."
+                    "{lost}. To go on without them, set skip_lost_offsets to true. To keep it \
+                     from happening again, raise the topic's retention."
                 )));
             }
             warnings.push(format!(
@@ -50,8 +50,8 @@ impl Findings<'_> {
         }
         if offset > end {
             return Err(Error::config(format!(
-                "The next offset is {offset}, but the log ends at {end}. Kafka has lost records, or \
-                 the topic was recreated. Choose where to go on with {}.",
+                "The next offset is {offset}, but the log ends at {end}. Kafka has lost records, \
+                 or the topic was recreated. Choose where to go on with {}.",
                 reset_command(settings, "--to-earliest or --to-offset N")
             )));
         }
@@ -87,7 +87,8 @@ impl Findings<'_> {
             (&GroupOffset::Unmarked(offset), state) => {
                 if let Some(State { next, .. }) = state.filter(|state| state.next != offset) {
                     warnings.push(format!(
-                        "The group's offset was reset from {next} to {offset}, so reading goes on there."
+                        "The group's offset was reset from {next} to {offset}, so reading goes on \
+                         there."
                     ));
                 }
                 Ok(offset)
@@ -99,17 +100,18 @@ impl Findings<'_> {
             }
             (GroupOffset::Marked { address, .. }, _) if *address != self.address => {
                 Err(Error::config(format!(
-                    "The group {} keeps its state at {address}, but this config would keep it at {}. \
-                     Restore s3_bucket_name and s3_bucket_path, or use another group.id. To move, \
-                     stop the old consumers cleanly, and run {}.",
+                    "The group {} keeps its state at {address}, but this config would keep it at \
+                     {}. Restore s3_bucket_name and s3_bucket_path, or use another group.id. To \
+                     move, stop the old consumers cleanly, and run {}.",
                     settings.group,
                     self.address,
                     reset_command(settings, "--to-current")
                 )))
             }
             (GroupOffset::Marked { address, .. }, None) => Err(Error::config(format!(
-                "The state {address} is gone. Check that the config names the same store as before, \
-                 and that no lifecycle rule covers _ds3. To go on from the group's offset, run {}.",
+                "The state {address} is gone. Check that the config names the same store as \
+                 before, and that no lifecycle rule covers _ds3. To go on from the group's \
+                 offset, run {}.",
                 reset_command(settings, "--to-current")
             ))),
             (_, Some(_)) if is_recreated => {
@@ -121,8 +123,8 @@ impl Findings<'_> {
                     && offset > next
                 {
                     warnings.push(format!(
-                        "The state is at offset {next}, behind the group's {offset}, as it would be \
-                         in a restored bucket. Reading goes on from the state."
+                        "The state is at offset {next}, behind the group's {offset}, as it would \
+                         be in a restored bucket. Reading goes on from the state."
                     ));
                 }
                 Ok(next)

@@ -20,7 +20,8 @@ use crate::store::StagedUpload;
 const LAST_MARK: Duration = Duration::from_secs(5);
 /// A recreated topic may send no record and no error, so its id is asked for.
 const TOPIC_CHECK_INTERVAL: Duration = Duration::from_secs(10);
-/// An offset commit that timed out can land after a later one, and leave an idle partition with lag.
+/// An offset commit that timed out can land after a later one, and leave an idle partition with
+/// lag.
 const MARK_AGAIN: Duration = Duration::from_secs(60);
 
 /// Turns a partition's records into staged files.
@@ -156,8 +157,8 @@ async fn is_same_topic(journal: &Journal<'_>, head: &Head) -> Result<bool> {
         matches!((now, &head.topic_id), (TopicId::Known(now), Some(before)) if now != *before);
     if is_other {
         warn!(
-            "{}: the topic was recreated while it was read. Whatever the old topic had from offset \
-             {} on is not stored.",
+            "{}: the topic was recreated while it was read. Whatever the old topic had from \
+             offset {} on is not stored.",
             journal.partition, head.next
         );
     }
@@ -166,7 +167,8 @@ async fn is_same_topic(journal: &Journal<'_>, head: &Head) -> Result<bool> {
 
 fn on_truncation(journal: &Journal<'_>, reason: &str) -> Result<()> {
     let problem = format!(
-        "Kafka has lost records that were stored already, and gives their offsets to new ones: {reason}."
+        "Kafka has lost records that were stored already, and gives their offsets to new ones: \
+         {reason}."
     );
     if !journal.protocol.settings.skip_lost_offsets {
         return Err(Error::config(format!(

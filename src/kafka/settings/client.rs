@@ -88,7 +88,11 @@ impl ClientSettings {
     pub fn take(config: &mut Flat, worker: &mut Flat, warnings: &mut Vec<String>) -> Result<Self> {
         let mut given = gather(config, worker);
         let brokers = given.take("bootstrap.servers")?.ok_or_else(|| {
-            invalid("bootstrap.servers", "is missing. Set it to the brokers, such as kafka:9092, in the config or in the file of --worker")
+            invalid(
+                "bootstrap.servers",
+                "is missing. Set it to the brokers, such as kafka:9092, in the config or in the \
+                 file of --worker",
+            )
         })?;
         let resets = [
             ("earliest", FirstOffset::Earliest),
@@ -207,7 +211,10 @@ fn pass_on(
     if !is_classic(properties) {
         for key in CLASSIC_ONLY {
             if properties.remove(key).is_some() {
-                warnings.push(format!("The consumer's setting {key} is ignored, since with group.protocol consumer the brokers decide it."));
+                warnings.push(format!(
+                    "The consumer's setting {key} is ignored, since with group.protocol consumer \
+                     the brokers decide it."
+                ));
             }
         }
     }

@@ -35,7 +35,10 @@ impl SettingsFile {
     }
 
     pub fn parse(file: &JsonFile, text: &str) -> Result<Self> {
-        let is_json = text.trim_start().starts_with(['{', '[', '/', '"']) || text.trim().is_empty();
+        // JSON with a comment or a title above it must get JSON's error.
+        let is_json = text.trim().is_empty()
+            || text.lines().any(|line| line.trim_end() == "{")
+            || text.trim_start().starts_with(['{', '[', '/', '"']);
         let settings = if is_json {
             json(file, text)?
         } else {

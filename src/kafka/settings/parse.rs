@@ -95,7 +95,8 @@ impl ConsumeConfig {
         {
             return Err(invalid(
                 "errors.deadletterqueue.topic.name",
-                "names a topic that is also read, so its letters would go round for ever. Choose another",
+                "names a topic that is also read, so its letters would go round for ever. Choose \
+                 another",
             ));
         }
         let name = config.take("name")?;
@@ -156,7 +157,8 @@ impl Subscription {
             return Err(invalid(
                 "topics",
                 format!(
-                    "has {name:?}, which is no topic's name. Put commas between topics, and a pattern in topics.regex"
+                    "has {name:?}, which is no topic's name. Put commas between topics, and a \
+                     pattern in topics.regex"
                 ),
             ));
         }

@@ -81,8 +81,9 @@ fn read_store(given: &mut Flat, prefix: &str) -> Result<Option<Store>> {
         return Err(invalid(
             &key,
             format!(
-                "names a JKS store, which only Java reads. Convert it with `keytool -importkeystore \
-             -srckeystore {path} -destkeystore store.p12 -deststoretype PKCS12`, and name the new file"
+                "names a JKS store, which only Java reads. Convert it with `keytool \
+                 -importkeystore -srckeystore {path} -destkeystore store.p12 -deststoretype \
+                 PKCS12`, and name the new file"
             ),
         ));
     }

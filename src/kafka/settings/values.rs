@@ -62,7 +62,8 @@ impl ValueSettings {
         if header == Converter::Json {
             return Err(invalid(
                 "header.converter",
-                "names JsonConverter, but headers can be stored only as text or as bytes. Remove it",
+                "names JsonConverter, but headers can be stored only as text or as bytes. Remove \
+                 it",
             ));
         }
         const ON_NULL: &str = "behavior.on.null.values";
@@ -77,7 +78,8 @@ impl ValueSettings {
         if on_tombstone == OnTombstone::Write && !has_kafka_columns {
             return Err(invalid(
                 ON_NULL,
-                "is write, but a tombstone's row would be empty. Set kafka_columns to true, so that it has the key",
+                "is write, but a tombstone's row would be empty. Set kafka_columns to true, so \
+                 that it has the key",
             ));
         }
         let on_bad_record = OnBadRecord::take(config, warnings)?;
@@ -139,7 +141,8 @@ impl Converter {
                 return Err(invalid(
                     key,
                     format!(
-                        "is {class}, which this release lacks. It has JsonConverter, StringConverter and ByteArrayConverter"
+                        "is {class}, which this release lacks. It has JsonConverter, \
+                         StringConverter and ByteArrayConverter"
                     ),
                 ));
             }
@@ -148,7 +151,8 @@ impl Converter {
         if converter == Self::Json && given.take_flag(&envelope)? != Some(false) {
             return Err(invalid(
                 &envelope,
-                "must be false, since this release reads only plain JSON, and not Connect's envelope of schema and payload",
+                "must be false, since this release reads only plain JSON, and not Connect's \
+                 envelope of schema and payload",
             ));
         }
         let encoding = format!("{key}.converter.encoding");

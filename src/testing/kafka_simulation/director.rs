@@ -218,7 +218,8 @@ impl Director {
                 let count = log.stored.get(offset).copied().unwrap_or(0);
                 if count > expected || (count < expected && !has_stopped) {
                     return Err(format!(
-                        "offset {offset} of partition {number} is stored {count} times, and not {expected}"
+                        "offset {offset} of partition {number} is stored {count} times, and not \
+                         {expected}"
                     ));
                 }
             }

@@ -1,5 +1,5 @@
-//! Drives the real commit protocol with several consumers, which crash, pause and change partitions,
-//! over a store and a group that lose requests and replies, and let some land late.
+//! Drives the real commit protocol with several consumers, which crash, pause and change
+//! partitions, over a store and a group that lose requests and replies, and let some land late.
 //!
 //! Time is simulated and one thread runs everything, so a seed always gives the same history.
 

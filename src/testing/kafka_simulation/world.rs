@@ -131,7 +131,8 @@ impl Link {
         }
     }
 
-    /// Returns `None` if there is no reply. The request lands even if the caller has crashed by then.
+    /// Returns `None` if there is no reply. The request lands even if the caller has crashed by
+    /// then.
     pub async fn request<T: Send + 'static>(
         &self,
         serve: impl FnOnce(&mut World) -> T + Send + 'static,
