@@ -12,7 +12,7 @@ LAYERS = [
     {"commands"},
     {"airbyte", "ddl", "kafka"},
     {"pipeline"},
-    {"format", "layout", "store"},
+    {"connect", "format", "layout", "store"},
     {"config", "spool"},
     {"value"},
     {"schema"},

@@ -14,6 +14,8 @@ mod airbyte;
 mod commands;
 mod compare;
 mod config;
+#[cfg(feature = "connect")]
+mod connect;
 mod ddl;
 mod digest;
 mod error;

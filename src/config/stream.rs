@@ -42,6 +42,8 @@ pub struct StreamSettings {
     pub min_overwrite_percent: u8,
     pub column_types: Vec<ColumnType>,
     pub avro_schema: Option<Value>,
+    /// If set, a file of Kafka's records is tagged with its offsets and its count, and with these.
+    pub offset_tags: Option<Vec<(String, String)>>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -109,6 +111,7 @@ impl Default for StreamSettings {
             min_overwrite_percent: 0,
             column_types: Vec::new(),
             avro_schema: None,
+            offset_tags: None,
         }
     }
 }
@@ -168,6 +171,7 @@ impl StreamSettings {
             } else {
                 parse_avro_schema(section, format)?
             },
+            offset_tags: None,
         };
         if settings.avro_schema.is_some() && !settings.column_types.is_empty() {
             return Err(section.invalid("column_types", "cannot be set beside avro_schema, which gives every column its type. Keep one of the two"));

@@ -14,6 +14,7 @@ mod partition;
 mod planner;
 mod protocol;
 mod readings;
+mod registry;
 mod rows;
 mod server;
 mod settings;

@@ -169,7 +169,12 @@ impl OpenFiles {
                 plan_id,
                 plan,
                 partition,
-                split: split.map(|split| SplitFile { split, id, start }),
+                split: split.map(|split| SplitFile {
+                    split,
+                    id,
+                    start,
+                    last_offset: start.offset,
+                }),
                 hold,
                 opened_at: now,
                 rows: 0,

@@ -330,6 +330,7 @@ mod tests {
                     partition: 0,
                     offset: id as i64,
                 },
+                last_offset: id as i64,
             };
             self.splits.on_opened(file, deadline);
             self.splits.advance(SplitOffset {

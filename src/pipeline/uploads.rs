@@ -41,6 +41,8 @@ pub struct SplitFile {
     pub split: SplitId,
     pub id: FileId,
     pub start: FileStart,
+    /// The offset of its last record so far.
+    pub last_offset: i64,
 }
 
 /// The part of the input that a file holds.

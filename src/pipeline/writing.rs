@@ -7,7 +7,6 @@ use super::delivery::Delivery;
 use super::ids::{Ordinal, SplitOffset};
 use super::open_files::OpenFile;
 use super::rotation::FileSize;
-use super::uploads::SplitFile;
 use crate::error::Result;
 use crate::format::Ends;
 
@@ -57,8 +56,9 @@ pub fn append(
     let length = file.push(fitting, rows.bytes, rows.ordinal);
     rows.rows = rest;
     rows.bytes = &rows.bytes[length..];
-    if let Some(SplitFile { split, .. }) = file.split {
-        let offset = rows.offsets[count - 1] + 1;
+    if let Some(file) = &mut file.split {
+        file.last_offset = rows.offsets[count - 1];
+        let (split, offset) = (file.split, file.last_offset + 1);
         rows.offsets = &rows.offsets[count..];
         delivery.splits.advance(SplitOffset { split, offset });
     }

@@ -30,6 +30,10 @@ pub enum Finding {
     /// A number in a timestamp column of `avro_schema` lands in an unlikely year.
     UnlikelyTimestamp,
     UnlikelyEmittedAt,
+    /// An infinite time, or 24:00, was stored as the nearest one that readers can show.
+    Clamped,
+    /// A time lost the digits after its microseconds.
+    Rounded,
 }
 
 pub struct ColumnCount {

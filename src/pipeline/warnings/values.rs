@@ -168,14 +168,31 @@ fn problem(finding: Finding, plan: &Plan) -> String {
     match finding {
         Finding::Unfit => "did not fit the column's type and had to be nulled".to_owned(),
         Finding::NotFinite => "came as NaN or Infinity and had to be nulled".to_owned(),
-        Finding::Undeclared => format!("had to be dropped, since {} does not declare these fields", schema_name(plan)),
+        Finding::Undeclared => format!(
+            "had to be dropped, since {} does not declare these fields",
+            schema_name(plan)
+        ),
         Finding::LostInKey => {
-            "had to be nulled or cut, since a key cannot hold a long text, an empty one, an object or an array".to_owned()
+            "had to be nulled or cut, since a key cannot hold a long text, an empty one, an \
+             object or an array"
+                .to_owned()
         }
-        Finding::NoPartition => format!("became {DEFAULT_PARTITION} in the path, being missing, empty or unreadable"),
-        Finding::UnlikelyPartitionTime => "for ${TIME:...} landed before 1973 or after 9999".to_owned(),
-        Finding::UnlikelyTimestamp => "in timestamp columns landed before 1973 or after 9999".to_owned(),
+        Finding::NoPartition => {
+            format!("became {DEFAULT_PARTITION} in the path, being missing, empty or unreadable")
+        }
+        Finding::UnlikelyPartitionTime => {
+            "for ${TIME:...} landed before 1973 or after 9999".to_owned()
+        }
+        Finding::UnlikelyTimestamp => {
+            "in timestamp columns landed before 1973 or after 9999".to_owned()
+        }
         Finding::UnlikelyEmittedAt => "landed after 9999".to_owned(),
+        Finding::Clamped => {
+            "came as an infinite time or as 24:00, and became the nearest time in the years 1 to \
+             9999 or in the day"
+                .to_owned()
+        }
+        Finding::Rounded => "lost the digits after their microseconds".to_owned(),
     }
 }
 
@@ -201,7 +218,8 @@ fn remedy(finding: Finding, plan: &Plan) -> String {
     };
     match finding {
         Finding::Unfit if settings.avro_schema.is_none() => format!(
-            "Correct the values, or the type in the source's schema or in column_types.{entries}{originals}"
+            "Correct the values, or the type in the source's schema or in \
+             column_types.{entries}{originals}"
         ),
         Finding::Unfit => {
             format!("Correct the values, or the type in avro_schema.{entries}{originals}")
@@ -223,9 +241,13 @@ fn remedy(finding: Finding, plan: &Plan) -> String {
         Finding::UnlikelyPartitionTime => {
             "Set timestamp_unit to the unit of these numbers: s, ms, us or ns.".to_owned()
         }
-        Finding::UnlikelyTimestamp => "A number is read in the unit of its type in avro_schema. \
-             If the source sends another, make the field a long."
-            .to_owned(),
+        Finding::UnlikelyTimestamp => {
+            "A number is read in the unit of its type in avro_schema. If the source sends \
+             another, make the field a long."
+                .to_owned()
+        }
         Finding::UnlikelyEmittedAt => "Have the source send milliseconds since 1970.".to_owned(),
+        Finding::Clamped => "Queries that look for them must compare with that time.".to_owned(),
+        Finding::Rounded => "To keep them, make the column a string in column_types.".to_owned(),
     }
 }

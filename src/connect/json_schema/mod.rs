@@ -1,0 +1,1 @@
+//! Decodes the registry's JSON Schema messages.

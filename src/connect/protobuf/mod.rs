@@ -1,0 +1,1 @@
+//! Decodes the registry's Protobuf messages.
