@@ -128,7 +128,7 @@ impl LineFrame {
         origin: Origin,
         batch: &mut Batch,
     ) -> Result<()> {
-        let partition = batch.partition_of(stream, &record, !file.has_row);
+        let partition = batch.partition_of(stream, &record, !file.has_row)?;
         let layout = &self.plan.streams[stream].plan.layout;
         let key = layout
             .transfer_key(&partition, &file.relative_path, batch.now())

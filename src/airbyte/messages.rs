@@ -178,6 +178,7 @@ impl StreamIndex {
                 emitted_at,
                 changes,
                 has_non_finite,
+                row: None,
             },
             file,
         })

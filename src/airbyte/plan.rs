@@ -205,6 +205,8 @@ impl SyncPlan {
             display_name: stream.full_name(),
             format: &config.format,
             conventions: Conventions::default(),
+            form: Default::default(),
+            lineage: None,
             keys: KeyInputs {
                 time_cursor: has_time_cursor.then_some(cursor),
                 ..self.key_inputs(config, settings, &extension, stream)
@@ -323,7 +325,8 @@ impl SyncPlan {
         if self.samples.iter().any(ends_with_sync_id) {
             warnings.push(
                 "The setting s3_path_format ends with ${SYNC_ID}, which runs into the part number, \
-                 so an overwrite by sync 11 can take files of sync 1 for its own. Put / or _ after it."
+                 so an overwrite by sync 11 can take files of sync 1 for its own. Put / or _ after \
+                 it."
                     .to_owned(),
             );
         }

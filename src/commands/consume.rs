@@ -78,7 +78,7 @@ async fn connect(config: &ConsumeConfig, environment: &Environment) -> Result<Bu
         "The group {} reads from {}, and writes {} files to {}{}.",
         config.commits.group,
         config.client.brokers,
-        output.format.extension(),
+        config.files.values.extension,
         bucket.url(output.bucket_path.trim_matches('/')),
         output.access.endpoint.describe()
     );

@@ -6,6 +6,7 @@ use percent_encoding::percent_decode_str;
 use secrecy::SecretString;
 
 use super::environment::Environment;
+use super::proxy::Proxy;
 use super::section::Section;
 use crate::error::Result;
 
@@ -48,6 +49,10 @@ pub struct Access {
     pub keys: Option<Keys>,
     pub role_arn: Option<String>,
     pub role_external_id: Option<SecretString>,
+    /// No setting of ours has it; Confluent's do.
+    pub role_session_name: Option<String>,
+    /// No setting of ours has it; Confluent's do.
+    pub proxy: Option<Proxy>,
     pub ca_certificate: Option<String>,
     pub requester_pays: bool,
 }
@@ -87,6 +92,8 @@ impl Access {
             role_external_id: external_id
                 .or(environment.role_external_id.clone())
                 .map(SecretString::from),
+            role_session_name: None,
+            proxy: None,
             ca_certificate: root.text("ca_certificate")?,
             bucket: parse_bucket(root)?,
             role_arn,
@@ -144,8 +151,8 @@ impl Keys {
             )),
             text => Ok(text.map(SecretString::from)),
         };
-        let both = "Set both access_key_id and secret_access_key, or neither to use the \
-            environment's credentials";
+        let both = "Set both access_key_id and secret_access_key, or neither to use the environment's \
+             credentials";
         match (
             secret("access_key_id")?,
             secret("secret_access_key")?,
@@ -193,7 +200,7 @@ impl Endpoint {
         if !matches!(scheme.as_str(), "http" | "https") || !has_host || rest.contains('@') {
             // The value is not shown, since it may hold a password.
             let forms = "must be like https://host:9000 (with no user or password in it) or \
-                file:///folder, or blank for AWS";
+                 file:///folder, or blank for AWS";
             return Err(root.invalid("s3_endpoint", forms));
         }
         Ok(Endpoint::Custom(url))

@@ -8,6 +8,7 @@ mod environment;
 mod file;
 mod format;
 mod objects;
+mod proxy;
 mod section;
 mod settings;
 mod spec;
@@ -24,7 +25,8 @@ pub use format::{
     AvroCodec, CsvOptions, Format, JsonLayout, ParquetCodec, ParquetOptions, TextCodec,
 };
 pub use objects::ObjectOptions;
+pub use proxy::Proxy;
 pub use settings::{Config, OverwriteScope, Retries};
 pub use spec::SPEC;
-pub use stream::{Extractor, Rotation, StreamSettings, TimestampUnit};
+pub use stream::{Extractor, JointRotation, Rotation, StreamSettings, TimestampUnit};
 pub use units::MB;

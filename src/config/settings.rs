@@ -142,6 +142,14 @@ impl Config {
         })
     }
 
+    pub fn all_settings_mut(&mut self) -> impl Iterator<Item = &mut StreamSettings> {
+        let overrides = self
+            .stream_overrides
+            .iter_mut()
+            .map(|entry| &mut entry.settings);
+        [&mut self.stream_defaults].into_iter().chain(overrides)
+    }
+
     /// The defaults, and then each override's.
     pub fn all_settings(&self) -> impl Iterator<Item = &StreamSettings> {
         [&self.stream_defaults]

@@ -44,6 +44,11 @@ pub struct StreamSettings {
     pub avro_schema: Option<Value>,
     /// If set, a file of Kafka's records is tagged with its offsets and its count, and with these.
     pub offset_tags: Option<Vec<(String, String)>>,
+    pub joint_rotation: Option<JointRotation>,
+    /// The least number of digits in `{offset}`.
+    pub offset_digits: usize,
+    /// Folders are named, and times are read and rounded, as in Confluent's sink.
+    pub has_confluent_folders: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -52,6 +57,16 @@ pub struct Rotation {
     pub max_rows: Option<u64>,
     pub max_age_ms: i64,
     pub schedule_ms: Option<i64>,
+}
+
+/// Limits on all the open files of a Kafka partition together.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct JointRotation {
+    pub max_rows: Option<u64>,
+    /// It is measured by the times that the path uses.
+    pub interval_ms: Option<i64>,
+    /// With an interval, a record for another folder closes the files too.
+    pub follows_folder: bool,
 }
 
 /// Where `${TIME:...}` takes a record's time from.
@@ -112,6 +127,9 @@ impl Default for StreamSettings {
             column_types: Vec::new(),
             avro_schema: None,
             offset_tags: None,
+            joint_rotation: None,
+            offset_digits: 10,
+            has_confluent_folders: false,
         }
     }
 }
@@ -171,7 +189,7 @@ impl StreamSettings {
             } else {
                 parse_avro_schema(section, format)?
             },
-            offset_tags: None,
+            ..base.clone()
         };
         if settings.avro_schema.is_some() && !settings.column_types.is_empty() {
             return Err(section.invalid("column_types", "cannot be set beside avro_schema, which gives every column its type. Keep one of the two"));

@@ -6,6 +6,8 @@ use super::section::Findings;
 use super::*;
 use crate::error::ErrorKind;
 
+const CUSTOMER_KEY: &str = "MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY=";
+
 /// One object of the settings form, with each `oneOf` on the way to it decided.
 struct Form {
     /// The least config that has the object.
@@ -395,6 +397,20 @@ fn settings_that_cannot_work_are_refused_without_showing_a_secret() {
         (
             json!({"server_side_encryption": "AES256", "sse_kms_key_id": "k"}),
             "sse_kms_key_id",
+        ),
+        (json!({"sse_customer_key": "hunter2"}), "sse_customer_key"),
+        (json!({"sse_customer_key": "AAAA"}), "sse_customer_key"),
+        (
+            json!({"sse_customer_key": CUSTOMER_KEY, "server_side_encryption": "aws:kms"}),
+            "sse_customer_key",
+        ),
+        (
+            json!({"sse_customer_key": CUSTOMER_KEY, "sse_kms_key_id": "k"}),
+            "sse_customer_key",
+        ),
+        (
+            json!({"sse_customer_key": CUSTOMER_KEY, "s3_endpoint": "http://127.0.0.1"}),
+            "sse_customer_key",
         ),
         (json!({"object_tags": ["a=1", "a=2"]}), "object_tags"),
         (json!({"timezone": "Mars/Olympus"}), "timezone"),

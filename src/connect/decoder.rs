@@ -1,7 +1,9 @@
 //! What the decoders of Schema Registry's three formats have in common.
 
+use super::logical::Logical;
 use super::outcome::Outcome;
 use super::record::Data;
+use super::schema::Schema;
 use crate::json::Scanner;
 use crate::value::{Finding, Path};
 
@@ -36,6 +38,15 @@ pub enum Dialect {
     Own,
     /// Those of Confluent's sink, which knows four logical types.
     Confluent,
+}
+
+impl Dialect {
+    pub fn logical_of(self, schema: &Schema) -> Option<Logical> {
+        match self {
+            Self::Own => schema.logical,
+            Self::Confluent => schema.native_logical(),
+        }
+    }
 }
 
 /// The values of one message that the user should hear of, each with its column.

@@ -29,10 +29,7 @@ pub struct JsonWriter<'a> {
 
 impl JsonWriter<'_> {
     pub fn push(&mut self, schema: Option<&Schema>, value: &Value, path: &Path) -> Outcome<()> {
-        let logical = schema.and_then(|schema| match self.style.dialect {
-            Dialect::Own => schema.logical,
-            Dialect::Confluent => schema.native_logical(),
-        });
+        let logical = schema.and_then(|schema| self.style.dialect.logical_of(schema));
         if let Some(logical) = logical
             && self.try_logical(logical, value, path)?
         {

@@ -119,6 +119,31 @@ impl Schema {
         })
     }
 
+    /// The same without the logical types that Connect lacks.
+    pub fn with_native_types(&self) -> Self {
+        let inner = |schema: &Arc<Schema>| Arc::new(schema.with_native_types());
+        let all = |fields: &[Field]| {
+            fields
+                .iter()
+                .map(|field| Field::new(&field.name, inner(&field.schema)))
+                .collect()
+        };
+        Self {
+            kind: match &self.kind {
+                Kind::Array(items) => Kind::Array(inner(items)),
+                Kind::Map { keys, values } => Kind::Map {
+                    keys: inner(keys),
+                    values: inner(values),
+                },
+                Kind::Struct(fields) => Kind::Struct(all(fields)),
+                Kind::Union(branches) => Kind::Union(all(branches)),
+                other => other.clone(),
+            },
+            logical: self.native_logical(),
+            ..self.clone()
+        }
+    }
+
     /// Whether a map with such keys can be an object.
     pub fn is_plain_text(&self) -> bool {
         self.kind == Kind::String && self.logical.is_none()

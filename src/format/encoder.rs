@@ -83,6 +83,20 @@ pub struct StreamShape {
     /// Its records get a column for the key of a transferred file.
     pub has_file_path: bool,
     pub conventions: Conventions,
+    pub form: RowForm,
+}
+
+/// What a source knows of its rows, beyond a JSON Schema.
+#[derive(Debug, Clone, Default)]
+pub enum RowForm {
+    #[default]
+    Json,
+    /// It has the columns of a typed format. A record may come with its row.
+    Fields(Arc<[Field]>),
+    /// Each record comes with a whole row of an Avro file that has this schema.
+    Avro(Arc<str>),
+    /// Each record comes with its bytes in a text file.
+    Raw,
 }
 
 impl StreamShape {

@@ -20,11 +20,13 @@ mod select;
 mod stream;
 mod text_file;
 mod typed;
+mod verbatim;
 
 pub use codec::Compressors;
 pub use columns::FileColumns;
 pub use encoder::{
-    Block, Ends, FileEncoder, Overhead, RowEncoder, RowScratch, Sizes, StreamEncoder, StreamShape,
+    Block, Ends, FileEncoder, Overhead, RowEncoder, RowForm, RowScratch, Sizes, StreamEncoder,
+    StreamShape,
 };
 pub use metadata::{DATA, EXTRACTED_AT, FILE_PATH, META, RAW_ID, RESCUED, reserved};
 pub use raw_ids::{RawIdRanges, RawIds};

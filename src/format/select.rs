@@ -2,12 +2,13 @@
 
 use super::avro::AvroContainer;
 use super::csv::CsvRows;
-use super::encoder::StreamShape;
+use super::encoder::{RowForm, StreamShape};
 use super::json::JsonRows;
 use super::parquet::ParquetContainer;
 use super::stream::{self, NewEncoder};
 use super::text_file::{Frame, TextContainer};
 use super::typed::{self, TypedRows};
+use super::verbatim::VerbatimRows;
 use crate::config::{Format, JsonLayout};
 use crate::error::Result;
 use crate::json::Json;
@@ -23,6 +24,26 @@ pub fn stream_encoder(
     // A format that keeps every field of a record has no use for the schema.
     let schema = schema.filter(|_| format.drops_undeclared_fields());
     let is_rescuing = shape.settings.rescue_column && format.drops_undeclared_fields();
+    match (format, shape.form.clone()) {
+        (&Format::Avro(codec), RowForm::Avro(schema)) => {
+            return stream::new(shape, None, false, move |_, _| {
+                Ok((VerbatimRows, AvroContainer::new(&schema, codec)))
+            });
+        }
+        (&Format::Json { codec, .. }, RowForm::Raw) => {
+            let frame = || Frame::Header(Vec::new());
+            return stream::new(shape, None, false, move |_, _| {
+                Ok((
+                    VerbatimRows,
+                    TextContainer {
+                        frame: frame(),
+                        codec,
+                    },
+                ))
+            });
+        }
+        _ => {}
+    }
     match format.clone() {
         Format::Json {
             layout,

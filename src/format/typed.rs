@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::encoder::{RowScratch, StreamShape};
+use super::encoder::{RowForm, RowScratch, StreamShape};
 use super::json::push_data;
 use super::metadata::{self, DATA, Metadata, RESCUED, json_column};
 use super::parquet;
@@ -76,9 +76,13 @@ impl TypedRows {
         let mut warnings = Vec::new();
         let (fields, has_data_column) = match &shape.settings.avro_schema {
             None => {
-                let declared = declared
-                    .into_fields(style, &shape.left_out, &reserved)
-                    .filter(is_storable);
+                let declared = match &shape.form {
+                    RowForm::Fields(fields) => {
+                        Some(kept(fields.to_vec(), &shape.left_out, &reserved))
+                    }
+                    _ => declared.into_fields(style, &shape.left_out, &reserved),
+                };
+                let declared = declared.filter(is_storable);
                 let has_data_column = declared.is_none();
                 reserved.extend(has_data_column.then_some(DATA));
                 let mut fields = declared.unwrap_or_default();
@@ -158,7 +162,13 @@ impl TypedRows {
             );
             push_optional_text(Some(&scratch.text), out);
         }
-        if !self.has_data_column || !self.fields.fields.is_empty() {
+        if let Some(row) = record.row {
+            out.extend_from_slice(row.bytes);
+            counts = ValueCounts {
+                values: counts.values + row.counts.values,
+                ..row.counts
+            };
+        } else if !self.has_data_column || !self.fields.fields.is_empty() {
             let mut coercer = Coercer {
                 out,
                 row_changes: &mut scratch.row_changes,
@@ -210,7 +220,8 @@ fn apply_column_types(
         }
         if reserved.contains(&path.as_str()) && fields.iter().all(|field| field.key != *path) {
             return Err(Error::config(format!(
-                "The setting column_types names {path}, which is the connector's own column. Remove that entry."
+                "The setting column_types names {path}, which is the connector's own column. \
+                 Remove that entry."
             )));
         }
         let mut retyper = Retyper {
@@ -246,19 +257,28 @@ fn required_field_error(RequiredFieldError { field, was_missing }: RequiredField
     ))
 }
 
+/// The fields that are not left out, under names that are not reserved.
+fn kept(mut fields: Vec<Field>, left_out: &[String], reserved: &[&str]) -> Vec<Field> {
+    fields.retain(|field| !left_out.contains(&field.key));
+    let names: Vec<&str> = fields.iter().map(|field| field.column.as_str()).collect();
+    let columns = schema::names::distinct(&names, reserved, str::to_owned);
+    for (field, column) in fields.iter_mut().zip(columns) {
+        field.column = column;
+    }
+    fields
+}
+
 fn supplied_fields(
     schema: &Value,
     target: Target,
     left_out: &[String],
     reserved: &[&str],
 ) -> Result<Vec<Field>, String> {
-    let mut fields = supplied::fields(schema, encode_default)?;
-    fields.retain(|field| !left_out.contains(&field.key));
-    let keys: Vec<&str> = fields.iter().map(|field| field.key.as_str()).collect();
-    let columns = schema::names::distinct(&keys, reserved, str::to_owned);
-    for (field, column) in fields.iter_mut().zip(columns) {
-        field.column = column;
-    }
+    let fields = kept(
+        supplied::fields(schema, encode_default)?,
+        left_out,
+        reserved,
+    );
     if target == Target::Avro {
         // A field that is left out may have defined a type that another one uses.
         supplied::validate(&supplied_schema(schema, &fields, Vec::new(), Vec::new()))?;

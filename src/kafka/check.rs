@@ -8,6 +8,8 @@ use tracing::{info, warn};
 use super::client::{ClientFactory, Cluster, Fetcher, Member};
 use super::partition::Partition;
 use super::protocol::{patiently, probe_swaps, probe_uploads};
+use super::registry::FetchError;
+use super::schemas;
 use super::settings::{ConsumeConfig, Delivery};
 use super::topics::Topics;
 use crate::error::{Error, Result};
@@ -77,9 +79,12 @@ fn probe_key(folder: &str) -> String {
     format!("{folder}_check_{}", uuid::Uuid::new_v4().simple())
 }
 
-/// Tries the store, the brokers, the topics and the group. It joins nothing, and leaves nothing.
+/// Tries the store, the registry, the brokers, the topics and the group. It joins nothing, and
+/// leaves nothing.
 pub async fn check(config: &ConsumeConfig, topics: &Topics, bucket: &Bucket) -> Result<()> {
+    describe(config);
     probe_store(config, bucket).await?;
+    probe_registries(config).await?;
     let partitions = tokio::time::timeout(KAFKA_TIME, check_kafka(config)).await.map_err(|_| {
         Error::config(
             "The first broker answered, but the others did not. Check that this machine can reach \
@@ -89,7 +94,7 @@ pub async fn check(config: &ConsumeConfig, topics: &Topics, bucket: &Bucket) -> 
     let name = partitions
         .first()
         .map_or("test".into(), |partition| partition.topic.clone());
-    let plan = topics.get(&name)?.current().registered.plan.clone();
+    let plan = topics.get(&name)?.own.plain().registered.plan.clone();
     let key = plan.layout.sample_key(jiff::Timestamp::now());
     info!(
         "A file of the topic {name} would get a key like {}",
@@ -97,6 +102,41 @@ pub async fn check(config: &ConsumeConfig, topics: &Topics, bucket: &Bucket) -> 
     );
     let probe = probe_key(&plan.layout.folder());
     probe_uploads(bucket, &probe, config.output.format.content_type()).await
+}
+
+fn describe(config: &ConsumeConfig) {
+    for line in &config.translations {
+        info!("{line}");
+    }
+    for (place, step) in config.values.transforms.describe().iter().enumerate() {
+        info!("Transform {} is {step}", place + 1);
+    }
+    if !config.ignored.is_empty() {
+        info!(
+            "These change nothing here, and are ignored: {}",
+            config.ignored.join(", ")
+        );
+    }
+}
+
+async fn probe_registries(config: &ConsumeConfig) -> Result<()> {
+    for (part, client) in schemas::clients(config)? {
+        let probed = tokio::task::spawn_blocking(move || client.probe()).await;
+        match probed
+            .map_err(|error| Error::system(format!("The registry's check failed: {error}.")))?
+        {
+            Ok(()) => info!("The Schema Registry for {part}s answers."),
+            Err(FetchError::Refused(error)) => return Err(error),
+            Err(FetchError::Outage(reason) | FetchError::BadRecord(reason)) => {
+                return Err(Error::config(format!(
+                    "Schema Registry does not answer: {}. Check \
+                     {part}.converter.schema.registry.url.",
+                    reason.trim_end_matches('.')
+                )));
+            }
+        }
+    }
+    Ok(())
 }
 
 async fn check_kafka(config: &ConsumeConfig) -> Result<Vec<Partition>> {

@@ -14,6 +14,7 @@ use super::lane::{Active, MessageLane};
 use super::metrics::Metrics;
 use super::protocol::Protocol;
 use super::readings::Readings;
+use super::schemas::Schemas;
 use super::server::Routes;
 use super::settings::{ConsumeConfig, Delivery, OnBadRecord};
 use super::shutdown::Shutdown;
@@ -85,7 +86,7 @@ impl Consumer {
                 &connection.factory,
                 &cluster,
                 topic,
-                &config.name,
+                config.clone(),
                 shutdown.clone(),
             );
             producer = Some(Arc::new(starting.await?));
@@ -151,6 +152,8 @@ impl Consumer {
             frame_size: pipeline.budget.frame_size_for(1),
             keeps_whole_messages: config.values.needs_whole_messages(),
             producer,
+            schemas: Schemas::new(config.clone())?,
+            held: None,
             active: Active::default(),
             failure: None,
         };

@@ -10,8 +10,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::client::{FetchEvent, FetchedMessage, Fetcher};
 use super::dead_letters::LetterProducer;
-use super::frame::{Control, MessageFrame, Messages};
+use super::frame::MessageFrame;
+use super::message::Message;
+use super::messages::{Control, Messages};
 use super::partition::Partition;
+use super::schemas::Schemas;
 use super::split::{Order, Split};
 use super::topics::MAX_IDLE_TOPICS;
 use crate::error::{Error, Result};
@@ -26,6 +29,9 @@ pub struct MessageLane {
     /// Whether keys and headers are needed.
     pub keeps_whole_messages: bool,
     pub producer: Option<Arc<LetterProducer>>,
+    pub schemas: Schemas,
+    /// A message whose schema cannot be had yet. Nothing more is fetched until it can.
+    pub held: Option<Messages>,
     pub active: Active,
     /// An error waits here until the messages before it have gone.
     pub failure: Option<Error>,
@@ -59,9 +65,11 @@ impl Lane<MessageFrame> for MessageLane {
         if messages.is_empty() {
             return Ok(Fetched::Pending);
         }
-        Ok(Fetched::Frame(
-            messages.into_frame(reservation, self.producer.clone()),
-        ))
+        Ok(Fetched::Frame(MessageFrame::new(
+            messages,
+            reservation,
+            self.producer.clone(),
+        )))
     }
 }
 
@@ -74,23 +82,29 @@ impl MessageLane {
             }
             self.active.obey(order, &self.fetcher, messages)?;
         }
+        if self.held.is_some() {
+            self.retry_held(messages, timeout)?;
+        }
         let (fetcher, active) = (&self.fetcher, &mut self.active);
         let (deadline, mut wait) = (Instant::now() + timeout, Duration::ZERO);
-        while messages.size() < self.frame_size {
+        while messages.size() < self.frame_size && self.held.is_none() {
             let has_event = fetcher.poll(wait, |event| match event {
-                FetchEvent::Message(message) => {
-                    let Some(split) = active.split_of(message) else {
+                FetchEvent::Message(fetched) => {
+                    let Some(split) = active.split_of(fetched) else {
                         return Ok(());
                     };
-                    if message.offset() < split.offsets.end {
-                        messages.push(
-                            split,
-                            message,
-                            self.keeps_whole_messages,
-                            self.frame_size,
-                        )?;
+                    if fetched.offset() < split.offsets.end {
+                        let message = read(fetched, split, self.keeps_whole_messages)?;
+                        if !self
+                            .schemas
+                            .resolve(split, &message, &mut messages.schemas)?
+                        {
+                            self.held.get_or_insert_default().push(split, &message, 0);
+                            return Ok(());
+                        }
+                        messages.push(split, &message, self.frame_size);
                     }
-                    if message.offset() + 1 < split.offsets.end {
+                    if fetched.offset() + 1 < split.offsets.end {
                         return Ok(());
                     }
                     let (split, end) = (split.clone(), split.offsets.end);
@@ -129,9 +143,60 @@ impl MessageLane {
         }
         Ok(())
     }
+
+    /// The message is dropped if its split has been stopped, so a revocation needs no registry.
+    fn retry_held(&mut self, messages: &mut Messages, timeout: Duration) -> Result<()> {
+        let held = self.held.take().unwrap_or_default();
+        let Some((split, message)) = held.from(0).find(|(split, _)| self.active.has(split)) else {
+            return Ok(());
+        };
+        std::thread::sleep(self.schemas.wait().min(timeout));
+        if !self
+            .schemas
+            .resolve(split, &message, &mut messages.schemas)?
+        {
+            self.held = Some(held);
+            return Ok(());
+        }
+        messages.push(split, &message, self.frame_size);
+        if message.offset + 1 < split.offsets.end {
+            return Ok(());
+        }
+        self.active
+            .advance(split, split.offsets.end, &self.fetcher, messages)
+    }
+}
+
+/// The key and the headers are left out unless `is_whole`.
+#[inline]
+fn read<'a>(fetched: FetchedMessage<'a>, split: &Split, is_whole: bool) -> Result<Message<'a>> {
+    let mut message = Message {
+        partition: split.partition.number,
+        offset: fetched.offset(),
+        timestamp: fetched.timestamp(),
+        value: fetched.value(),
+        ..Message::default()
+    };
+    if is_whole {
+        let headers = fetched.headers().map_err(|code| {
+            Error::system(format!(
+                "{}, offset {}: its headers cannot be read: {code}. To pass over it, reset the \
+                 group's offset.",
+                split.partition, message.offset
+            ))
+        })?;
+        (message.key, message.headers) = (fetched.key(), headers.into_iter().collect());
+    }
+    Ok(message)
 }
 
 impl Active {
+    fn has(&self, split: &Split) -> bool {
+        self.splits
+            .get(&split.partition)
+            .is_some_and(|active| active.id == split.id)
+    }
+
     /// Renews the fetcher if it has known another topic of this name, or too many topics, since it
     /// forgets none. The other partitions then commit what they have, and start again by
     /// themselves.
@@ -200,11 +265,7 @@ impl Active {
     }
 
     fn remove(&mut self, split: &Split, fetcher: &Fetcher) -> Result<()> {
-        if self
-            .splits
-            .get(&split.partition)
-            .is_none_or(|active| active.id != split.id)
-        {
+        if !self.has(split) {
             return Ok(());
         }
         self.splits.remove(&split.partition);

@@ -31,6 +31,7 @@ pub struct Metrics {
     commits: Counter,
     dead_letters: Counter,
     tombstones: Counter,
+    filtered: Counter,
     /// Of the partitions that this consumer holds.
     positions: Mutex<BTreeMap<Partition, Position>>,
     new_position: Notify,
@@ -81,6 +82,10 @@ impl Metrics {
         self.tombstones.inc();
     }
 
+    pub fn on_filtered(&self) {
+        self.filtered.inc();
+    }
+
     /// Keeps the lag up to date, for ever.
     pub async fn watch_ends(self: Arc<Self>, cluster: Arc<Cluster>) {
         loop {
@@ -118,6 +123,7 @@ impl Metrics {
         for (verb, count, noun) in [
             ("Found", &self.dead_letters, "bad record"),
             ("Skipped", &self.tombstones, "tombstone"),
+            ("Transforms dropped", &self.filtered, "record"),
         ] {
             if count.get() > 0 {
                 summary += &format!(" {verb} {}.", counted(count.get(), noun));
@@ -151,6 +157,11 @@ impl Metrics {
                 "tombstones",
                 "Tombstones that were skipped",
                 self.tombstones.get(),
+            ),
+            (
+                "records_filtered",
+                "Records that a transform dropped",
+                self.filtered.get(),
             ),
             (
                 "retries",

@@ -1,26 +1,36 @@
 //! Reads Kafka as a source of the pipeline, and commits each partition's files exactly once.
 
 mod assignment;
+mod bad_record;
 mod check;
 mod client;
 mod consumer;
+mod converters;
 mod dead_letters;
 mod frame;
 mod inference;
+mod kafka_columns;
+mod labels;
 mod lane;
 mod message;
+mod messages;
 mod metrics;
 mod partition;
 mod planner;
 mod protocol;
 mod readings;
+mod records;
 mod registry;
 mod rows;
+mod schema_id;
+mod schemas;
 mod server;
 mod settings;
+mod shaper;
 mod shutdown;
 mod source;
 mod split;
+mod stream;
 mod subscription;
 mod topics;
 mod until_end;

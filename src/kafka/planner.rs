@@ -1,23 +1,32 @@
-//! Makes the pipeline's plans for one topic.
+//! Makes the pipeline's plans for one stream.
 
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashSet;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tracing::warn;
 
 use super::inference::Inferred;
-use super::settings::ConsumeConfig;
-use crate::config::{Format, StreamSettings};
+use super::rows::RowMaker;
+use super::settings::{ConsumeConfig, FileKind};
+use super::shaper::{Role, Shaper, ShaperSpec};
+use crate::config::{Format, Rotation, StreamSettings};
+use crate::connect::Schema;
+use crate::connect::avro::WriterSchema;
 use crate::error::{Error, Result};
+use crate::format::RowForm;
 use crate::json::Document;
-use crate::layout::KeyInputs;
+use crate::layout::{KeyInputs, Partitioner};
 use crate::pipeline::warnings::StreamReview;
-use crate::pipeline::{Plan, PlanId, PlanSpec, Plans, StreamId};
+use crate::pipeline::{Lineage, Plan, PlanId, PlanSpec, Plans, StreamId};
 use crate::schema::StreamSchema;
 use crate::store::ObjectMetadata;
 use crate::sync::lock;
 use crate::value::Conventions;
+
+/// The top-level fields of plain JSON that a transform has made times of, each with JSON Schema's
+/// `format` for it.
+pub type TimeColumns = Vec<(String, &'static str)>;
 
 /// A plan that stays in the registry while this is held.
 #[derive(Clone)]
@@ -26,13 +35,22 @@ pub struct Registered {
     pub plan: Arc<Plan>,
 }
 
+impl Registered {
+    /// Whether the pipeline holds the plan too, beside the registry and this.
+    pub fn has_files(&self) -> bool {
+        Arc::strong_count(&self.plan) > 2
+    }
+}
+
 pub struct Planner {
+    /// What `${STREAM_NAME}` shows, which is the topic's name unless a transform has changed that.
     pub name: Arc<str>,
+    pub topic: Arc<str>,
+    /// The stream of its records. The next one is for its dead letters, keys and headers.
     pub stream: StreamId,
     pub config: Arc<ConsumeConfig>,
     pub settings: Arc<StreamSettings>,
     pub plans: Arc<Plans>,
-    pub fixed_columns: Vec<(&'static str, Value)>,
     pub warned: Mutex<HashSet<String>>,
 }
 
@@ -42,7 +60,7 @@ impl Planner {
             namespace: None,
             name: &self.name,
             sync_id: 0,
-            topic: Some(&self.name),
+            topic: Some(&self.topic),
             ..KeyInputs::sample(&self.config.output.bucket_path, settings, extension, None)
         }
     }
@@ -63,13 +81,15 @@ impl Planner {
             has_file_path: false,
             conventions: Conventions {
                 quotes_non_finite: true,
-                encodes_bytes: self.config.values.has_bytes(),
+                encodes_bytes: true,
             },
             // No Airbyte stream has this hash, so no overwrite takes these files for its own.
             metadata: ObjectMetadata {
-                stream: Some(ObjectMetadata::stream_hash(Some("\0kafka"), &self.name)),
+                stream: Some(ObjectMetadata::stream_hash(Some("\0kafka"), &self.topic)),
                 ..ObjectMetadata::default()
             },
+            form: RowForm::Json,
+            lineage: None,
         }
     }
 
@@ -93,32 +113,158 @@ impl Planner {
         })
     }
 
-    pub fn plan(&self, inferred: Option<&Inferred>, is_reviewed: bool) -> Result<Registered> {
-        let mut settings = self.settings.clone();
+    /// `None` if the format, or `avro_schema`, needs no inference.
+    pub fn start_inference(&self, rows: &RowMaker) -> Option<Inferred> {
+        let (format, settings) = (&self.config.output.format, &self.settings);
+        let is_inferred = format.drops_undeclared_fields()
+            && !(format.is_typed() && settings.avro_schema.is_some());
+        let pinned = settings
+            .column_types
+            .iter()
+            .map(|column| column.path.clone())
+            .collect();
+        let fixed = rows.fixed_columns().into_iter().map(|(name, _)| name);
+        is_inferred.then(|| Inferred::new(!format.is_typed(), pinned, fixed))
+    }
+
+    /// The plan for values that have no schema of their own.
+    pub fn plain(
+        &self,
+        rows: &RowMaker,
+        inferred: Option<&Inferred>,
+        times: &TimeColumns,
+        is_reviewed: bool,
+    ) -> Result<Registered> {
+        let mut settings = StreamSettings::clone(&self.settings);
+        let mut byte_columns = rows.byte_columns();
+        byte_columns.retain(|column| {
+            settings
+                .column_types
+                .iter()
+                .all(|own| own.path != column.path)
+        });
+        settings.column_types.extend(byte_columns);
         let mut properties = inferred.map(Inferred::properties).unwrap_or_default();
-        for (name, schema) in &self.fixed_columns {
-            properties.shift_remove(*name);
-            properties.insert((*name).to_owned(), schema.clone());
+        for (name, format) in times {
+            properties.insert(name.clone(), json!({"type": "string", "format": format}));
+        }
+        for (name, schema) in rows.fixed_columns() {
+            properties.shift_remove(name);
+            properties.insert(name.to_owned(), schema);
         }
         if inferred.is_some_and(Inferred::is_full) {
-            Arc::make_mut(&mut settings).rescue_column = true;
+            settings.rescue_column = true;
             self.warn_once(vec![format!(
                 "Topic {}: its records keep bringing new top-level fields, so those that have no \
                  column yet are stored as JSON text in _airbyte_rescued.",
                 self.name
             )]);
         }
-        let schema =
-            Document::parse(json!({"type": "object", "properties": properties}).to_string());
-        let schema = schema
-            .map_err(|error| Error::system(format!("The inferred schema is not JSON: {error}.")))?;
-        let format = &self.config.output.format;
-        let extension = format.extension();
+        let (schema, settings, files) = (
+            json_schema(properties)?,
+            Arc::new(settings),
+            &self.config.files.values,
+        );
+        let mut spec = self.spec(
+            &files.format,
+            &settings,
+            self.keys(&settings, &files.extension),
+        );
+        spec.schema = Some(schema.root());
+        spec.conventions.encodes_bytes = rows.has_bytes();
+        self.register(&spec, is_reviewed)
+    }
+
+    pub fn shaper_spec<'a>(
+        &'a self,
+        schema: &'a Arc<Schema>,
+        writer: Option<&'a Arc<WriterSchema>>,
+        files: &'a FileKind,
+        settings: &'a StreamSettings,
+        partitioner: Option<&'a Partitioner>,
+        role: Role<'a>,
+    ) -> ShaperSpec<'a> {
+        ShaperSpec {
+            schema,
+            writer,
+            files,
+            settings,
+            partitioner,
+            style: self.config.values.style,
+            name: &self.name,
+            role,
+        }
+    }
+
+    pub fn typed(
+        &self,
+        shaper: &Shaper,
+        files: &FileKind,
+        settings: &Arc<StreamSettings>,
+        lineage: Option<Lineage>,
+    ) -> Result<Registered> {
+        // CSV needs the names of the columns.
+        let schema = json_schema(
+            shaper
+                .column_names()
+                .map(|name| (name.to_owned(), json!({})))
+                .collect(),
+        )?;
         let spec = PlanSpec {
             schema: Some(schema.root()),
-            ..self.spec(format, &settings, self.keys(&settings, &extension))
+            form: shaper.form.clone(),
+            lineage,
+            ..self.spec(
+                &files.format,
+                settings,
+                self.keys(settings, &files.extension),
+            )
         };
-        self.register(&spec, is_reviewed)
+        self.register(
+            &spec,
+            !matches!(shaper.form, RowForm::Avro(_) | RowForm::Raw),
+        )
+    }
+
+    /// A key file or a header file has the folder and the name of its file of values, and closes
+    /// with it. Those of tombstones have a `path` of their own.
+    pub fn companion_settings(&self, path: Option<&str>) -> Arc<StreamSettings> {
+        let own = &self.settings;
+        Arc::new(StreamSettings {
+            path_format: path.unwrap_or(&own.path_format).to_owned(),
+            rotation: Rotation {
+                max_bytes: u64::MAX,
+                max_rows: None,
+                ..own.rotation
+            },
+            metadata_columns: false,
+            drop_partition_fields: false,
+            rescue_column: false,
+            column_types: Vec::new(),
+            avro_schema: None,
+            offset_tags: None,
+            ..StreamSettings::clone(own)
+        })
+    }
+
+    /// `has_records` is set for the keys of tombstones, which no other file has.
+    pub fn companion(
+        &self,
+        shaper: &Shaper,
+        files: &FileKind,
+        settings: &Arc<StreamSettings>,
+        has_records: bool,
+    ) -> Result<Registered> {
+        let spec = PlanSpec {
+            stream: self.stream + usize::from(!has_records),
+            form: shaper.form.clone(),
+            ..self.spec(
+                &files.format,
+                settings,
+                self.keys(settings, &files.extension),
+            )
+        };
+        self.register(&spec, false)
     }
 
     /// Each new schema would repeat the warnings of the last.
@@ -131,4 +277,9 @@ impl Planner {
             }
         }
     }
+}
+
+fn json_schema(properties: Map<String, Value>) -> Result<Document> {
+    Document::parse(json!({"type": "object", "properties": properties}).to_string())
+        .map_err(|error| Error::system(format!("The inferred schema is not JSON: {error}.")))
 }

@@ -167,12 +167,7 @@ impl SplitReading {
     }
 
     fn summarise(&self, commit: &Commit) -> CutSummary {
-        let letters = self
-            .split
-            .topic
-            .letters
-            .as_ref()
-            .map(|letters| letters.plan.stream);
+        let records = self.split.topic.own.planner.stream;
         let mut summary = CutSummary {
             offset: commit.offset,
             files: commit.files.len() as u64,
@@ -180,7 +175,7 @@ impl SplitReading {
         };
         for file in &commit.files {
             summary.bytes += file.contents.bytes;
-            if Some(file.contents.plan.stream) != letters {
+            if file.contents.plan.stream == records {
                 summary.records += file.contents.rows;
             }
             if file.uploaded.is_renamed {

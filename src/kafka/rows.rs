@@ -1,38 +1,40 @@
 //! Makes a row, which is JSON, of a message.
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use tracing::warn;
 
+use super::kafka_columns::{self, HEADERS, KEY};
+use super::labels::Labels;
 use super::message::Message;
-use super::settings::{Converter, OnTombstone, ValueSettings};
+use super::settings::{ConsumeConfig, Converter, OnTombstone};
 use crate::config::{Format, StreamSettings};
+use crate::connect::Outcome;
 use crate::json::{Json, Kind, MAX_DEPTH, Scanned, Scanner, text};
 use crate::schema::{ColumnType, Type, names};
 
 /// The column of a value that is no object.
 const VALUE: &str = "value";
-const KEY: &str = "_kafka_key";
-const HEADERS: &str = "_kafka_headers";
-const KAFKA_COLUMNS: [&str; 6] = [
-    "_kafka_topic",
-    "_kafka_partition",
-    "_kafka_offset",
-    "_kafka_timestamp",
-    KEY,
-    HEADERS,
-];
+pub const TOMBSTONE: &str = "it is a tombstone, and behavior.on.null.values is fail";
+
+/// Each converter is `Json`, `String` or `Bytes`.
+#[derive(Clone, Copy)]
+struct Settings {
+    value: Converter,
+    key: Converter,
+    header: Converter,
+    has_kafka_columns: bool,
+    on_tombstone: OnTombstone,
+}
 
 pub struct RowMaker {
-    topic: String,
-    settings: ValueSettings,
+    labels: Arc<Labels>,
+    settings: Settings,
     /// Whether a row must be an object.
     needs_object: bool,
     is_typed: bool,
-    has_warned_of_bytes: AtomicBool,
 }
 
 /// Room for a row that is not its message's own text.
@@ -42,9 +44,6 @@ pub struct RowBuffer {
     scanner: Scanner,
 }
 
-/// An error ends a sentence about the message.
-type Outcome<T> = Result<T, String>;
-
 enum Parsed<'a> {
     Json(Scanned<'a>),
     Text(Cow<'a, str>),
@@ -52,35 +51,50 @@ enum Parsed<'a> {
 }
 
 impl RowMaker {
-    pub fn new(
-        topic: &str,
-        settings: &ValueSettings,
-        format: &Format,
-        stream: &StreamSettings,
-    ) -> Self {
+    /// Unless the config's messages are plain, it is given values that were written as JSON after
+    /// the transforms, and keys too if they are more than text or bytes.
+    pub fn new(labels: Arc<Labels>, config: &ConsumeConfig, stream: &StreamSettings) -> Self {
+        let (values, format) = (&config.values, &config.output.format);
         let takes_any_value = matches!(format, Format::Json { .. })
             && !(stream.metadata_columns
                 || stream.drop_partition_fields
-                || settings.has_kafka_columns);
+                || values.has_kafka_columns);
+        let own_or_json =
+            |converter: Converter, is_own| if is_own { converter } else { Converter::Json };
+        let has_own_keys = values.key.converter.is_plain() && !values.transforms.uses_keys();
         Self {
-            topic: topic.to_owned(),
-            settings: settings.clone(),
+            labels,
+            settings: Settings {
+                value: own_or_json(values.value.converter, values.is_plain(&config.files)),
+                key: own_or_json(values.key.converter, has_own_keys),
+                header: values.header,
+                has_kafka_columns: values.has_kafka_columns,
+                on_tombstone: values.on_tombstone,
+            },
             needs_object: !takes_any_value,
             is_typed: format.is_typed(),
-            has_warned_of_bytes: AtomicBool::new(false),
         }
+    }
+
+    pub fn takes_json_keys(&self) -> bool {
+        self.settings.key == Converter::Json
+    }
+
+    pub fn has_bytes(&self) -> bool {
+        !self.byte_columns().is_empty()
     }
 
     /// The JSON Schema of each of Kafka's columns whose type needs no inference.
     pub fn fixed_columns(&self) -> Vec<(&'static str, Value)> {
         let [text, long] = ["string", "integer"].map(|name| json!({"type": name}));
         let time = json!({"type": "string", "format": "date-time"});
-        let headers = json!({"type": "array", "items": {"type": "object", "properties": {"key": text, "value": text}}});
+        let header = json!({"type": "object", "properties": {"key": text, "value": text}});
+        let headers = json!({"type": "array", "items": header});
         let schemas = [text.clone(), long.clone(), long, time, text, headers];
         let is_fixed = |name: &str| {
             self.settings.has_kafka_columns && (name != KEY || self.settings.key != Converter::Json)
         };
-        KAFKA_COLUMNS
+        kafka_columns::NAMES
             .into_iter()
             .zip(schemas)
             .filter(|(name, _)| is_fixed(name))
@@ -89,8 +103,12 @@ impl RowMaker {
 
     /// The columns whose text is the base64 of bytes, which JSON Schema cannot say.
     pub fn byte_columns(&self) -> Vec<ColumnType> {
-        let ValueSettings {
-            value, key, header, ..
+        let Settings {
+            value,
+            key,
+            header,
+            has_kafka_columns,
+            ..
         } = self.settings;
         let columns = [
             (value, VALUE.to_owned()),
@@ -99,6 +117,7 @@ impl RowMaker {
         ];
         let of_bytes = columns
             .into_iter()
+            .take(if has_kafka_columns { 3 } else { 1 })
             .filter(|(converter, _)| *converter == Converter::Bytes);
         of_bytes
             .map(|(_, path)| ColumnType {
@@ -128,10 +147,8 @@ impl RowMaker {
             ) if !has_columns && (root.kind() == Kind::Object || !self.needs_object) => {
                 Ok(Some(*root))
             }
-            (Parsed::Null, OnTombstone::Skip) => Ok(None),
-            (Parsed::Null, OnTombstone::Fail) => {
-                Err("it is a tombstone, and behavior.on.null.values is fail".to_owned())
-            }
+            (Parsed::Null, OnTombstone::Skip | OnTombstone::Report) => Ok(None),
+            (Parsed::Null, OnTombstone::Fail) => Err(TOMBSTONE.to_owned()),
             _ => self.rebuild(&value, message, buffer).map(Some),
         }
     }
@@ -168,7 +185,7 @@ impl RowMaker {
             }
         };
         for (key, member) in object.root.members() {
-            match KAFKA_COLUMNS
+            match kafka_columns::NAMES
                 .iter()
                 .find(|name| self.settings.has_kafka_columns && key.is(name))
             {
@@ -193,7 +210,7 @@ impl RowMaker {
         out: &mut Vec<u8>,
     ) -> Outcome<()> {
         out.extend_from_slice(br#""_kafka_topic":"#);
-        text::push_quoted(&self.topic, out);
+        text::push_quoted(&self.labels.topic, out);
         out.extend_from_slice(br#","_kafka_partition":"#);
         text::push_integer(message.partition, out);
         out.extend_from_slice(br#","_kafka_offset":"#);
@@ -224,7 +241,6 @@ impl RowMaker {
         Ok(())
     }
 
-    /// A key or a header that is not text does not make its record a bad one.
     fn label<'a>(
         &self,
         part: &str,
@@ -235,15 +251,7 @@ impl RowMaker {
         let (Converter::String, Some(bytes)) = (converter, bytes) else {
             return parse(part, converter, bytes, scanner);
         };
-        let text = String::from_utf8_lossy(bytes);
-        if matches!(text, Cow::Owned(_)) && !self.has_warned_of_bytes.swap(true, Relaxed) {
-            warn!(
-                "Topic {}: a {part} is not UTF-8, so some of its bytes are stored as U+FFFD. To \
-                 keep them, set {part}.converter to ByteArrayConverter.",
-                self.topic
-            );
-        }
-        Ok(Parsed::Text(text))
+        Ok(Parsed::Text(self.labels.text(part, bytes)))
     }
 }
 
@@ -258,20 +266,29 @@ fn parse<'a>(
         return Ok(Parsed::Null);
     };
     Ok(match converter {
-        Converter::Json => {
-            let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-            match bytes.trim_ascii() {
-                b"" | b"null" => Parsed::Null,
-                _ => Parsed::Json(scan(part, bytes, scanner)?),
-            }
-        }
         Converter::String => Parsed::Text(utf8(part, bytes)?.into()),
         Converter::Bytes => Parsed::Text(BASE64_STANDARD.encode(bytes).into()),
+        _ => scan_message(part, Some(bytes), scanner)?.map_or(Parsed::Null, Parsed::Json),
     })
 }
 
+/// `None` if the part is missing, empty or `null`.
 #[inline]
-fn utf8<'a>(part: &str, bytes: &'a [u8]) -> Outcome<&'a str> {
+pub fn scan_message<'a>(
+    part: &str,
+    bytes: Option<&'a [u8]>,
+    scanner: &'a mut Scanner,
+) -> Outcome<Option<Scanned<'a>>> {
+    let bytes = bytes.unwrap_or_default();
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    match bytes.trim_ascii() {
+        b"" | b"null" => Ok(None),
+        _ => scan(part, bytes, scanner).map(Some),
+    }
+}
+
+#[inline]
+pub fn utf8<'a>(part: &str, bytes: &'a [u8]) -> Outcome<&'a str> {
     simdutf8::basic::from_utf8(bytes)
         .map_err(|_| format!("its {part} is not UTF-8 text{}", hint(bytes)))
 }
@@ -284,7 +301,10 @@ fn scan<'a>(part: &str, bytes: &'a [u8], scanner: &'a mut Scanner) -> Outcome<Sc
 
 fn hint(bytes: &[u8]) -> &'static str {
     match bytes {
-        [0, _, _, _, _, ..] => " (it starts as Schema Registry's messages do)",
+        [0, _, _, _, _, ..] => {
+            " (it starts as Schema Registry's messages do, which need AvroConverter, \
+             ProtobufConverter or JsonSchemaConverter)"
+        }
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, _, 0, ..] => " (it looks like UTF-16)",
         [0x1f, 0x8b, ..] => " (it looks like gzip)",
         _ => "",

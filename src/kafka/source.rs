@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use tracing::warn;
 
-use super::frame::{Control, MessageFrame};
+use super::frame::MessageFrame;
 use super::lane::MessageLane;
+use super::messages::Control;
 use super::metrics::Metrics;
 use super::readings::Readings;
 use super::shutdown::Shutdown;
@@ -110,6 +111,10 @@ impl Source for KafkaSource {
             }
             Control::Tombstone(split, offset) => {
                 self.metrics.on_tombstone();
+                pass(&split, offset)
+            }
+            Control::Filtered(split, offset) => {
+                self.metrics.on_filtered();
                 pass(&split, offset)
             }
             Control::DeadLetter(split, offset, reason) => {

@@ -1,25 +1,32 @@
-//! Each topic's plan, which is replaced whenever its inferred schema grows.
+//! The topics that are being read, each with the streams that its records go to.
 
 use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
-use tracing::{info, warn};
+use tracing::warn;
 
+use super::bad_record::{Failure, Stage};
 use super::dead_letters;
-use super::inference::Inferred;
+use super::labels::Labels;
 use super::planner::{Planner, Registered};
 use super::rows::RowMaker;
 use super::settings::{ConsumeConfig, OnBadRecord, Subscription};
+use super::stream::Stream;
 use crate::config::StreamSettings;
+use crate::connect::Schema;
 use crate::error::{Error, Result};
 use crate::layout::{KeyInputs, Partitioner, tells_partitions_apart, tells_topics_apart};
 use crate::pipeline::warnings::{self, StreamReview};
 use crate::pipeline::{Plans, StreamId};
 use crate::sync::lock;
-use crate::telemetry::counted;
 
 /// Past this many topics, those that are not being read are forgotten, with their schemas.
 pub const MAX_IDLE_TOPICS: usize = 1000;
+
+/// Past this many streams of one topic, those with no open file are forgotten.
+const MAX_IDLE_STREAMS: usize = 200;
+/// Kafka's limit on the name of a topic.
+const MAX_NAME_BYTES: usize = 249;
 
 pub struct Topics {
     config: Arc<ConsumeConfig>,
@@ -36,18 +43,15 @@ struct Known {
 }
 
 pub struct Topic {
-    pub rows: RowMaker,
+    pub config: Arc<ConsumeConfig>,
+    /// Its messages become their rows with no decoded record between.
+    pub is_plain: bool,
+    pub labels: Arc<Labels>,
     /// Set if its dead letters go to files.
     pub letters: Option<Registered>,
-    planner: Planner,
-    current: Mutex<Arc<Version>>,
-}
-
-/// A topic's schema at one time.
-pub struct Version {
-    pub registered: Registered,
-    /// `None` if the format, or `avro_schema`, needs no inference.
-    pub inferred: Option<Inferred>,
+    /// The stream under its own name, for keys that have no schema or are not stored.
+    pub own: Arc<Stream>,
+    others: Mutex<HashMap<(String, Option<Arc<Schema>>), Arc<Stream>>>,
 }
 
 impl Topics {
@@ -79,10 +83,13 @@ impl Topics {
 
     fn sample_of(&self, settings: &StreamSettings) -> Result<Topic> {
         let topic = self.new_topic(KeyInputs::SAMPLE_NAME.into(), 0, settings)?;
-        let keys = topic.planner.keys(settings, "");
+        let keys = topic.own.planner.keys(settings, "");
+        let is_routed = self.config.values.transforms.routes();
         let shared_by = if !tells_partitions_apart(&keys) {
             "partitions"
-        } else if self.config.subscription.may_have_several() && !tells_topics_apart(&keys) {
+        } else if self.config.subscription.may_have_several()
+            && !tells_topics_apart(&keys, is_routed)
+        {
             "topics"
         } else {
             return Ok(topic);
@@ -105,14 +112,14 @@ impl Topics {
             known.retain(|_, topic| Arc::strong_count(topic) > 1);
             self.plans.drop_unused();
         }
-        // The stream after a topic's own is that of its dead letters.
+        // Each planner has two streams.
         *last_stream += 2;
         let (_, settings) = self.config.output.settings_for(None, name);
         let topic = self.new_topic(name.clone(), *last_stream, settings);
         let topic = Arc::new(topic.map_err(|error| error.at(format!("Topic {name}")))?);
         let mut review = StreamReview::default();
-        review.add_keys(name, &topic.planner.keys(settings, ""))?;
-        topic.planner.warn_once(review.into_warnings());
+        review.add_keys(name, &topic.own.planner.keys(settings, ""))?;
+        topic.own.planner.warn_once(review.into_warnings());
         known.insert(name.clone(), topic.clone());
         Ok(topic)
     }
@@ -123,66 +130,59 @@ impl Topics {
         stream: StreamId,
         settings: &StreamSettings,
     ) -> Result<Topic> {
-        let (values, format) = (&self.config.values, &self.config.output.format);
-        let rows = RowMaker::new(&name, values, format, settings);
-        let mut settings = settings.clone();
-        let mut byte_columns = rows.byte_columns();
-        byte_columns.retain(|column| {
-            settings
-                .column_types
-                .iter()
-                .all(|own| own.path != column.path)
-        });
-        let pinned = settings
-            .column_types
-            .iter()
-            .map(|column| column.path.clone())
-            .collect();
-        settings.column_types.extend(byte_columns);
-        let fixed_columns = rows.fixed_columns();
-        let is_inferred = format.drops_undeclared_fields()
-            && !(format.is_typed() && settings.avro_schema.is_some());
-        let fixed = fixed_columns.iter().map(|(name, _)| *name);
-        let inferred = is_inferred.then(|| Inferred::new(!format.is_typed(), pinned, fixed));
+        let (config, labels) = (&self.config, Arc::new(Labels::new(name.clone())));
         let planner = Planner {
-            name,
+            name: name.clone(),
+            topic: name,
             stream,
-            config: self.config.clone(),
-            settings: Arc::new(settings),
+            config: config.clone(),
+            settings: Arc::new(settings.clone()),
             plans: self.plans.clone(),
-            fixed_columns,
             warned: Mutex::default(),
         };
-        let registered = planner.plan(inferred.as_ref(), false)?;
-        if registered
-            .plan
-            .layout
-            .partitioner
-            .as_ref()
-            .is_some_and(Partitioner::uses_time)
-        {
-            planner.settings.require_time_source()?;
-        }
-        let has_letter_files = values.on_bad_record == OnBadRecord::WriteFile;
+        let has_letter_files = config.values.on_bad_record == OnBadRecord::WriteFile;
         let letters = has_letter_files
             .then(|| dead_letters::plan(&planner))
             .transpose()?;
         Ok(Topic {
-            rows,
+            config: config.clone(),
+            is_plain: config.values.is_plain(&config.files),
+            own: new_stream(planner, &labels, None)?,
+            labels,
             letters,
-            planner,
-            current: Mutex::new(Arc::new(Version {
-                registered,
-                inferred,
-            })),
+            others: Mutex::default(),
         })
     }
+}
+
+fn new_stream(
+    planner: Planner,
+    labels: &Arc<Labels>,
+    key: Option<Arc<Schema>>,
+) -> Result<Arc<Stream>> {
+    let rows = RowMaker::new(labels.clone(), &planner.config, &planner.settings);
+    let stream = Stream::new(planner, rows, key)?;
+    let version = stream.plain();
+    if version
+        .registered
+        .plan
+        .layout
+        .partitioner
+        .as_ref()
+        .is_some_and(Partitioner::uses_time)
+    {
+        stream.planner.settings.require_time_source()?;
+    }
+    Ok(Arc::new(stream))
 }
 
 fn warn_of_unused_overrides(config: &ConsumeConfig) {
     let Subscription::Topics(names) = &config.subscription else {
         return;
     };
+    if config.values.transforms.routes() {
+        return;
+    }
     let output = &config.output;
     let used: HashSet<usize> = names
         .iter()
@@ -197,35 +197,39 @@ fn warn_of_unused_overrides(config: &ConsumeConfig) {
 }
 
 impl Topic {
-    pub fn current(&self) -> Arc<Version> {
-        lock(&self.current).clone()
-    }
-
-    /// Has `widen` work on the latest schema, and returns a version that has the result.
-    pub fn widen(&self, widen: impl FnOnce(&mut Inferred)) -> Result<Arc<Version>> {
-        let mut current = lock(&self.current);
-        let Some(before) = &current.inferred else {
-            return Ok(current.clone());
-        };
-        let mut after = before.clone();
-        widen(&mut after);
-        let is_same =
-            after.is_full() == before.is_full() && after.properties() == before.properties();
-        let registered = if is_same {
-            current.registered.clone()
-        } else {
-            self.planner.plans.drop_unused();
-            let columns = counted(after.properties().len() as u64, "column");
-            info!(
-                "Topic {}: its files have a new schema, of {columns}.",
-                self.planner.name
+    /// The stream for records that the transforms have left with this topic and this key's schema.
+    pub fn stream(&self, name: &str, key: Option<&Arc<Schema>>) -> Result<Arc<Stream>, Failure> {
+        let (own, config) = (&self.own.planner, &self.config);
+        let key = key.filter(|_| config.values.has_kafka_columns || config.files.keys.is_some());
+        if key.is_none() && *own.name == *name {
+            return Ok(self.own.clone());
+        }
+        if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+            let reason = format!(
+                "a transform has routed it to a name that is empty, or of over {MAX_NAME_BYTES} \
+                 bytes"
             );
-            self.planner.plan(Some(&after), true)?
+            return Err(Stage::Transformation.failure(reason));
+        }
+        let (mut others, identity) = (lock(&self.others), (name.to_owned(), key.cloned()));
+        if let Some(stream) = others.get(&identity) {
+            return Ok(stream.clone());
+        }
+        if others.len() >= MAX_IDLE_STREAMS {
+            others.retain(|_, stream| Arc::strong_count(stream) > 1 || stream.has_files());
+            own.plans.drop_unused();
+        }
+        let planner = Planner {
+            name: name.into(),
+            topic: own.topic.clone(),
+            stream: own.stream,
+            config: config.clone(),
+            settings: Arc::new(config.output.settings_for(None, name).1.clone()),
+            plans: own.plans.clone(),
+            warned: Mutex::default(),
         };
-        *current = Arc::new(Version {
-            registered,
-            inferred: Some(after),
-        });
-        Ok(current.clone())
+        let stream = new_stream(planner, &self.labels, key.cloned())?;
+        others.insert(identity, stream.clone());
+        Ok(stream)
     }
 }

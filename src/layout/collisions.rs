@@ -6,14 +6,16 @@ use super::template::{self, Segment};
 
 /// Whether the keys hold a UUID, or the partition's number where no other digits run into it.
 pub fn tells_partitions_apart(inputs: &KeyInputs) -> bool {
-    has_variable(inputs, ["PARTITION", "partition"])
+    has_variable(inputs, &["PARTITION", "partition"])
 }
 
-pub fn tells_topics_apart(inputs: &KeyInputs) -> bool {
-    has_variable(inputs, ["STREAM_NAME", "topic"])
+/// Topics that are routed may share a stream's name.
+pub fn tells_topics_apart(inputs: &KeyInputs, is_routed: bool) -> bool {
+    let names = ["topic", "STREAM_NAME"];
+    has_variable(inputs, if is_routed { &names[..1] } else { &names })
 }
 
-fn has_variable(inputs: &KeyInputs, names: [&str; 2]) -> bool {
+fn has_variable(inputs: &KeyInputs, names: &[&str]) -> bool {
     let settings = inputs.settings;
     let (path, name) = (&settings.path_format, &settings.file_name_pattern);
     let key = format!("{}/{path}{name}", inputs.bucket_path);
@@ -29,7 +31,7 @@ fn has_variable(inputs: &KeyInputs, names: [&str; 2]) -> bool {
     segments.iter().enumerate().any(|(place, segment)| {
         let before = place.checked_sub(1).and_then(|before| segments.get(before));
         let stands_alone = is_border(before) && is_border(segments.get(place + 1));
-        is(segment, &["UUID", "uuid"]) || (is(segment, &names) && stands_alone)
+        is(segment, &["UUID", "uuid"]) || (is(segment, names) && stands_alone)
     })
 }
 
@@ -66,7 +68,10 @@ mod tests {
                 ..StreamSettings::default()
             };
             let inputs = KeyInputs::sample("d", &settings, ".csv", None);
-            let found = (tells_partitions_apart(&inputs), tells_topics_apart(&inputs));
+            let found = (
+                tells_partitions_apart(&inputs),
+                tells_topics_apart(&inputs, false),
+            );
             assert_eq!(found, (partitions, topics), "{path}{name}");
         }
     }

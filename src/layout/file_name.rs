@@ -24,7 +24,8 @@ enum Token {
     Extension,
     Topic(String),
     TopicPartition,
-    Offset,
+    /// With its least number of digits.
+    Offset(usize),
 }
 
 impl Token {
@@ -126,7 +127,7 @@ impl FileName {
 
     /// Whether the name tells a file from the others of its partition with no number.
     pub fn is_named_by_offset(&self) -> bool {
-        self.has(|token| matches!(token, Token::Offset)) && !self.has_part_number()
+        self.has(|token| matches!(token, Token::Offset(_))) && !self.has_part_number()
     }
 
     pub fn has_folder(&self) -> bool {
@@ -160,7 +161,7 @@ impl FileName {
             match token {
                 Token::Text(text) | Token::Topic(text) => piece.push_str(text),
                 Token::TopicPartition => piece.push_str(&start.partition.to_string()),
-                Token::Offset => piece.push_str(&format!("{:010}", start.offset)),
+                Token::Offset(digits) => piece.push_str(&format!("{:0digits$}", start.offset)),
                 Token::SyncId(id) => piece.push_str(&id.to_string()),
                 Token::Date(field) => field.push(
                     &date.to_zoned_datetime(TimeZone::UTC),
@@ -188,7 +189,7 @@ impl FileName {
                 Token::Date(field) => field.pattern(Locale::en_US),
                 Token::PartNumber => format!(r"(?:(\d+)|{UUID_PATTERN})"),
                 Token::Uuid => UUID_PATTERN.to_owned(),
-                Token::Millis | Token::Micros | Token::TopicPartition | Token::Offset => {
+                Token::Millis | Token::Micros | Token::TopicPartition | Token::Offset(_) => {
                     r"\d+".to_owned()
                 }
                 Token::Extension => extension.to_owned(),
@@ -253,7 +254,9 @@ fn parse_tokens(source: &str, inputs: &KeyInputs) -> Result<Vec<Token>, String> 
                 ("sync_id", None) => Token::SyncId(inputs.sync_id),
                 ("topic", None) if let Some(topic) = inputs.topic => Token::Topic(topic.to_owned()),
                 ("partition", None) if inputs.topic.is_some() => Token::TopicPartition,
-                ("offset", None) if inputs.topic.is_some() => Token::Offset,
+                ("offset", None) if inputs.topic.is_some() => {
+                    Token::Offset(inputs.settings.offset_digits)
+                }
                 ("timestamp", None | Some("millis")) => Token::Millis,
                 ("timestamp", Some("micros" | "micro")) => Token::Micros,
                 _ => {

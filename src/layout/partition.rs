@@ -6,9 +6,10 @@ use pure_rust_locales::Locale;
 
 use super::hive::{self, Position};
 use super::inputs::KeyInputs;
-use super::path::{PathTemplate, Token, VALUE_END};
+use super::path::{EMPTY_VALUE, PathTemplate, Token, VALUE_END};
 use super::time_pattern::TimeField;
 use crate::config::{Extractor, TimestampUnit};
+use crate::error::{Error, Result};
 use crate::json::{Json, Kind};
 use crate::value::temporal::{Moment, civil};
 use crate::value::{
@@ -23,6 +24,7 @@ pub struct Partitioner {
     locale: Locale,
     duration_ms: Option<i64>,
     drops_fields: bool,
+    is_confluent: bool,
 }
 
 enum Variable {
@@ -107,6 +109,7 @@ impl Partitioner {
             locale: settings.locale,
             duration_ms: settings.partition_duration_ms,
             drops_fields: settings.drop_partition_fields,
+            is_confluent: settings.has_confluent_folders,
         })
     }
 
@@ -129,6 +132,19 @@ impl Partitioner {
         })
     }
 
+    /// Whether the path may read the top-level field `name`, or something inside it.
+    pub fn reads(&self, name: &str) -> bool {
+        let time = match &self.time_source {
+            TimeSource::Field(path) if self.uses_time() => Some(path.name.as_str()),
+            _ => None,
+        };
+        let is_inside = |path: &str| {
+            path.strip_prefix(name)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        self.fields().chain(time).any(is_inside)
+    }
+
     /// The top-level fields that go in the path instead of the files.
     pub fn dropped_fields(&self) -> Vec<String> {
         let dropped = |variable: &Variable| match variable {
@@ -142,38 +158,77 @@ impl Partitioner {
         self.drops_fields && path.steps.len() == 1
     }
 
-    /// Appends the record's partition. A missing value is left empty, for the path to fill in.
+    /// Appends the record's partition, and returns its time if the path uses one. A missing value
+    /// is left empty, for the path to fill in. Only Confluent's rules refuse a record.
     pub fn push(
         &self,
         record: &Record,
         now: Timestamp,
         row_changes: &mut RowChanges,
         out: &mut String,
-    ) {
-        let mut time = None;
+    ) -> Result<Option<Timestamp>> {
+        let mut times = None;
         for variable in &self.variables {
             match variable {
                 Variable::Field { path, position } => {
-                    let start = out.len();
-                    if let Some(value) = path.find(record.data) {
+                    let (start, value) = (out.len(), path.find(record.data));
+                    if let Some(value) = value {
                         self.push_field(path, value, *position, row_changes, out);
                     }
                     if out.len() == start {
-                        row_changes
-                            .findings
-                            .note(Finding::NoPartition, &path.as_path());
+                        self.on_no_value(path, value, *position, row_changes, out)?;
                     }
                 }
                 Variable::Time(field) => {
-                    if let Some(time) =
-                        time.get_or_insert_with(|| self.time_of(record, now, row_changes))
-                    {
-                        field.push(time, self.locale, out);
+                    match times.get_or_insert_with(|| self.time_of(record, now, row_changes)) {
+                        Some((_, rounded)) => field.push(rounded, self.locale, out),
+                        None if self.is_confluent => return Err(self.no_time()),
+                        None => {}
                     }
                 }
             }
             out.push(VALUE_END);
         }
+        Ok(times.flatten().map(|(time, _)| time))
+    }
+
+    #[cold]
+    fn on_no_value(
+        &self,
+        path: &FieldPath,
+        value: Option<Json>,
+        position: Position,
+        row_changes: &mut RowChanges,
+        out: &mut String,
+    ) -> Result<()> {
+        match value.map(Json::kind) {
+            _ if !self.is_confluent => {}
+            Some(Kind::Array | Kind::Object) => {
+                return Err(Error::config(format!(
+                    "its field {} is a list or an object, which cannot name a folder.",
+                    path.name
+                )));
+            }
+            Some(Kind::String) if position == Position::Labelled => {
+                out.push_str(EMPTY_VALUE);
+                return Ok(());
+            }
+            _ => out.push_str("null"),
+        }
+        row_changes
+            .findings
+            .note(Finding::NoPartition, &path.as_path());
+        Ok(())
+    }
+
+    fn no_time(&self) -> Error {
+        Error::config(match &self.time_source {
+            TimeSource::Field(path) => format!(
+                "its field {} is missing, or holds no time for its folder.",
+                path.name
+            ),
+            _ => "its timestamp lies after the year 9999.".to_owned(),
+        })
     }
 
     /// The partition of a record of `time` whose fields all hold `example`.
@@ -218,7 +273,7 @@ impl Partitioner {
         record: &Record,
         now: Timestamp,
         row_changes: &mut RowChanges,
-    ) -> Option<ZonedDateTime> {
+    ) -> Option<(Timestamp, ZonedDateTime)> {
         let (time, source) = match &self.time_source {
             TimeSource::Wallclock => (Some(now), Path::Root),
             TimeSource::EmittedAt => (
@@ -231,8 +286,8 @@ impl Partitioner {
                 path.as_path(),
             ),
         };
-        let time = time.and_then(|time| self.on_local_clock(time));
-        if time.is_none() {
+        let time = time.and_then(|time| Some((time, self.on_local_clock(time)?)));
+        if time.is_none() && !self.is_confluent {
             row_changes.findings.note(Finding::NoPartition, &source);
         }
         time
@@ -245,8 +300,13 @@ impl Partitioner {
         // Rounding is on the local clock, so that a day starts at local midnight.
         let local = time.as_microsecond().div_euclid(1000)
             + i64::from(self.zone.to_offset(time).seconds()) * 1000;
+        let excess = if self.is_confluent {
+            local % duration
+        } else {
+            local.rem_euclid(duration)
+        };
         self.zone
-            .to_zoned_datetime(civil((local - local.rem_euclid(duration)) * 1000)?)
+            .to_zoned_datetime(civil((local - excess) * 1000)?)
             .ok()
     }
 
@@ -256,14 +316,16 @@ impl Partitioner {
         value: Json,
         row_changes: &mut RowChanges,
     ) -> Option<Timestamp> {
-        match Moment::parse(&value.name()) {
+        let text = value.name();
+        let is_count = self.is_confluent && text.iter().all(u8::is_ascii_digit);
+        match Moment::parse(&text).ok().filter(|_| !is_count) {
             // A date alone names a day, and should land in that day's folder in any zone.
-            Ok(date @ Moment { clock: None, .. }) => self
+            Some(date @ Moment { clock: None, .. }) if !self.is_confluent => self
                 .zone
                 .to_timestamp(civil(date.local_micros().ok()?)?)
                 .ok(),
-            Ok(moment) => Timestamp::from_microsecond(moment.utc_micros().ok()?).ok(),
-            Err(_) => {
+            Some(moment) => Timestamp::from_microsecond(moment.utc_micros().ok()?).ok(),
+            None => {
                 let millis = epoch_nanos(value, self.unit.nanos())?.div_euclid(1_000_000);
                 if !LIKELY_MILLIS.contains(&millis) {
                     row_changes

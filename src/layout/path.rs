@@ -15,6 +15,8 @@ const VARIABLES: &str = "NAMESPACE, STREAM_NAME, SYNC_ID, YEAR, MONTH, DAY, HOUR
 const NAME_DOT: char = '\u{1}';
 /// Parts the values of a partition, which never hold it.
 pub const VALUE_END: char = '\0';
+/// A value of a partition that is empty, and not missing.
+pub const EMPTY_VALUE: &str = "\u{2}";
 
 #[derive(Debug, Clone)]
 pub enum Token {
@@ -403,6 +405,7 @@ fn render<'a>(
             Token::TopicPartition => path.push_str(&start.partition.to_string()),
             Token::Field(_) | Token::Time(_) => match value_of(token) {
                 None | Some("") => hive::push_default(&mut path),
+                Some(EMPTY_VALUE) => {}
                 Some(value) => path.push_str(value),
             },
         }

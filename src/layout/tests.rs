@@ -43,9 +43,12 @@ fn partition(layout: &Layout, data: &Value, time: jiff::Timestamp) -> String {
         emitted_at: time.as_millisecond(),
         changes: Vec::new(),
         has_non_finite: false,
+        row: None,
     };
     if let Some(partitioner) = &layout.partitioner {
-        partitioner.push(&record, time, &mut RowChanges::default(), &mut partition);
+        partitioner
+            .push(&record, time, &mut RowChanges::default(), &mut partition)
+            .unwrap();
     }
     partition
 }

@@ -33,12 +33,38 @@ pub struct Batch<C> {
     pub rows: Vec<Row>,
     /// Each row's offset in its split, if the source has splits.
     pub offsets: Vec<i64>,
+    /// For each of those, the time that its path uses, in milliseconds since 1970.
+    pub times: Vec<Option<i64>>,
+    /// The rows of each run's first companion, then those of its second.
+    pub companions: Vec<RowList>,
     /// The runs' partitions and groups.
     pub text: String,
     /// Here a count's `stream` is the id of a plan.
     pub findings: Vec<ColumnCount>,
     pub messages: u64,
     pub input_bytes: u64,
+}
+
+impl<C> Batch<C> {
+    pub fn first_run(&self) -> Option<&Run> {
+        match self.items.first()? {
+            (_, Item::Run(run)) => Some(run),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct RowList {
+    pub bytes: Vec<u8>,
+    pub rows: Vec<Row>,
+}
+
+/// Where a run's rows start in a companion's [`RowList`].
+pub struct CompanionStart {
+    pub plan: PlanId,
+    pub row: usize,
+    pub byte: usize,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -65,6 +91,9 @@ pub struct Run {
     /// Where the first row starts in the batch's bytes.
     pub start: usize,
     pub input_bytes: u64,
+    /// Whether its plan has a joint rotation.
+    pub is_joint: bool,
+    pub companions: Vec<CompanionStart>,
 }
 
 /// A frame adds its messages to this.
@@ -127,6 +156,8 @@ impl<'a, C> BatchBuilder<'a, C> {
             bytes: Vec::with_capacity(input_bytes + input_bytes / 4),
             rows: Vec::new(),
             offsets: Vec::new(),
+            times: Vec::new(),
+            companions: Vec::new(),
             text: String::new(),
             findings: Vec::new(),
             messages: 0,
@@ -155,6 +186,12 @@ impl<'a, C> BatchBuilder<'a, C> {
             + size_of_val(&batch.items[..])
             + size_of_val(&batch.rows[..])
             + size_of_val(&batch.offsets[..])
+            + size_of_val(&batch.times[..])
+            + batch
+                .companions
+                .iter()
+                .map(|list| list.bytes.len() + size_of_val(&list.rows[..]))
+                .sum::<usize>()
             + self.scratch.row_changes.findings.memory();
         memory >= self.room
     }
@@ -179,24 +216,30 @@ impl<'a, C> BatchBuilder<'a, C> {
         findings.note(finding, path);
     }
 
-    /// Fails only if the record cannot fill a field that the stream's `avro_schema` requires. The
-    /// batch is then as it was.
+    /// Fails only if the record cannot fill a field that the stream's `avro_schema` requires, or
+    /// one of Confluent's folders. The batch is then as it was.
     pub fn add_record(&mut self, id: PlanId, record: &Record, origin: Origin) -> Result<()> {
         let (plan, encoder) = self.plans.get(id)?;
         let (batch, scratch) = (&mut self.batch, &mut *self.scratch);
         let (start, text_start) = (batch.bytes.len(), batch.text.len());
         scratch.row_changes.findings.start_row(id);
         encoder.start_row(record, scratch);
-        if let Some(partitioner) = &plan.layout.partitioner {
-            partitioner.push(record, self.now, &mut scratch.row_changes, &mut batch.text);
-        }
-        let pushed = encoder.push_row(record, scratch, &mut batch.bytes);
-        let size_bound = pushed.inspect_err(|_| {
+        let time = plan
+            .layout
+            .partitioner
+            .as_ref()
+            .map_or(Ok(None), |partitioner| {
+                partitioner.push(record, self.now, &mut scratch.row_changes, &mut batch.text)
+            });
+        let pushed =
+            time.and_then(|time| Ok((time, encoder.push_row(record, scratch, &mut batch.bytes)?)));
+        let (time, size_bound) = pushed.inspect_err(|_| {
             batch.bytes.truncate(start);
             batch.text.truncate(text_start);
         })?;
         if let Some(place) = origin.place {
             batch.offsets.push(place.offset);
+            batch.times.push(time.map(jiff::Timestamp::as_millisecond));
         }
         let split = origin.place.map(|place| place.split);
         batch.rows.push(Row {
@@ -227,14 +270,45 @@ impl<'a, C> BatchBuilder<'a, C> {
             rows: batch.rows.len() - 1..batch.rows.len(),
             start,
             input_bytes: origin.bytes,
+            is_joint: plan.settings.joint_rotation.is_some(),
+            companions: Vec::new(),
         };
         batch.items.push((batch.messages, Item::Run(run)));
         Ok(())
     }
 
+    /// Adds a row for the record that was added last, in a file that has a row for each of its own
+    /// file's. `place` counts a record's companions, which must be the same for all of a plan's.
+    pub fn add_companion(&mut self, place: usize, plan: PlanId, record: &Record) -> Result<()> {
+        let (_, encoder) = self.plans.get(plan)?;
+        let Batch {
+            items, companions, ..
+        } = &mut self.batch;
+        companions.resize_with(companions.len().max(place + 1), RowList::default);
+        let RowList { bytes, rows } = &mut companions[place];
+        let (row, byte) = (rows.len(), bytes.len());
+        encoder.start_row(record, self.scratch);
+        let size_bound = encoder.push_row(record, self.scratch, bytes)?;
+        rows.push(Row {
+            length: bytes.len() - byte,
+            size_bound,
+        });
+        if let Some((_, Item::Run(run))) = items.last_mut()
+            && run.companions.len() == place
+        {
+            run.companions.push(CompanionStart { plan, row, byte });
+        }
+        Ok(())
+    }
+
     /// The partition of a record, for the key of its attachment. A missing value is counted in the
     /// warnings only if `is_counted`, since a record that is also added counts its own.
-    pub fn partition_of(&mut self, id: PlanId, record: &Record, is_counted: bool) -> String {
+    pub fn partition_of(
+        &mut self,
+        id: PlanId,
+        record: &Record,
+        is_counted: bool,
+    ) -> Result<String> {
         let mut partition = String::new();
         if let Some(partitioner) = &self.plans.registry.get(id).layout.partitioner {
             let mut uncounted = RowChanges::default();
@@ -244,9 +318,9 @@ impl<'a, C> BatchBuilder<'a, C> {
                 &mut uncounted
             };
             changes.findings.start_row(id);
-            partitioner.push(record, self.now, changes, &mut partition);
+            partitioner.push(record, self.now, changes, &mut partition)?;
         }
-        partition
+        Ok(partition)
     }
 
     pub(super) fn finish(mut self, outcome: Result<()>) -> Batch<C> {

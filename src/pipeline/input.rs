@@ -11,13 +11,13 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::batch::{Batch, BatchBuilder, LoadedPlans};
 use super::context::{Clock, Pipeline};
 use super::events::{Event, EventSender};
-use super::ids::Position;
+use super::ids::{PlanId, Position, SplitId};
 use super::memory::Share;
 use super::plans::Plans;
 use super::source::{Fetched, Frame, Lane};
 use super::workers::{self, Scratch, Workers};
 use crate::error::{Error, Result};
-use crate::format::{RawIdRanges, RawIds};
+use crate::format::{RawIdRanges, RawIds, RowScratch};
 use crate::sync::lock;
 
 /// How long a lane may block, and so how long it can delay the end of a run.
@@ -60,6 +60,26 @@ struct LaneOrder<F: Frame> {
     next_frame: u64,
     next_offset: u64,
     arrived: BTreeMap<u64, Arrival<F>>,
+}
+
+impl<F: Frame> ReadFrame<F> {
+    /// See [`Frame::project`].
+    pub fn project(
+        &mut self,
+        pipeline: &Pipeline,
+        split: SplitId,
+        offsets: &[i64],
+        onto: PlanId,
+    ) -> Option<Batch<F::Control>> {
+        let mut scratch = RowScratch::default();
+        scratch.raw_ids = self.raw_ids;
+        let plans = LoadedPlans::new(&pipeline.plans, 1);
+        let mut builder = BatchBuilder::new(0, usize::MAX, (pipeline.clock)(), plans, &mut scratch);
+        let has_fit = self.frame.project(split, offsets, onto, &mut builder);
+        let batch = builder.finish(Ok(()));
+        self.raw_ids = scratch.raw_ids;
+        (has_fit && batch.rows.len() == offsets.len()).then_some(batch)
+    }
 }
 
 pub enum Next<F: Frame> {

@@ -163,7 +163,7 @@ impl FileKey {
     pub async fn surely_free_key(&mut self, bucket: &Bucket, layout: &Layout) -> Result<String> {
         loop {
             let key = self.free_key(bucket, layout).await?;
-            if self.series.uniqueness == Uniqueness::ByUuid || bucket.head(&key).await?.is_none() {
+            if self.series.uniqueness == Uniqueness::ByUuid || !bucket.is_taken(&key).await? {
                 return Ok(key);
             }
             self.move_on(&key)?;

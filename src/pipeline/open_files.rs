@@ -189,6 +189,13 @@ impl OpenFiles {
         })
     }
 
+    pub fn find(&self, plan: PlanId, split: Option<SplitId>, partition: &str) -> Option<FileId> {
+        self.by_partition
+            .get(&(plan, split))?
+            .get(partition)
+            .copied()
+    }
+
     /// `None` if the file has been closed since its id was taken.
     pub fn get_mut(&mut self, id: FileId) -> Option<&mut OpenFile> {
         self.files.get_mut(&id).map(Box::as_mut)

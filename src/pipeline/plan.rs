@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::ids::StreamId;
-use crate::config::{Config, Format, JsonLayout, Rotation, StreamSettings};
+use crate::config::{Config, Format, JsonLayout, Rotation, StreamSettings, TextCodec};
 use crate::error::Result;
-use crate::format::{NewEncoder, RowEncoder, Sizes, StreamEncoder, StreamShape, stream_encoder};
+use crate::format::{
+    NewEncoder, RowEncoder, RowForm, Sizes, StreamEncoder, StreamShape, stream_encoder,
+};
 use crate::json::Json;
 use crate::layout::{KeyInputs, Layout, Partitioner};
 use crate::store::{MAX_PARTS, ObjectMetadata};
@@ -26,6 +28,18 @@ pub struct PlanSpec<'a> {
     pub conventions: Conventions,
     /// What every object of the stream carries, apart from its file id.
     pub metadata: ObjectMetadata,
+    pub form: RowForm,
+    /// Set if the schema came with the records.
+    pub lineage: Option<Lineage>,
+}
+
+/// Where a schema stands among its versions.
+#[derive(Debug, Clone, Copy)]
+pub struct Lineage {
+    /// The same for all versions.
+    pub family: u64,
+    /// Rows go to an open file of a higher rank, if they can be projected onto its schema.
+    pub rank: Option<i64>,
 }
 
 pub struct Plan {
@@ -36,6 +50,7 @@ pub struct Plan {
     pub layout: Layout,
     /// What every object of the stream carries, apart from its file id.
     pub metadata: ObjectMetadata,
+    pub(super) lineage: Option<Lineage>,
     pub(super) content_type: &'static str,
     /// Whether the format has a use for `rescue_column`.
     pub(super) can_rescue: bool,
@@ -59,6 +74,7 @@ impl PlanSpec<'_> {
                 .unwrap_or_default(),
             has_file_path: self.has_file_path,
             conventions: self.conventions,
+            form: self.form.clone(),
         }
     }
 }
@@ -78,7 +94,17 @@ impl Plan {
             settings: spec.settings.clone(),
             layout,
             metadata: spec.metadata.clone(),
-            content_type: spec.format.content_type(),
+            lineage: spec.lineage,
+            content_type: match (&spec.form, spec.format) {
+                (
+                    RowForm::Raw,
+                    Format::Json {
+                        codec: TextCodec::None,
+                        ..
+                    },
+                ) => "application/octet-stream",
+                _ => spec.format.content_type(),
+            },
             can_rescue: spec.format.drops_undeclared_fields(),
             rotation: rotation(config, spec),
             encoder,

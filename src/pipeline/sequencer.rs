@@ -11,10 +11,11 @@ use super::delivery::Delivery;
 use super::encode_queue::EncodeQueue;
 use super::events;
 use super::ids::{FileId, Ordinal, Position, Scope, SplitId};
-use super::input::{Input, Next};
+use super::input::{Input, Next, ReadFrame};
 use super::ledger::Order;
 use super::memory::Share;
-use super::open_files::{NewFile, OpenFiles};
+use super::open_files::OpenFiles;
+use super::placement::{Placement, RunRows};
 use super::pressure::Pressure;
 use super::source::{Command, Frame, Source, Uncovered};
 use super::splits::Splits;
@@ -23,10 +24,10 @@ use super::summary::Summary;
 use super::uploads::{Contents, Uploads};
 use super::warnings::ValueWarnings;
 use super::workers::Workers;
-use super::writing::{self, Fullness, Rows};
+use super::writing;
 use crate::error::{Error, Result};
-use crate::layout::FileStart;
 use crate::telemetry::Bottleneck;
+use crate::value::Finding;
 
 const ATTACHMENTS_AT_ONCE: usize = 8;
 
@@ -152,8 +153,8 @@ impl<'a, S: Source> Sequencer<'a, S> {
             self.delivery.waiting_for = Bottleneck::Workers;
             self.close_due()?;
             match input.next() {
-                Next::Batch(start, batch, frame) => {
-                    self.take_batch(start, batch)?;
+                Next::Batch(start, batch, mut frame) => {
+                    self.take_batch(start, batch, &mut frame)?;
                     input.finish(start.lane, frame);
                 }
                 Next::Failed(position, error) => return Err(Halt::BadInput(position, error)),
@@ -180,12 +181,13 @@ impl<'a, S: Source> Sequencer<'a, S> {
     fn take_batch(
         &mut self,
         start: Position,
-        batch: Batch<<S::Frame as Frame>::Control>,
+        mut batch: Batch<<S::Frame as Frame>::Control>,
+        frame: &mut ReadFrame<S::Frame>,
     ) -> Result<(), Halt> {
-        for count in batch.findings {
+        for count in batch.findings.drain(..) {
             self.value_warnings.add(count);
         }
-        for (offset, item) in batch.items {
+        for (offset, item) in std::mem::take(&mut batch.items) {
             let position = Position {
                 offset: start.offset + offset,
                 ..start
@@ -193,15 +195,9 @@ impl<'a, S: Source> Sequencer<'a, S> {
             match item {
                 Item::Run(run) => {
                     self.ordinal += 1;
-                    let rows = Rows {
-                        rows: &batch.rows[run.rows.clone()],
-                        bytes: &batch.bytes[run.start..],
-                        offsets: batch.offsets.get(run.rows.clone()).unwrap_or_default(),
-                        ordinal: self.ordinal,
-                    };
-                    let count = rows.rows.len() as u64;
+                    let count = run.rows.len() as u64;
                     self.stats.note_records(run.stream, count);
-                    self.append(&run, &batch.text[run.partition.clone()], rows)?;
+                    self.append(&batch, &run, frame)?;
                     let origin = Origin {
                         group: &batch.text[run.group],
                         bytes: run.input_bytes,
@@ -226,39 +222,38 @@ impl<'a, S: Source> Sequencer<'a, S> {
         Ok(())
     }
 
-    fn append(&mut self, run: &Run, partition: &str, mut rows: Rows) -> Result<()> {
+    fn append<C>(
+        &mut self,
+        batch: &Batch<C>,
+        run: &Run,
+        frame: &mut ReadFrame<S::Frame>,
+    ) -> Result<()> {
         let number = match run.split.map(|split| self.delivery.splits.number_of(split)) {
             Some(None) => return Ok(()),
             number => number.flatten().unwrap_or(0),
         };
-        while !rows.rows.is_empty() {
-            let file = self
-                .files
-                .get_or_open(run.plan, run.split, partition, || NewFile {
-                    start: FileStart {
-                        partition: number,
-                        offset: rows.offsets.first().copied().unwrap_or(0),
-                    },
-                    plan: self.pipeline.plans.get(run.plan),
-                    hold: self.delivery.checkpoints.hold(run.stream, rows.ordinal),
-                    now: (self.pipeline.clock)(),
-                });
-            if let Some(new) = file.split.filter(|_| file.rows == 0) {
-                self.delivery.splits.on_opened(new, file.deadline);
-            }
-            let id = file.id;
-            match writing::append(
-                file,
-                &mut rows,
-                self.pipeline.budget.max_block,
-                &mut self.delivery,
-            )? {
-                Fullness::HasRoom => {}
-                Fullness::NearlyFull => self.files.mark_nearly_full(id),
-                Fullness::Full => self.close(id)?,
-            }
-        }
-        Ok(())
+        let rows = RunRows::new(batch, run, run.rows.len(), self.ordinal);
+        let mut placement = Placement {
+            pipeline: self.pipeline,
+            files: &mut self.files,
+            delivery: &mut self.delivery,
+            split: run.split,
+            number,
+            partition: &batch.text[run.partition.clone()],
+        };
+        let Some(split) = run.split.filter(|_| run.is_joint) else {
+            return placement.append(rows);
+        };
+        placement.append_jointly(rows, &batch.times[run.rows.clone()], |offsets, onto| {
+            let mut projected = frame.project(self.pipeline, split, offsets, onto)?;
+            // The other findings were counted when the records were first decoded.
+            let dropped = projected
+                .findings
+                .drain(..)
+                .filter(|count| count.finding == Finding::Projected);
+            dropped.for_each(|count| self.value_warnings.add(count));
+            Some(projected)
+        })
     }
 
     /// `position` is that of the message which led to the commands.

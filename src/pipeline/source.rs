@@ -1,8 +1,8 @@
 //! What the pipeline needs from an input.
 //!
 //! A source has lanes, each of which gives frames. Workers decode the frames in parallel. The
-//! sequencer then takes the result in each lane's order, and shows it to the source. After each step
-//! it asks the source for commands.
+//! sequencer then takes the result in each lane's order, and shows it to the source. After each
+//! step it asks the source for commands.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use super::attachment::Attachment;
 use super::batch::{BatchBuilder, Origin};
 use super::checkpoints::Acknowledger;
 use super::committer::Committer;
-use super::ids::{Position, Scope, SplitId, SplitOffset, StreamId};
+use super::ids::{PlanId, Position, Scope, SplitId, SplitOffset, StreamId};
 use super::memory::Share;
 use super::stats::Stats;
 use super::uploads::DataFile;
@@ -103,6 +103,19 @@ pub trait Frame: Send + 'static {
         batch: &mut BatchBuilder<Self::Control>,
         scanner: &mut Scanner,
     ) -> Result<()>;
+
+    /// Adds the decoded records of a split's `offsets` again, as rows of the plan `onto`, and tells
+    /// whether all of them fit it. It runs on the sequencer's thread, and only for plans with a
+    /// rank.
+    fn project(
+        &mut self,
+        _split: SplitId,
+        _offsets: &[i64],
+        _onto: PlanId,
+        _batch: &mut BatchBuilder<Self::Control>,
+    ) -> bool {
+        false
+    }
 }
 
 /// What a source asks of the pipeline. Commands are carried out in order, before any later message.

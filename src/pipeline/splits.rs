@@ -12,6 +12,7 @@ use super::committer::{Commit, Committer};
 use super::context::Clock;
 use super::events::EventSender;
 use super::ids::{FileId, SplitId, SplitOffset};
+use super::joint::JointCount;
 use super::uploads::{DataFile, SplitFile};
 use crate::layout::FileStart;
 
@@ -54,6 +55,7 @@ struct Split {
     cuts: VecDeque<(i64, usize)>,
     is_committing: bool,
     is_ending: bool,
+    joint_count: JointCount,
 }
 
 impl Split {
@@ -89,6 +91,7 @@ impl Splits {
             cuts: VecDeque::new(),
             is_committing: false,
             is_ending: false,
+            joint_count: JointCount::default(),
         };
         self.splits.insert(start.split, split);
     }
@@ -97,6 +100,10 @@ impl Splits {
     pub fn number_of(&self, id: SplitId) -> Option<i32> {
         let split = self.splits.get(&id).filter(|split| !split.is_ending)?;
         Some(split.number)
+    }
+
+    pub fn joint_count(&mut self, id: SplitId) -> Option<&mut JointCount> {
+        Some(&mut self.splits.get_mut(&id)?.joint_count)
     }
 
     pub fn is_idle(&self) -> bool {
@@ -214,7 +221,8 @@ impl Splits {
         (split.open, split.finished)
     }
 
-    fn start_cut(&mut self, id: SplitId) -> Vec<FileId> {
+    /// The caller must close the files that this returns.
+    pub fn start_cut(&mut self, id: SplitId) -> Vec<FileId> {
         let open = self.splits.get(&id).map(|split| &split.open);
         let open: Vec<FileId> = open.into_iter().flatten().copied().collect();
         if open.is_empty() {
@@ -230,6 +238,7 @@ impl Splits {
         let files = std::mem::take(&mut split.uncut_files);
         split.cuts.push_back((split.next, files));
         split.deadline = NEVER;
+        split.joint_count = JointCount::default();
         self.uncut_files -= files;
         self.uncommitted_files += files;
         self.hand_over(id);

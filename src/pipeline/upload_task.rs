@@ -1,6 +1,6 @@
 //! Sends one file to the bucket, under a key that is free.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::{Stream, StreamExt, stream};
 use tokio_util::sync::CancellationToken;
@@ -9,7 +9,7 @@ use super::events::Uploaded;
 use super::naming::FileKey;
 use super::plan::Plan;
 use crate::error::{Error, Result};
-use crate::store::{Bucket, NewObject, Part, WriteMode, WriteOutcome};
+use crate::store::{Bucket, NewObject, Part, StagedUpload, Tags, WriteMode, WriteOutcome};
 
 /// Where a file goes.
 pub enum Target {
@@ -42,12 +42,27 @@ pub struct Task {
     pub bucket: Arc<Bucket>,
     pub cancel: CancellationToken,
     pub object: NewObject,
+    /// Tags that depend on the file's end. They are set before its last part is sent.
+    pub tags: Arc<OnceLock<Tags>>,
 }
 
 impl Task {
     /// Stores one part with a single PUT, and several as a multipart upload. Returns `None`
     /// if the upload was cancelled or the parts ended without a last one.
     pub async fn store(
+        &self,
+        target: Target,
+        parts: impl Stream<Item = Part> + Unpin,
+    ) -> Result<Option<Uploaded>> {
+        let stored = self.write(target, parts).await?;
+        if let (Some(stored), Some(tags)) = (&stored, self.tags.get()) {
+            let tagging = self.bucket.tag(&stored.key, tags);
+            self.cancel.run_until_cancelled(tagging).await;
+        }
+        Ok(stored)
+    }
+
+    async fn write(
         &self,
         mut target: Target,
         mut parts: impl Stream<Item = Part> + Unpin,
@@ -89,7 +104,10 @@ impl Task {
         let staged = self.bucket.stage(&key, parts, &self.object, &self.cancel);
         Ok(staged.await?.map(|staged| Uploaded {
             key,
-            staged: Some(Box::new(staged)),
+            staged: Some(Box::new(StagedUpload {
+                tags: self.tags.get().cloned().unwrap_or_default(),
+                ..staged
+            })),
             is_renamed: file_key.is_renamed(),
         }))
     }
@@ -128,4 +146,45 @@ fn taken(key: &str, target: &Target) -> Error {
         "Another writer took the key {key} while it was being uploaded, and its object was left \
          alone.{remedy}"
     ))
+}
+
+#[cfg(test)]
+#[cfg(feature = "kafka")]
+mod tests {
+    use bytes::Bytes;
+    use serde_json::json;
+
+    use super::*;
+    use crate::store::ObjectMetadata;
+    use crate::testing::http_server::Server;
+    use crate::testing::scripted_store::{self, stored};
+
+    #[tokio::test]
+    async fn a_file_that_is_stored_at_once_is_then_tagged() {
+        let server = Server::start(|_, _| stored());
+        let config = scripted_store::config(&server, json!({}));
+        let task = Task {
+            bucket: Arc::new(scripted_store::bucket(&config).await),
+            cancel: CancellationToken::new(),
+            object: NewObject {
+                metadata: ObjectMetadata::default(),
+                content_type: "text/csv",
+            },
+            tags: Arc::new(vec![("endOffset".to_owned(), "9".to_owned())].into()),
+        };
+        let whole = Part {
+            body: Arc::new(Bytes::from("row")),
+            is_last: true,
+        };
+        let target = Target::Fixed("f".to_owned(), WriteMode::New);
+        assert!(
+            task.store(target, stream::iter([whole]))
+                .await
+                .unwrap()
+                .is_some()
+        );
+        let [put, tagging] = server.requests().try_into().unwrap();
+        assert!(put.ends_with("row"));
+        assert!(tagging.contains("/b/f?tagging") && tagging.contains("<Value>9</Value>"));
+    }
 }

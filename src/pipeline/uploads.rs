@@ -1,7 +1,7 @@
 //! Sends each file to the bucket from a task of its own.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use foldhash::HashMap;
@@ -23,7 +23,7 @@ use crate::error::Result;
 use crate::layout::FileStart;
 use crate::spool::{Frozen, Spool};
 use crate::store::{
-    Bucket, MAX_PARTS, MAX_REQUESTS, NewObject, ObjectMetadata, Part, Payload, StagedUpload,
+    Bucket, MAX_PARTS, MAX_REQUESTS, NewObject, ObjectMetadata, Part, Payload, StagedUpload, Tags,
 };
 
 /// Twice the requests that may run at once, so that the next body is always ready.
@@ -57,6 +57,20 @@ pub struct Contents {
     pub(super) was_quiet: bool,
 }
 
+impl Contents {
+    /// The names are those of Confluent's sink.
+    fn offset_tags(&self) -> Option<Tags> {
+        let (file, extra) = self.split.zip(self.plan.settings.offset_tags.as_ref())?;
+        let offsets = [
+            ("startOffset", file.start.offset.to_string()),
+            ("endOffset", file.last_offset.to_string()),
+            ("recordCount", self.rows.to_string()),
+        ];
+        let offsets = offsets.map(|(name, value)| (name.to_owned(), value));
+        Some([&offsets[..], extra].concat())
+    }
+}
+
 pub struct Uploads {
     bucket: Arc<Bucket>,
     runtime: Handle,
@@ -82,6 +96,7 @@ pub struct Uploads {
 pub struct Upload {
     id: UploadId,
     parts: mpsc::UnboundedSender<Part>,
+    tags: Arc<OnceLock<Tags>>,
     /// Until the first part. Most files are a single PUT, and need no task before their end.
     unstarted: Option<(Arc<Plan>, FileKey, mpsc::UnboundedReceiver<Part>)>,
 }
@@ -143,6 +158,7 @@ impl Uploads {
         Upload {
             id: self.new_id(),
             parts,
+            tags: Arc::default(),
             unstarted: Some((plan.clone(), key, queue)),
         }
     }
@@ -155,6 +171,9 @@ impl Uploads {
     /// Sends the rest of the file. The hold comes back from [`Uploads::ended`] if the file is
     /// stored.
     pub fn finish(&mut self, mut upload: Upload, rest: Spool, contents: Contents, hold: Hold) {
+        if let Some(tags) = contents.offset_tags() {
+            upload.tags.get_or_init(|| tags);
+        }
         self.unconfirmed.insert(upload.id, (contents, hold));
         self.send(&mut upload, rest, true);
     }
@@ -169,7 +188,10 @@ impl Uploads {
         // If the task has ended, it has reported why.
         let _ = upload.parts.send(Part { body, is_last });
         if let Some((plan, key, mut queue)) = upload.unstarted.take() {
-            let task = self.task(upload.id, &plan.metadata, plan.content_type);
+            let task = Task {
+                tags: upload.tags.clone(),
+                ..self.task(upload.id, &plan.metadata, plan.content_type)
+            };
             let parts = stream::poll_fn(move |context| queue.poll_recv(context));
             let is_staged = self.stages_files;
             self.spawn(upload.id, async move {
@@ -257,6 +279,7 @@ impl Uploads {
             bucket: self.bucket.clone(),
             cancel: self.cancel.clone(),
             object,
+            tags: Arc::default(),
         }
     }
 

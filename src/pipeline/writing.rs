@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::format::Ends;
 
 /// Rows of one partition that are on their way into files.
+#[derive(Clone, Copy)]
 pub struct Rows<'a> {
     pub rows: &'a [Row],
     /// Starts with the first row.
@@ -18,6 +19,21 @@ pub struct Rows<'a> {
     /// One for each row of a split. Other rows have none.
     pub offsets: &'a [i64],
     pub ordinal: Ordinal,
+}
+
+impl Rows<'_> {
+    pub fn take_front(&mut self, count: usize) -> Self {
+        let (rows, offsets);
+        (rows, self.rows) = self.rows.split_at(count);
+        (offsets, self.offsets) = self.offsets.split_at(count.min(self.offsets.len()));
+        let front = Self {
+            rows,
+            offsets,
+            ..*self
+        };
+        self.bytes = &self.bytes[rows.iter().map(|row| row.length).sum()..];
+        front
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

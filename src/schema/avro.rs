@@ -1,4 +1,4 @@
-//! Writes a type tree that came from a catalog as an Avro schema, with the record names of
+//! Writes a type tree as an Avro schema, with the record names of
 //! Airbyte's connector.
 //!
 //! It writes text, since a JSON tree of a wide schema would take several times the memory.
@@ -41,6 +41,13 @@ impl<'a> SchemaWriter<'a> {
         self.text
     }
 
+    /// The schema of a file of bare values.
+    pub fn value(mut self, slot: &'a Slot) -> String {
+        let name = self.path.pop().unwrap_or_default();
+        self.push_slot(name, slot);
+        self.text
+    }
+
     /// The `fields` of the stream's record, as a JSON array.
     pub fn fields(mut self, fields: impl IntoIterator<Item = &'a Field>) -> String {
         self.push_fields(fields);
@@ -70,16 +77,17 @@ impl<'a> SchemaWriter<'a> {
     }
 
     fn push_record(&mut self, fields: impl IntoIterator<Item = &'a Field>) {
-        let (namespace, name) = self.claim_name();
-        self.text.extend([
-            r#"{"type":"record","name":""#,
-            &name,
-            r#"","namespace":""#,
-            &namespace,
-            r#"","fields":"#,
-        ]);
+        self.start_named("record", "fields");
         self.push_fields(fields);
         self.text.push('}');
+    }
+
+    /// Leaves the object open, before the value of `member`.
+    fn start_named(&mut self, kind: &str, member: &str) {
+        let (namespace, name) = self.claim_name();
+        self.text.push_str(&format!(
+            r#"{{"type":"{kind}","name":"{name}","namespace":"{namespace}","{member}":"#
+        ));
     }
 
     fn push_fields(&mut self, fields: impl IntoIterator<Item = &'a Field>) {
@@ -130,16 +138,36 @@ impl<'a> SchemaWriter<'a> {
                 self.push_slot("items", items);
                 return self.text.push('}');
             }
+            Type::Map(values) => {
+                self.text.push_str(r#"{"type":"map","values":"#);
+                self.push_slot("values", values);
+                return self.text.push('}');
+            }
+            Type::Enum(symbols) => {
+                self.start_named("enum", "symbols");
+                return self
+                    .text
+                    .extend([&Value::from(symbols.clone()).to_string(), "}"]);
+            }
+            Type::Fixed(size) => {
+                self.start_named("fixed", "size");
+                return self.text.extend([&size.to_string(), "}"]);
+            }
             Type::Decimal {
                 precision, scale, ..
             } => {
-                return self.text.push_str(&format!(r#"{{"type":"bytes","logicalType":"decimal","precision":{precision},"scale":{scale}}}"#));
+                let size = format!(r#""precision":{precision},"scale":{scale}"#);
+                let text = format!(r#"{{"type":"bytes","logicalType":"decimal",{size}}}"#);
+                return self.text.push_str(&text);
             }
             Type::Date => "date",
             Type::Timestamp {
                 unit: Unit::Millis, ..
             } => "timestamp-millis",
             Type::Timestamp { .. } => "timestamp-micros",
+            Type::Time {
+                unit: Unit::Millis, ..
+            } => "time-millis",
             Type::Time { .. } => "time-micros",
             Type::Uuid => "uuid",
             plain => return self.text.extend(["\"", plain.avro_base(), "\""]),

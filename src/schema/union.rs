@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::declared::{Declared, Properties, drop_extras, merged_properties};
 use super::names::{self, Spelling};
-use super::types::{Field, JsonShape, Slot, Type};
+use super::types::{Field, JsonShape, Slot, Type, Unit};
 
 /// pyarrow refuses a whole file whose schema is deeper, and a list takes two levels of it.
 const MAX_PARQUET_DEPTH: usize = 99;
@@ -160,10 +160,14 @@ fn record(objects: Vec<Declared>, style: Style, depth: usize) -> Type {
 
 impl Type {
     /// An Avro union may hold each of these once.
-    pub(super) fn avro_base(&self) -> &'static str {
+    pub fn avro_base(&self) -> &'static str {
         match self {
             Type::Boolean => "boolean",
-            Type::Int | Type::Date => "int",
+            Type::Int
+            | Type::Date
+            | Type::Time {
+                unit: Unit::Millis, ..
+            } => "int",
             Type::Long | Type::Timestamp { .. } | Type::Time { .. } => "long",
             Type::Float => "float",
             Type::Double => "double",

@@ -7,6 +7,9 @@ use super::error::Attempt;
 use super::metadata::ObjectMetadata;
 use super::payload::Body;
 
+/// An object's tags, as keys and values.
+pub type Tags = Vec<(String, String)>;
+
 /// What is stored with an object besides its bytes.
 #[derive(Debug, Clone)]
 pub struct NewObject {
@@ -20,6 +23,8 @@ pub struct Upload {
     pub key: String,
     pub id: String,
     pub object: NewObject,
+    /// The [`Store::customer_key_id`] under which it was created.
+    pub customer_key_id: Option<String>,
 }
 
 /// A part that the store has accepted, with what it needs to complete the upload.
@@ -77,6 +82,12 @@ pub trait Store: Send + Sync {
         false
     }
 
+    /// Tells the SSE-C key of new objects from any other, without giving it away. The objects of
+    /// [`Store::swap`] and [`Store::get`] never have one, so that they outlive a change of key.
+    fn customer_key_id(&self) -> Option<String> {
+        None
+    }
+
     /// Writes a whole object. On success it is durable, and later calls see it with its metadata.
     ///
     /// No reader sees part of an object, even if the call fails or is cancelled. With `if_absent`,
@@ -116,6 +127,12 @@ pub trait Store: Send + Sync {
     /// Discards an upload's parts. It succeeds if the upload is already gone, and never removes a
     /// completed object, so it is safe to repeat after an error or a cancellation.
     async fn abort_upload(&self, upload: &Upload) -> Attempt<()>;
+
+    /// Gives an object `tags`, beside those that every new object gets. It is safe to repeat. A
+    /// store that keeps no tags does nothing.
+    async fn put_tags(&self, _key: &str, _tags: &Tags) -> Attempt<()> {
+        Ok(())
+    }
 
     /// Returns the metadata of the object at `key`, or `None` if there is no object.
     ///

@@ -8,7 +8,7 @@ use futures_util::{Stream, stream};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::backend::{Cursor, Listed, NewObject, Store, Upload, Versioned};
+use super::backend::{Cursor, Listed, NewObject, Store, Tags, Upload, Versioned};
 use super::commit::{Commit, ConditionSupport};
 use super::commit::{WriteMode, WriteOutcome};
 use super::delete::Deleter;
@@ -17,6 +17,7 @@ use super::multipart::{self, Part, StagedUpload};
 use super::payload::Body;
 use super::requests::Requests;
 use super::swap::{self, Swap};
+use super::tags::Tagger;
 use crate::config::Retries;
 use crate::error::{Error, Result};
 
@@ -27,6 +28,7 @@ pub struct Bucket {
     conditional_put: ConditionSupport,
     conditional_complete: ConditionSupport,
     deleter: Deleter,
+    tagger: Tagger,
     first_abort_error: OnceLock<Error>,
 }
 
@@ -37,6 +39,7 @@ impl Bucket {
             conditional_put: ConditionSupport::default(),
             conditional_complete: ConditionSupport::default(),
             deleter: Deleter::default(),
+            tagger: Tagger::default(),
             first_abort_error: OnceLock::new(),
         }
     }
@@ -69,6 +72,7 @@ impl Bucket {
     /// Warns of what went wrong without ending the run. Call it after the last request.
     pub fn log_troubles(&self) {
         self.requests.retries.log_totals();
+        self.tagger.log_total();
         if let Some(error) = self.first_abort_error.get() {
             warn!(
                 "An unfinished upload stays in the bucket until a lifecycle rule removes it. \
@@ -80,6 +84,11 @@ impl Bucket {
     /// Returns the metadata of the object at `key`, or `None` if there is no object.
     pub async fn head(&self, key: &str) -> Result<Option<ObjectMetadata>> {
         self.requests.head(key).await
+    }
+
+    /// Whether there is an object at `key`, even one whose metadata is under another SSE-C key.
+    pub async fn is_taken(&self, key: &str) -> Result<bool> {
+        Ok(self.requests.occupant(key).await?.is_some())
     }
 
     /// Sends one HEAD, for callers that can go on without an answer.
@@ -179,15 +188,23 @@ impl Bucket {
             key: key.to_owned(),
             id,
             object: object.clone(),
+            customer_key_id: requests.store.customer_key_id(),
         };
         let sending = multipart::send(requests, &upload, parts);
         match cancel.run_until_cancelled(sending).await {
-            Some(Ok(Some(parts))) => Ok(Some(StagedUpload { upload, parts })),
+            Some(Ok(Some(parts))) => Ok(Some(StagedUpload::new(upload, parts))),
             unfinished => {
                 self.abort(&upload).await;
                 unfinished.transpose().map(|_| None)
             }
         }
+    }
+
+    /// Whether `upload` was created under an SSE-C key that this run does not have. Such an upload
+    /// can be neither completed nor, if it has been, recognised.
+    pub fn lacks_key_of(&self, upload: &Upload) -> bool {
+        let own = self.requests.store.customer_key_id();
+        upload.customer_key_id.is_some() && upload.customer_key_id != own
     }
 
     /// Makes a staged upload's object appear, unless the key is taken. It is safe to repeat, also
@@ -204,6 +221,11 @@ impl Bucket {
             Ok(Some(found)) if found.file_id == object.metadata.file_id => Ok(WriteOutcome::Stored),
             _ => outcome,
         }
+    }
+
+    /// Adds tags to a stored object. A failure is only logged.
+    pub async fn tag(&self, key: &str, tags: &Tags) {
+        self.tagger.tag(&self.requests, key, tags).await
     }
 
     /// Discards an upload. The first failure is kept for [`Bucket::log_troubles`].
@@ -241,6 +263,7 @@ impl Bucket {
             key: key.to_owned(),
             id,
             object: object.clone(),
+            customer_key_id: requests.store.customer_key_id(),
         };
         let aborted = multipart::abort(requests, &upload).await;
         let Err(abort_error) = aborted else {
@@ -252,7 +275,7 @@ impl Bucket {
         }]);
         let parts = multipart::send(requests, &upload, parts).await?;
         let parts = parts.unwrap_or_default();
-        let staged = StagedUpload { upload, parts };
+        let staged = StagedUpload::new(upload, parts);
         self.complete(&staged).await?.unless_gone()?;
         Ok(Some(abort_error.into()))
     }

@@ -99,14 +99,14 @@ impl Commit<'_> {
                     refusals.push(error);
                     continue;
                 }
-                StoreErrorKind::Taken => match requests.head(key).await? {
+                StoreErrorKind::Taken => match requests.occupant(key).await? {
                     Some(metadata) => return Ok(self.outcome_for(&metadata)),
                     None => {
                         error.problem = StoreErrorKind::Retryable;
                         None
                     }
                 },
-                StoreErrorKind::UploadGone => match requests.head(key).await? {
+                StoreErrorKind::UploadGone => match requests.occupant(key).await? {
                     Some(metadata) if self.is_ours(&metadata) => Some(metadata),
                     _ => return Ok(WriteOutcome::Gone(error.failure)),
                 },
@@ -157,7 +157,7 @@ impl Commit<'_> {
             )),
             None => error,
         };
-        self.requests.head(self.key).await.map_err(with_refusal)
+        self.requests.occupant(self.key).await.map_err(with_refusal)
     }
 
     /// Decides whether the store lacks conditional writes, after it refused a write with the

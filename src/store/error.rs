@@ -18,6 +18,8 @@ pub enum StoreErrorKind {
     /// The store refused the request and gave no reason. A wrong clock can cause this, and the next
     /// attempt corrects for it.
     Unexplained,
+    /// The object exists, and is encrypted with a customer's key that this run does not have.
+    OtherCustomerKey,
     /// No retry or fallback can help.
     Permanent,
 }

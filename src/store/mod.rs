@@ -16,8 +16,9 @@ mod requests;
 mod retry;
 mod s3;
 mod swap;
+mod tags;
 
-pub use backend::{Listed, NewObject, SentPart, Upload};
+pub use backend::{Listed, NewObject, SentPart, Tags, Upload};
 pub use bucket::Bucket;
 pub use commit::{WriteMode, WriteOutcome};
 pub use connect::{bucket_url, connect, connect_for_dry_run};

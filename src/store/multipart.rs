@@ -2,7 +2,7 @@
 
 use futures_util::{Stream, StreamExt, TryStreamExt};
 
-use super::backend::{SentPart, Upload};
+use super::backend::{SentPart, Tags, Upload};
 use super::commit::{Commit, ConditionSupport};
 use super::commit::{WriteMode, WriteOutcome};
 use super::error::Attempt;
@@ -24,6 +24,18 @@ pub struct Part {
 pub struct StagedUpload {
     pub upload: Upload,
     pub parts: Vec<SentPart>,
+    /// For whoever completes it to add. They were not known when it was created.
+    pub tags: Tags,
+}
+
+impl StagedUpload {
+    pub(super) fn new(upload: Upload, parts: Vec<SentPart>) -> Self {
+        Self {
+            upload,
+            parts,
+            tags: Tags::new(),
+        }
+    }
 }
 
 /// Numbers the parts of one upload, and gives each its offset in the object.
@@ -68,7 +80,7 @@ pub async fn send(
 pub async fn complete(
     requests: &Requests,
     condition: &ConditionSupport,
-    StagedUpload { upload, parts }: &StagedUpload,
+    StagedUpload { upload, parts, .. }: &StagedUpload,
     mode: WriteMode,
 ) -> Result<WriteOutcome> {
     let commit = Commit {

@@ -6,7 +6,7 @@ use tokio::sync::Semaphore;
 
 use super::activity::Activity;
 use super::backend::Store;
-use super::error::Attempt;
+use super::error::{Attempt, StoreErrorKind};
 use super::metadata::ObjectMetadata;
 use super::retry::RetryPolicy;
 use crate::config::Retries;
@@ -60,8 +60,27 @@ impl Requests {
         Ok(self.retrying(|| self.store.head(key)).await?)
     }
 
-    /// Sends one HEAD, for callers that can go on without an answer.
+    /// A HEAD for a writer, to whom an object under another SSE-C key is one more taken key. What
+    /// it returns must not decide a delete.
+    pub async fn occupant(&self, key: &str) -> Result<Option<ObjectMetadata>> {
+        Ok(self.retrying(|| self.occupant_once(key)).await?)
+    }
+
+    /// One attempt at [`Requests::occupant`], for callers that can go on without an answer.
     pub async fn try_head(&self, key: &str) -> Option<ObjectMetadata> {
-        self.once(self.store.head(key)).await.ok().flatten()
+        self.once(self.occupant_once(key)).await.ok().flatten()
+    }
+
+    async fn occupant_once(&self, key: &str) -> Attempt<Option<ObjectMetadata>> {
+        match self.store.head(key).await {
+            Err(error) if error.problem == StoreErrorKind::OtherCustomerKey => {
+                Ok(Some(ObjectMetadata {
+                    // No file has this id.
+                    file_id: Some(String::new()),
+                    ..ObjectMetadata::default()
+                }))
+            }
+            outcome => outcome,
+        }
     }
 }

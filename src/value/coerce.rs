@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::change::{CoercionError, Path};
 use super::findings::Finding;
 use super::locate::Locator;
-use super::record::{Conventions, quoted_non_finite};
+use super::record::{Conventions, ValueCounts, quoted_non_finite};
 use super::row_changes::RowChanges;
 use super::scalar::{LIKELY_MILLIS, integer, push_plain, push_scalar};
 use super::temporal::{Moment, TimeOfDay};
@@ -15,20 +15,6 @@ use super::wire;
 use crate::compare::leading_zeros;
 use crate::json::{Json, Kind};
 use crate::schema::{Field, JsonShape, Plain, RecordType, Slot, Source, Type, Unit};
-
-/// Upper bounds on what a row holds. A format that stores values in another form than the row's can
-/// bound its own size with them.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct ValueCounts {
-    /// Scalars and map keys.
-    pub values: usize,
-    /// Nulls, counted once for each leaf column that they leave empty.
-    pub nulls: usize,
-    /// Values of a type with several options.
-    pub unions: usize,
-    /// The bytes of the enum symbols, for which the row holds only an index.
-    pub symbol_bytes: usize,
-}
 
 /// A required field of a supplied schema that the record cannot fill.
 #[derive(Debug, PartialEq, Eq)]
@@ -207,6 +193,14 @@ impl Coercer<'_> {
             {
                 self.counts.values += 1;
                 self.out.extend_from_slice(&number.to_le_bytes());
+                Ok(())
+            }
+            Type::Float
+                if self.conventions.quotes_non_finite
+                    && let Some(number) = quoted_non_finite(value) =>
+            {
+                self.counts.values += 1;
+                self.out.extend_from_slice(&(number as f32).to_le_bytes());
                 Ok(())
             }
             Type::Bytes if self.conventions.encodes_bytes => self.base64(value),

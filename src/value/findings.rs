@@ -32,8 +32,10 @@ pub enum Finding {
     UnlikelyEmittedAt,
     /// An infinite time, or 24:00, was stored as the nearest one that readers can show.
     Clamped,
-    /// A time lost the digits after its microseconds.
+    /// A time lost the digits that its column has no room for.
     Rounded,
+    /// The version of the schema that the record was stored under lacks the field.
+    Projected,
 }
 
 pub struct ColumnCount {

@@ -15,10 +15,10 @@ pub mod wire;
 mod zone;
 
 pub use change::{Change, CoercionError, Path, cut_to};
-pub use coerce::{Coercer, RequiredFieldError, ValueCounts};
+pub use coerce::{Coercer, RequiredFieldError};
 pub use default::encode_default;
 pub use findings::{ColumnCount, Finding};
 pub use locate::Locator;
-pub use record::{Conventions, Record, quoted_non_finite};
+pub use record::{Conventions, EncodedRow, Record, ValueCounts, quoted_non_finite};
 pub use row_changes::RowChanges;
 pub use scalar::{LIKELY_MILLIS, epoch_nanos, integer};

@@ -13,6 +13,29 @@ pub struct Record<'a> {
     pub changes: Vec<Change>,
     /// Whether `data` may hold a `NaN` or an `Infinity`.
     pub has_non_finite: bool,
+    /// Set if the source has encoded the fields itself. `data` then serves only the path.
+    pub row: Option<EncodedRow<'a>>,
+}
+
+/// A record's fields in the row form of its stream.
+#[derive(Debug, Clone, Copy)]
+pub struct EncodedRow<'a> {
+    pub bytes: &'a [u8],
+    pub counts: ValueCounts,
+}
+
+/// Upper bounds on what a row holds. A format that stores values in another form than the row's can
+/// bound its own size with them.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ValueCounts {
+    /// Scalars and map keys.
+    pub values: usize,
+    /// Nulls, counted once for each leaf column that they leave empty.
+    pub nulls: usize,
+    /// Values of a type with several options.
+    pub unions: usize,
+    /// The bytes of the enum symbols, for which the row holds only an index.
+    pub symbol_bytes: usize,
 }
 
 /// How a source's JSON spells the values that JSON has no form for.

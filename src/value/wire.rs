@@ -58,6 +58,14 @@ pub fn push_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(bytes);
 }
 
+/// Starts a list or a map, which a zero byte must end.
+#[inline]
+pub fn start_block(count: usize, out: &mut Vec<u8>) {
+    if count > 0 {
+        push_long(count as i64, out);
+    }
+}
+
 /// Reads rows back. Every method gives `None` if the bytes run out.
 pub struct RowReader<'a>(pub &'a [u8]);
 

@@ -6,6 +6,7 @@ mod cluster;
 mod errors;
 mod factory;
 mod fetcher;
+pub mod grant;
 mod member;
 mod msk;
 mod native;

@@ -6,13 +6,12 @@ use std::time::Duration;
 use aws_sdk_s3::primitives::{ByteStream, SdkBody};
 use aws_smithy_runtime_api::client::http::HttpConnector;
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
-use jiff::{SignedDuration, Timestamp};
-use secrecy::ExposeSecret;
-use serde_json::{Value, json};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use jiff::Timestamp;
+use serde_json::json;
 use tracing::warn;
-use url::form_urlencoded;
 
+use super::grant;
 use super::msk::MskSigner;
 use super::token::Token;
 use crate::config::Access;
@@ -20,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::kafka::settings::{ConsumeConfig, OAuthClient, TokenSource};
 use crate::store;
 use crate::sync::lock;
-use crate::telemetry::{hide_token, shortened};
+use crate::telemetry::hide_token;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const MIN_WAIT: Duration = Duration::from_secs(1);
@@ -144,22 +143,11 @@ impl Issuer {
     }
 }
 
-/// OAuth's client credentials grant.
 async fn request(
     client: &OAuthClient,
     access: &Access,
 ) -> Result<Token, Box<dyn std::error::Error + Send + Sync>> {
-    let form = form_urlencoded::Serializer::new(String::new())
-        .append_pair("grant_type", "client_credentials")
-        .extend_pairs(client.scope.iter().map(|scope| ("scope", scope)))
-        .finish();
-    let credentials =
-        BASE64_STANDARD.encode(format!("{}:{}", client.id, client.secret.expose_secret()));
-    let request = http::Request::post(&client.url)
-        .header("authorization", format!("Basic {credentials}"))
-        .header("content-type", "application/x-www-form-urlencoded")
-        .header("accept", "application/json")
-        .body(SdkBody::from(form))?;
+    let request = grant::request(client)?.map(SdkBody::from);
     let response = store::http_connector(access)?
         .call(HttpRequest::try_from(request)?)
         .await?;
@@ -168,22 +156,7 @@ async fn request(
         .collect()
         .await?
         .into_bytes();
-    if !status.is_success() {
-        return Err(format!(
-            "it answered {status} {}",
-            shortened(&String::from_utf8_lossy(&body), 200)
-        )
-        .into());
-    }
-    let answer: Value = serde_json::from_slice(&body)?;
-    let value = answer["access_token"]
-        .as_str()
-        .ok_or("its answer has no access_token")?;
-    let life = answer["expires_in"].as_i64().map(SignedDuration::from_secs);
-    Ok(Token {
-        extensions: client.extensions.clone(),
-        ..Token::new(value, life)
-    })
+    Ok(grant::read_answer(client, status.as_u16(), &body)?)
 }
 
 /// The message of an error and of each of its causes.

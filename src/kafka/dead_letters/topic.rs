@@ -15,10 +15,11 @@ use tokio::sync::watch;
 use tracing::info;
 
 use crate::error::{Error, Result};
+use crate::kafka::bad_record::{BadRecord, Stage};
 use crate::kafka::client::{ClientFactory, Cluster, EventLog, lasting};
 use crate::kafka::message::Message;
 use crate::kafka::partition::Partition;
-use crate::kafka::settings::DeadLetterTopic;
+use crate::kafka::settings::{ConsumeConfig, DeadLetterTopic};
 use crate::kafka::shutdown::Shutdown;
 use crate::pipeline::{Reservation, Share};
 
@@ -31,7 +32,7 @@ const MAX_LETTER_BYTES: &str = "100000000";
 pub struct LetterProducer {
     producer: &'static ThreadedProducer<Deliveries>,
     topic: DeadLetterTopic,
-    connector: String,
+    config: Arc<ConsumeConfig>,
     memory: Arc<Share>,
     shutdown: Arc<Shutdown>,
 }
@@ -63,7 +64,7 @@ impl LetterProducer {
         factory: &ClientFactory,
         cluster: &Cluster,
         topic: &DeadLetterTopic,
-        connector: &str,
+        config: Arc<ConsumeConfig>,
         shutdown: Arc<Shutdown>,
     ) -> Result<Self> {
         if cluster.partitions_of(&topic.name).await?.is_empty() {
@@ -85,7 +86,7 @@ impl LetterProducer {
         Ok(Self {
             producer: lasting(producer),
             topic: topic.clone(),
-            connector: connector.to_owned(),
+            config,
             memory: Share::new(MEMORY),
             shutdown,
         })
@@ -96,7 +97,7 @@ impl LetterProducer {
         &self,
         source: &Partition,
         message: &Message,
-        error: &str,
+        error: &BadRecord,
         split: &Undelivered,
     ) -> Result<()> {
         let size = MEMORY_PER_LETTER
@@ -136,7 +137,7 @@ impl LetterProducer {
         Ok(())
     }
 
-    fn headers(&self, source_topic: &str, message: &Message, error: &str) -> OwnedHeaders {
+    fn headers(&self, source_topic: &str, message: &Message, error: &BadRecord) -> OwnedHeaders {
         let mut headers = OwnedHeaders::new();
         for &(name, value) in &message.headers {
             headers = headers.insert(Header {
@@ -145,12 +146,25 @@ impl LetterProducer {
             });
         }
         if self.topic.has_context_headers {
+            let class = match error.stage {
+                Stage::KeyConverter => self.config.values.key.converter.class(),
+                Stage::ValueConverter => self.config.values.value.converter.class(),
+                Stage::Transformation => "org.apache.kafka.connect.transforms.Transformation",
+                Stage::Put => "org.apache.kafka.connect.sink.SinkTask",
+            };
             for (name, value) in [
                 ("topic", source_topic),
                 ("partition", &message.partition.to_string()),
                 ("offset", &message.offset.to_string()),
-                ("connector.name", &self.connector),
-                ("exception.message", error),
+                ("connector.name", &self.config.name),
+                ("task.id", "0"),
+                ("stage", error.stage.name()),
+                ("class.name", class),
+                (
+                    "exception.class.name",
+                    "org.apache.kafka.connect.errors.DataException",
+                ),
+                ("exception.message", &error.reason),
             ] {
                 headers = headers.insert(Header {
                     key: &format!("__connect.errors.{name}"),

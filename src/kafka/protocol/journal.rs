@@ -160,9 +160,20 @@ impl<'a> Journal<'a> {
     async fn complete_one(&self, file: &StagedUpload) -> Result<Option<String>> {
         let bucket = &self.protocol.bucket;
         let url = || bucket.url(&file.upload.key);
+        if bucket.lacks_key_of(&file.upload) {
+            return Ok(Some(format!(
+                "{} was uploaded under another sse_customer_key. One run with that key finishes \
+                 the commit, and then nothing needs a reset.",
+                url()
+            )));
+        }
         for _ in 0..LOOKS_AT_GONE_UPLOAD {
             match bucket.complete(file).await? {
-                WriteOutcome::Stored => return Ok(None),
+                WriteOutcome::Stored => {
+                    // The state still lists the file, so after a crash its successor tags it.
+                    bucket.tag(&file.upload.key, &file.tags).await;
+                    return Ok(None);
+                }
                 WriteOutcome::Taken => {
                     return Ok(Some(format!("Another writer has taken the key {}.", url())));
                 }

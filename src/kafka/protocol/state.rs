@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::store::{NewObject, ObjectMetadata, SentPart, StagedUpload, Upload};
+use crate::store::{NewObject, ObjectMetadata, SentPart, StagedUpload, Tags, Upload};
 
 const VERSION: u32 = 1;
 
@@ -43,6 +43,10 @@ struct StoredFile {
     /// It holds the file's id, by which a completed upload is recognised.
     metadata: BTreeMap<String, String>,
     parts: Vec<StoredPart>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    customer_key_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    tags: Tags,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -99,7 +103,13 @@ impl State {
 }
 
 impl StoredFile {
-    fn of(StagedUpload { upload, parts }: &StagedUpload) -> Self {
+    fn of(
+        StagedUpload {
+            upload,
+            parts,
+            tags,
+        }: &StagedUpload,
+    ) -> Self {
         let part = |part: &SentPart| StoredPart {
             number: part.number,
             etag: part.etag.clone(),
@@ -110,6 +120,8 @@ impl StoredFile {
             upload_id: upload.id.clone(),
             metadata: upload.object.metadata.to_metadata().into_iter().collect(),
             parts: parts.iter().map(part).collect(),
+            customer_key_id: upload.customer_key_id.clone(),
+            tags: tags.clone(),
         }
     }
 
@@ -133,8 +145,10 @@ impl StoredFile {
                 key: self.key,
                 id: self.upload_id,
                 object,
+                customer_key_id: self.customer_key_id,
             },
             parts: self.parts.into_iter().map(part).collect(),
+            tags: self.tags,
         }
     }
 }
@@ -153,6 +167,17 @@ mod tests {
         let mut written: serde_json::Value = serde_json::from_slice(&written).unwrap();
         written["nonce"] = "n".into();
         assert_eq!(written.to_string(), VERSION_1);
+    }
+
+    #[test]
+    fn a_files_optional_fields_are_kept() {
+        let optional = r#"],"customer_key_id":"ab12","tags":[["recordCount","5"]]}]}"#;
+        let text = VERSION_1.replace("]}]}", optional);
+        let written = State::decode(text.as_bytes(), "")
+            .unwrap()
+            .encode()
+            .unwrap();
+        assert!(written.ends_with(optional.as_bytes()));
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::providers;
 use crate::error::{Error, Result};
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Flat(pub Map<String, Value>);
 
 pub fn invalid(key: &str, reason: impl Display) -> Error {
@@ -96,6 +96,29 @@ impl Flat {
             None => true,
         });
         Self(taken)
+    }
+
+    /// Removes the settings of these names, and returns the names. One that ends in `*` stands for
+    /// all that start so.
+    pub fn remove_any(&mut self, names: &[&str]) -> Vec<String> {
+        let fits = |key: &str, name: &str| {
+            name.strip_suffix('*')
+                .map_or(key == name, |start| key.starts_with(start))
+        };
+        self.split_off(|key| names.iter().any(|name| fits(key, name)).then_some(key))
+            .keys()
+    }
+
+    /// Looks at a flag, and leaves it to be taken.
+    pub fn is_true(&self, key: &str) -> bool {
+        let mut copy = Self(
+            self.0
+                .get_key_value(key)
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .into_iter()
+                .collect(),
+        );
+        matches!(copy.take_flag(key), Ok(Some(true)))
     }
 
     pub fn keys(&self) -> Vec<String> {

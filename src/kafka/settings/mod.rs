@@ -1,10 +1,13 @@
 //! The settings of `consume`: Kafka's under Kafka's names, and beside them any of `write`.
 
 mod client;
+mod confluent;
+mod converters;
 mod file;
 mod flat;
 mod parse;
 mod providers;
+mod registry;
 mod sasl;
 #[cfg(test)]
 mod tests;
@@ -12,7 +15,10 @@ mod tls;
 mod values;
 
 pub use client::FirstOffset;
+pub use confluent::FileKind;
+pub use converters::{Converter, ConverterSettings};
 pub use file::SettingsFile;
 pub use parse::{CommitSettings, ConsumeConfig, Delivery, Subscription};
+pub use registry::{RegistryAuth, RegistryServer, RegistrySettings, Trust};
 pub use sasl::{OAuthClient, TokenSource};
-pub use values::{Converter, DeadLetterTopic, OnBadRecord, OnTombstone, ValueSettings};
+pub use values::{Compatibility, DeadLetterTopic, OnBadRecord, OnTombstone, ValueSettings};

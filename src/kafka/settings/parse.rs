@@ -4,24 +4,21 @@ use regex_lite::Regex;
 use serde_json::{Map, Value, json};
 
 use super::client::{ClientSettings, FirstOffset};
+use super::confluent::{self, Confluent, FileSettings};
+use super::converters::{Converter, ConverterSource};
 use super::file::SettingsFile;
 use super::flat::{Flat, invalid};
 use super::providers;
-use super::values::{OnBadRecord, ValueSettings};
+use super::values::{Compatibility, OnBadRecord, ValueSettings};
 use crate::config::{Config, Environment};
+use crate::connect::Dialect;
 use crate::error::Result;
 use crate::layout::state_folder;
 
 /// A properties file gives these as JSON text. `format` may also have a dot before each inner name.
 const NESTED: [&str; 3] = ["format", "object_tags", "stream_overrides"];
 /// They say how Connect runs a connector, and mean nothing without it.
-const CONNECT_ONLY: [&str; 3] = ["tasks.max", "config.action.reload", "config.providers"];
-/// Ignoring one of these would store other data than its author meant.
-const LACKING: [(&str, &str); 3] = [
-    ("connector.class", "Confluent's connector settings"),
-    ("format.class", "Confluent's connector settings"),
-    ("transforms", "transforms"),
-];
+const CONNECT_ONLY: [&str; 3] = ["tasks.max*", "config.action.reload", "config.providers*"];
 const WRITE_ONLY: [&str; 5] = [
     "max_retries",
     "overwrite_scope",
@@ -36,7 +33,12 @@ pub struct ConsumeConfig {
     pub subscription: Subscription,
     pub client: ClientSettings,
     pub values: ValueSettings,
+    pub files: FileSettings,
     pub commits: CommitSettings,
+    /// What each of Confluent's settings became.
+    pub translations: Vec<String>,
+    /// The settings that are known to change nothing here.
+    pub ignored: Vec<String>,
     /// The settings that `write` has too. Its warnings are those of the whole config.
     pub output: Config,
 }
@@ -71,24 +73,25 @@ impl ConsumeConfig {
         worker: SettingsFile,
         environment: &Environment,
     ) -> Result<Self> {
-        let (mut config, mut worker) = (Flat(config.settings), Flat(worker.settings));
-        let mut warnings = Vec::new();
-        for (key, feature) in LACKING {
-            if config.take(key)?.is_some() {
-                return Err(invalid(
-                    key,
-                    format!("cannot be used, since this release lacks {feature}. Remove it"),
-                ));
-            }
-        }
-        config.split_off(|key| {
-            CONNECT_ONLY
-                .iter()
-                .any(|name| key.starts_with(name))
-                .then_some(key)
-        });
+        let (mut config, mut worker) = (config.settings, worker.settings);
+        providers::rename_aliases(&mut config, &mut worker)?;
+        let (mut config, mut worker) = (Flat(config), Flat(worker));
+        let (mut warnings, mut ignored) = (Vec::new(), config.remove_any(&CONNECT_ONLY));
+        let is_confluent = confluent::is_confluent(&mut config)?;
         let client = ClientSettings::take(&mut config, &mut worker, &mut warnings)?;
-        let values = ValueSettings::take(&mut config, &mut worker, &mut warnings)?;
+        let source = ConverterSource {
+            config: &mut config,
+            worker: &mut worker,
+            client: &client,
+            warnings: &mut warnings,
+            ignored: &mut ignored,
+        };
+        let dialect = if is_confluent {
+            Dialect::Confluent
+        } else {
+            Dialect::Own
+        };
+        let values = ValueSettings::take(source, dialect)?;
         let subscription = Subscription::take(&mut config)?;
         if let OnBadRecord::Produce(topic) = &values.on_bad_record
             && subscription.has(&topic.name)
@@ -118,7 +121,34 @@ impl ConsumeConfig {
             .take_choice("delivery", &deliveries)?
             .unwrap_or_default();
         let skip_lost_offsets = config.take_flag("skip_lost_offsets")?.unwrap_or(false);
-        let mut output = parse_output(config, environment, &mut warnings)?;
+        let has_plain_json = values.value.converter == Converter::Json;
+        let confluent = is_confluent
+            .then(|| Confluent::translate(&mut config, has_plain_json, &mut warnings))
+            .transpose()?;
+        let settings = output_settings(config, &mut warnings)?;
+        let parsed = Config::parse(&Value::Object(settings.clone()), environment);
+        let (mut output, files, translations);
+        match confluent {
+            Some(confluent) => {
+                output = parsed.map_err(|error| confluent.explain(error))?;
+                let with_format = |format| {
+                    let mut settings = settings.clone();
+                    settings.insert("format".to_owned(), format);
+                    Config::parse(&Value::Object(settings), environment)
+                };
+                (files, translations) = confluent.finish(&mut output, &mut ignored, with_format)?;
+            }
+            None => {
+                output = parsed?;
+                (files, translations) = (FileSettings::of_values(&output.format), Vec::new());
+            }
+        }
+        values.check_against(&files)?;
+        if values.compatibility != Compatibility::None {
+            for settings in output.all_settings_mut() {
+                settings.joint_rotation.get_or_insert_default();
+            }
+        }
         output.warnings.splice(..0, warnings);
         let commits = CommitSettings {
             bucket: output.access.bucket.clone(),
@@ -134,7 +164,10 @@ impl ConsumeConfig {
             subscription,
             client,
             values,
+            files,
             commits,
+            translations,
+            ignored,
             output,
         })
     }
@@ -197,11 +230,8 @@ impl Subscription {
     }
 }
 
-fn parse_output(
-    mut config: Flat,
-    environment: &Environment,
-    warnings: &mut Vec<String>,
-) -> Result<Config> {
+/// What is left, as a config of `write`.
+fn output_settings(mut config: Flat, warnings: &mut Vec<String>) -> Result<Map<String, Value>> {
     for key in WRITE_ONLY {
         if config.take(key)?.is_some() {
             let reason = if key == "max_retries" {
@@ -238,7 +268,7 @@ fn parse_output(
                 .or_insert(json!("Root level flattening"));
         }
     }
-    Config::parse(&Value::Object(config.0), environment)
+    Ok(config.0)
 }
 
 fn nest(config: &mut Flat) -> Result<()> {

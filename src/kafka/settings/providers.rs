@@ -1,12 +1,52 @@
 //! Resolves the placeholders of Kafka's config providers, which keep secrets out of a config.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::file::SettingsFile;
 use crate::config::JsonFile;
 use crate::error::{Error, Result};
+
+/// A worker names its providers as it likes. This gives each the usual name of its class.
+pub fn rename_aliases(
+    config: &mut Map<String, Value>,
+    worker: &mut Map<String, Value>,
+) -> Result<()> {
+    let class_of = |(key, class): (&String, &Value)| {
+        let alias = key
+            .strip_prefix("config.providers.")?
+            .strip_suffix(".class")?;
+        Some((
+            format!("${{{alias}:"),
+            (key.clone(), class.as_str()?.trim().to_owned()),
+        ))
+    };
+    let aliases: BTreeMap<_, _> = worker.iter().chain(&*config).filter_map(class_of).collect();
+    for (key, value) in config.iter_mut().chain(worker) {
+        let Value::String(text) = value else { continue };
+        for (start, (setting, class)) in aliases
+            .iter()
+            .filter(|(start, _)| text.contains(*start))
+            .collect::<Vec<_>>()
+        {
+            let usual = match class.rsplit('.').next().unwrap_or_default() {
+                "FileConfigProvider" => "${file:",
+                "DirectoryConfigProvider" => "${directory:",
+                "EnvVarConfigProvider" => "${env:",
+                _ => {
+                    return Err(Error::config(format!(
+                        "The setting {key} needs the provider of {setting}, {class}, which this \
+                         release lacks. Give the value as ${{env:NAME}} or ${{file:PATH:KEY}}."
+                    )));
+                }
+            };
+            *text = text.replace(start, usual);
+        }
+    }
+    Ok(())
+}
 
 /// Resolves every text in `value`, which belongs to the setting `key`.
 pub fn resolve(key: &str, value: &mut Value) -> Result<()> {

@@ -17,7 +17,7 @@ fn file(text: &str) -> Result<SettingsFile> {
     )
 }
 
-fn parse_with_worker(changes: Value, worker: &str) -> Result<ConsumeConfig> {
+pub(super) fn parse_with_worker(changes: Value, worker: &str) -> Result<ConsumeConfig> {
     let mut config = json!({
         "bootstrap.servers": "b:9092", "topics": "orders", "group.id": "g", "format": "JSONL",
         "s3_bucket_name": "lake", "s3_bucket_path": "d", "s3_endpoint": "file:///nowhere",
@@ -40,7 +40,8 @@ fn parse(changes: Value) -> ConsumeConfig {
 #[test]
 fn properties_and_connects_wrapper_give_the_same_config() {
     let properties = "# A sink\r\nname = s3\r\nbootstrap.servers: b:9092\r\ntopics=b, a,\\\r\n  b,\r\n\
-        s3_bucket_name=lake\r\ns3_bucket_path=données\r\ns3_endpoint=file:///nowhere\r\nflush_size=7 \r\n\
+        s3_bucket_name=lake\r\ns3_bucket_path=données\r\ns3_endpoint=file:///nowhere\r\nflush_size=7 \
+        \r\n\
         format.format_type=parquet\r\nformat.compression_codec=ZSTD\r\ntasks.max=4";
     let wrapped = json!({"name": "s3", "config": {
         "//": "A sink", "bootstrap.servers": ["b:9092"], "topics": ["a", "b"], "s3_bucket_name": "lake",
@@ -72,13 +73,14 @@ fn properties_and_connects_wrapper_give_the_same_config() {
 #[test]
 fn the_worker_gives_what_the_config_lacks_but_never_its_group() {
     let worker = "bootstrap.servers=w:1\ngroup.id=cluster\nsecurity.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\n\
-        consumer.sasl.jaas.config=x.PlainLoginModule required username='me' password=\"a\\\\\"b; c=d\";\n\
+        consumer.sasl.jaas.config=x.PlainLoginModule required username='me' password=\"a\\\\\"b; \
+        c=d\";\n\
         consumer.metadata.max.age.ms=5\nconsumer.session.timeout.ms=9000\nrest.port=${env:UNSET_AND_UNUSED}\n\
         value.converter=org.apache.kafka.connect.storage.StringConverter";
     let changes = json!({"bootstrap.servers": null, "group.id": null, "name": "s3", "consumer.override.session.timeout.ms": 7000});
     let config = parse_with_worker(changes, worker).unwrap();
     assert_eq!(
-        (&*config.commits.group, config.values.value),
+        (&*config.commits.group, config.values.value.converter),
         ("connect-s3", Converter::String)
     );
     for (key, value) in [
@@ -99,14 +101,9 @@ fn a_converter_and_its_options_come_from_one_file() {
     let config =
         parse_with_worker(json!({"value.converter.schemas.enable": true}), &worker).unwrap();
     assert!(config.output.warnings[0].contains("value.converter.schemas.enable has no effect"));
-    let refusal = parse_with_worker(json!({"value.converter": json_converter}), &worker)
-        .err()
-        .unwrap();
-    assert!(
-        refusal
-            .message
-            .contains("value.converter.schemas.enable must be false")
-    );
+    assert_eq!(config.values.value.converter, Converter::Json);
+    let config = parse_with_worker(json!({"value.converter": json_converter}), &worker).unwrap();
+    assert_eq!(config.values.value.converter, Converter::Envelope);
 }
 
 #[test]
@@ -188,7 +185,10 @@ fn a_setting_that_cannot_work_is_refused_by_name() {
             json!({"topics": null, "topics.regex": "("}),
             "topics.regex cannot be used",
         ),
-        (json!({"transforms": "mask"}), "transforms cannot be used"),
+        (
+            json!({"transforms": "mask"}),
+            "transforms.mask.type is missing",
+        ),
         (
             json!({"value.converter": "x.AvroConverter"}),
             "value.converter is x.AvroConverter",

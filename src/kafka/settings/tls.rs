@@ -1,4 +1,4 @@
-//! Turns Java's trust and key stores into the PEM that librdkafka takes.
+//! Turns Java's trust and key stores into PEM, for librdkafka and the registry's client.
 
 use std::collections::BTreeMap;
 
@@ -18,48 +18,71 @@ enum Store {
     Pkcs12(ParsedPkcs12_2),
 }
 
+/// What Java's `ssl.*` settings hold, as PEM.
+pub struct Stores {
+    pub roots: Option<String>,
+    pub chain: Option<String>,
+    pub key: Option<String>,
+    pub checks_name: bool,
+}
+
 pub fn translate(given: &mut Flat, properties: &mut BTreeMap<String, String>) -> Result<()> {
-    let mut set = |key: &str, value: String| properties.insert(key.to_owned(), value);
-    for (java, name) in [
-        ("ssl.truststore.certificates", "ssl.ca.pem"),
-        ("ssl.keystore.certificate.chain", "ssl.certificate.pem"),
-        ("ssl.keystore.key", "ssl.key.pem"),
+    let stores = Stores::take("ssl", given)?;
+    let identification = (!stores.checks_name).then(|| "none".to_owned());
+    for (name, value) in [
+        ("ssl.ca.pem", stores.roots),
+        ("ssl.certificate.pem", stores.chain),
+        ("ssl.key.pem", stores.key),
+        ("ssl.endpoint.identification.algorithm", identification),
     ] {
-        if let Some(text) = given.take(java)? {
-            let pem = pem_blocks(&text, |_| true);
-            set(
-                name,
-                pem.ok_or_else(|| invalid(java, "must hold PEM text, from -----BEGIN on"))?,
-            );
-        }
-    }
-    if let Some(store) = read_store(given, "ssl.truststore")? {
-        set("ssl.ca.pem", store.certificates("ssl.truststore.location")?);
-    }
-    if let Some(store) = read_store(given, "ssl.keystore")? {
-        set(
-            "ssl.certificate.pem",
-            store.certificates("ssl.keystore.location")?,
-        );
-        set("ssl.key.pem", store.key("ssl.keystore.location")?);
-    }
-    // Java turns the check of the broker's name off with an empty value.
-    const IDENTIFICATION: &str = "ssl.endpoint.identification.algorithm";
-    match given
-        .take_raw(IDENTIFICATION)?
-        .map(|name| name.to_ascii_lowercase())
-        .as_deref()
-    {
-        None | Some("https") => {}
-        Some("" | "none") => _ = set(IDENTIFICATION, "none".to_owned()),
-        Some(other) => {
-            return Err(invalid(
-                IDENTIFICATION,
-                format!("is {other:?}, but must be https, or empty"),
-            ));
-        }
+        properties.extend(value.map(|value| (name.to_owned(), value)));
     }
     Ok(())
+}
+
+impl Stores {
+    /// `prefix` is the start of the settings' names, up to and with `ssl`.
+    pub fn take(prefix: &str, given: &mut Flat) -> Result<Self> {
+        let mut inline = |name: &str| {
+            let key = format!("{prefix}.{name}");
+            let blocks = |text: String| {
+                pem_blocks(&text, |_| true)
+                    .ok_or_else(|| invalid(&key, "must hold PEM text, from -----BEGIN on"))
+            };
+            given.take(&key)?.map(blocks).transpose()
+        };
+        let mut roots = inline("truststore.certificates")?;
+        let mut chain = inline("keystore.certificate.chain")?;
+        let mut key = inline("keystore.key")?;
+        if let Some(store) = read_store(given, &format!("{prefix}.truststore"))? {
+            roots = Some(store.certificates(&format!("{prefix}.truststore.location"))?);
+        }
+        if let Some(store) = read_store(given, &format!("{prefix}.keystore"))? {
+            let location = format!("{prefix}.keystore.location");
+            chain = Some(store.certificates(&location)?);
+            key = Some(store.key(&location)?);
+        }
+        Ok(Self {
+            roots,
+            chain,
+            key,
+            checks_name: checks_name(prefix, given)?,
+        })
+    }
+}
+
+/// Java turns the check of the server's name off with an empty value.
+fn checks_name(prefix: &str, given: &mut Flat) -> Result<bool> {
+    let key = format!("{prefix}.endpoint.identification.algorithm");
+    let algorithm = given.take_raw(&key)?.map(|name| name.to_ascii_lowercase());
+    match algorithm.as_deref() {
+        None | Some("https") => Ok(true),
+        Some("" | "none") => Ok(false),
+        Some(other) => Err(invalid(
+            &key,
+            format!("is {other:?}, but must be https, or empty"),
+        )),
+    }
 }
 
 /// The file itself tells its kind, as it does to Java.

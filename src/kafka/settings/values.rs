@@ -1,21 +1,24 @@
 //! The settings that say how messages are read, and what becomes of those that cannot be.
 
-use super::flat::{Flat, invalid};
-use crate::error::Result;
+use std::collections::BTreeMap;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Converter {
-    Json,
-    String,
-    Bytes,
-}
+use super::confluent::FileSettings;
+use super::converters::{Converter, ConverterSettings, ConverterSource};
+use super::flat::{Flat, invalid};
+use crate::connect::transforms::Transforms;
+use crate::connect::{Dialect, JsonStyle};
+use crate::error::{Error, Result};
+
+const ON_NULL: &str = "behavior.on.null.values";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OnTombstone {
     Skip,
+    /// It is skipped, and goes to the dead letter topic.
+    Report,
     /// It is a bad record.
     Fail,
-    /// It is a row of Kafka's columns alone.
+    /// Its key goes to a key file, or else it is a row of Kafka's columns alone.
     Write,
 }
 
@@ -34,135 +37,190 @@ pub struct DeadLetterTopic {
     pub has_context_headers: bool,
 }
 
-#[derive(Debug, Clone)]
+/// Which version of a schema the records of two versions are stored under.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Compatibility {
+    /// Each under its own.
+    None,
+    Newest,
+    Oldest,
+}
+
 pub struct ValueSettings {
-    pub value: Converter,
-    pub key: Converter,
+    pub value: ConverterSettings,
+    pub key: ConverterSettings,
+    /// It is `String` or `Bytes`.
     pub header: Converter,
+    pub reads_keys: bool,
+    pub reads_headers: bool,
+    pub transforms: Transforms,
+    /// It also has the dialect of columns.
+    pub style: JsonStyle,
+    pub compatibility: Compatibility,
     pub has_kafka_columns: bool,
     pub on_tombstone: OnTombstone,
     pub on_bad_record: OnBadRecord,
 }
 
 impl ValueSettings {
-    pub fn take(config: &mut Flat, worker: &mut Flat, warnings: &mut Vec<String>) -> Result<Self> {
+    pub fn take(mut source: ConverterSource, dialect: Dialect) -> Result<Self> {
+        let config = &mut *source.config;
         let has_kafka_columns = config.take_flag("kafka_columns")?.unwrap_or(false);
-        let mut converter = |key, is_used: bool, default| {
-            let mut given = converter_settings(key, config, worker, warnings);
-            let chosen = if is_used {
-                Converter::take(key, &mut given)?
+        let transforms = take_transforms(config, source.warnings)?;
+        let (stores_keys, stores_headers) = (
+            config.is_true("store.kafka.keys"),
+            config.is_true("store.kafka.headers"),
+        );
+        let on_bad_record = OnBadRecord::take(config, source.warnings, source.ignored)?;
+        let on_tombstone = OnTombstone::take(config, dialect, &on_bad_record)?;
+        if on_tombstone == OnTombstone::Write && !has_kafka_columns && !stores_keys {
+            let remedy = if dialect == Dialect::Own {
+                "kafka_columns"
             } else {
-                None
+                "store.kafka.keys"
             };
-            Ok::<_, crate::error::Error>(chosen.unwrap_or(default))
-        };
-        let value = converter("value.converter", true, Converter::Json)?;
-        let key = converter("key.converter", has_kafka_columns, Converter::String)?;
-        let header = converter("header.converter", has_kafka_columns, Converter::String)?;
-        if header == Converter::Json {
-            return Err(invalid(
-                "header.converter",
-                "names JsonConverter, but headers can be stored only as text or as bytes. Remove \
-                 it",
-            ));
-        }
-        const ON_NULL: &str = "behavior.on.null.values";
-        let choices = [
-            ("ignore", OnTombstone::Skip),
-            ("fail", OnTombstone::Fail),
-            ("write", OnTombstone::Write),
-        ];
-        let on_tombstone = config
-            .take_choice(ON_NULL, &choices)?
-            .unwrap_or(OnTombstone::Skip);
-        if on_tombstone == OnTombstone::Write && !has_kafka_columns {
             return Err(invalid(
                 ON_NULL,
-                "is write, but a tombstone's row would be empty. Set kafka_columns to true, so \
-                 that it has the key",
+                format!(
+                    "is write, but a tombstone's row would be empty. Set {remedy} to true, so that \
+                     its key is stored"
+                ),
             ));
         }
-        let on_bad_record = OnBadRecord::take(config, warnings)?;
+        let compatibilities = [
+            ("NONE", Compatibility::None),
+            ("BACKWARD", Compatibility::Newest),
+            ("FULL", Compatibility::Newest),
+            ("FORWARD", Compatibility::Oldest),
+        ];
+        let compatibility = config.take_choice("schema.compatibility", &compatibilities)?;
+        let has_numeric_decimals = dialect == Dialect::Confluent
+            && config.take_choice(
+                "json.decimal.format",
+                &[("BASE64", false), ("NUMERIC", true)],
+            )? == Some(true);
+        let reads_keys = has_kafka_columns || stores_keys || transforms.uses_keys();
+        let header = source
+            .take(
+                "header.converter",
+                has_kafka_columns || stores_headers,
+                Converter::String,
+            )?
+            .converter;
+        if !matches!(header, Converter::String | Converter::Bytes) {
+            return Err(invalid(
+                "header.converter",
+                format!(
+                    "names {}, but headers can be stored only as text or as bytes. Remove it",
+                    header.class()
+                ),
+            ));
+        }
         Ok(Self {
-            value,
-            key,
+            value: source.take("value.converter", true, Converter::Json)?,
+            key: source.take("key.converter", reads_keys, Converter::String)?,
             header,
+            reads_keys,
+            reads_headers: has_kafka_columns || stores_headers || transforms.uses_headers(),
+            transforms,
+            style: JsonStyle {
+                dialect,
+                has_numeric_decimals,
+            },
+            compatibility: compatibility.unwrap_or(Compatibility::None),
             has_kafka_columns,
             on_tombstone,
             on_bad_record,
         })
     }
 
-    pub fn has_bytes(&self) -> bool {
-        [self.value, self.key, self.header].contains(&Converter::Bytes)
-    }
-
-    /// Whether anything reads a message's key and headers.
-    pub fn needs_whole_messages(&self) -> bool {
-        self.has_kafka_columns || self.on_bad_record != OnBadRecord::Stop
-    }
-}
-
-/// A converter and its options come from one file, as they do in Connect.
-fn converter_settings(
-    key: &str,
-    config: &mut Flat,
-    worker: &mut Flat,
-    warnings: &mut Vec<String>,
-) -> Flat {
-    let own = config.split_off(|name| name.starts_with(key).then_some(name));
-    if own.has(key) {
-        return own;
-    }
-    let workers = worker.split_off(|name| name.starts_with(key).then_some(name));
-    for option in own.keys().iter().filter(|option| own.has(option)) {
-        warnings.push(format!(
-            "The setting {option} has no effect, since the config does not set {key}."
-        ));
-    }
-    workers
-}
-
-impl Converter {
-    fn take(key: &str, given: &mut Flat) -> Result<Option<Self>> {
-        let Some(class) = given.take(key)? else {
-            return Ok(None);
+    /// Whether every message can become its row with no decoded record between.
+    pub fn is_plain(&self, files: &FileSettings) -> bool {
+        let has_no_schema = match self.style.dialect {
+            Dialect::Own => self.value.converter.is_plain(),
+            Dialect::Confluent => self.value.converter == Converter::Json,
         };
-        let name = class
-            .rsplit('.')
-            .next()
-            .unwrap_or_default()
-            .to_ascii_lowercase();
-        let converter = match name.trim_end_matches("converter") {
-            "json" => Self::Json,
-            "string" | "simpleheader" => Self::String,
-            "bytearray" => Self::Bytes,
-            _ => {
+        has_no_schema
+            && self.key.converter.is_plain()
+            && self.transforms.is_empty()
+            && files.keys.is_none()
+            && files.headers.is_none()
+    }
+
+    /// Whether anything reads a message's key and headers. A schema's id may be in a header.
+    pub fn needs_whole_messages(&self) -> bool {
+        self.reads_keys
+            || self.reads_headers
+            || self.value.registry.is_some()
+            || self.on_bad_record != OnBadRecord::Stop
+    }
+
+    /// Raw bytes can come only from a converter that leaves them whole.
+    pub fn check_against(&self, files: &FileSettings) -> Result<()> {
+        for (part, kind, settings) in [
+            ("value", Some(&files.values), &self.value),
+            ("key", files.keys.as_ref(), &self.key),
+        ] {
+            let is_raw = kind.is_some_and(|kind| kind.separator.is_some());
+            if is_raw && !matches!(settings.converter, Converter::Bytes | Converter::String) {
                 return Err(invalid(
-                    key,
-                    format!(
-                        "is {class}, which this release lacks. It has JsonConverter, \
-                         StringConverter and ByteArrayConverter"
-                    ),
+                    &format!("{part}.converter"),
+                    format!("must be {} for ByteArrayFormat", Converter::Bytes.class()),
                 ));
             }
-        };
-        let envelope = format!("{key}.schemas.enable");
-        if converter == Self::Json && given.take_flag(&envelope)? != Some(false) {
+        }
+        if files.values.separator.is_some() && self.has_kafka_columns {
             return Err(invalid(
-                &envelope,
-                "must be false, since this release reads only plain JSON, and not Connect's \
-                 envelope of schema and payload",
+                "kafka_columns",
+                "cannot be used with ByteArrayFormat, whose files have no columns. Remove one of \
+                 the two",
             ));
         }
-        let encoding = format!("{key}.converter.encoding");
-        given.take_choice(&encoding, &[("UTF-8", ()), ("UTF8", ())])?;
-        Ok(Some(converter))
+        Ok(())
+    }
+}
+
+fn take_transforms(config: &mut Flat, warnings: &mut Vec<String>) -> Result<Transforms> {
+    let mut given = config.split_off(|key| {
+        matches!(key.split('.').next(), Some("transforms" | "predicates")).then_some(key)
+    });
+    let mut settings = BTreeMap::new();
+    for key in given.keys() {
+        let value = given.take_raw(&key)?.unwrap_or_default();
+        settings.insert(key, value);
+    }
+    Transforms::new(settings, warnings).map_err(Error::config)
+}
+
+impl OnTombstone {
+    fn take(config: &mut Flat, dialect: Dialect, on_bad_record: &OnBadRecord) -> Result<Self> {
+        let choices = [
+            ("ignore", Self::Skip),
+            ("fail", Self::Fail),
+            ("write", Self::Write),
+        ];
+        let is_confluent = dialect == Dialect::Confluent;
+        let is_reported = config
+            .take_flag("report.null.values.to.dlq")?
+            .unwrap_or(is_confluent);
+        Ok(match config.take_choice(ON_NULL, &choices)? {
+            None if is_confluent => Self::Fail,
+            None | Some(Self::Skip)
+                if is_reported && matches!(on_bad_record, OnBadRecord::Produce(_)) =>
+            {
+                Self::Report
+            }
+            chosen => chosen.unwrap_or(Self::Skip),
+        })
     }
 }
 
 impl OnBadRecord {
-    fn take(config: &mut Flat, warnings: &mut Vec<String>) -> Result<Self> {
+    fn take(
+        config: &mut Flat,
+        warnings: &mut Vec<String>,
+        ignored: &mut Vec<String>,
+    ) -> Result<Self> {
         const TOPIC: &str = "errors.deadletterqueue.topic.name";
         let is_tolerant =
             config.take_choice("errors.tolerance", &[("none", false), ("all", true)])?;
@@ -172,9 +230,7 @@ impl OnBadRecord {
         let has_context_headers =
             config.take_flag("errors.deadletterqueue.context.headers.enable")?;
         // Every bad record is logged or kept, and reading one again cannot help.
-        config.split_off(|key| {
-            (key.starts_with("errors.log.") || key.starts_with("errors.retry.")).then_some(key)
-        });
+        ignored.extend(config.remove_any(&["errors.log.*", "errors.retry.*"]));
         Ok(match (is_tolerant.unwrap_or(false), name) {
             (true, Some(name)) => Self::Produce(DeadLetterTopic {
                 name,

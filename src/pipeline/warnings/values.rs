@@ -177,6 +177,9 @@ fn problem(finding: Finding, plan: &Plan) -> String {
              object or an array"
                 .to_owned()
         }
+        Finding::NoPartition if plan.settings.has_confluent_folders => {
+            "became null in the path, being null or missing".to_owned()
+        }
         Finding::NoPartition => {
             format!("became {DEFAULT_PARTITION} in the path, being missing, empty or unreadable")
         }
@@ -192,7 +195,12 @@ fn problem(finding: Finding, plan: &Plan) -> String {
              9999 or in the day"
                 .to_owned()
         }
-        Finding::Rounded => "lost the digits after their microseconds".to_owned(),
+        Finding::Projected => {
+            "had to be dropped, since schema.compatibility put their records in a file of another \
+             version"
+                .to_owned()
+        }
+        Finding::Rounded => "lost the last digits of their fraction of a second".to_owned(),
     }
 }
 
@@ -234,6 +242,9 @@ fn remedy(finding: Finding, plan: &Plan) -> String {
         Finding::LostInKey => {
             format!("Unset drop_partition_fields to keep them in the files.{entries}{originals}")
         }
+        Finding::NoPartition if settings.has_confluent_folders => {
+            "If these records do have a value, check the name in partition.field.name.".to_owned()
+        }
         Finding::NoPartition => {
             "If these records do have a value, check the name in ${FIELD:...} or timestamp_field."
                 .to_owned()
@@ -248,6 +259,7 @@ fn remedy(finding: Finding, plan: &Plan) -> String {
         }
         Finding::UnlikelyEmittedAt => "Have the source send milliseconds since 1970.".to_owned(),
         Finding::Clamped => "Queries that look for them must compare with that time.".to_owned(),
+        Finding::Projected => "Set schema.compatibility to NONE to keep them.".to_owned(),
         Finding::Rounded => "To keep them, make the column a string in column_types.".to_owned(),
     }
 }

@@ -38,7 +38,8 @@ impl Checksum {
     }
 }
 
-/// The SDK adds a CRC32 to every bulk delete. Many stores refuse that, and want Content-MD5.
+/// The SDK adds a CRC32 to every bulk delete and tagging. Many stores refuse that, and want
+/// Content-MD5.
 #[derive(Debug)]
 pub struct Md5InsteadOfCrc;
 
@@ -58,7 +59,7 @@ impl Intercept for Md5InsteadOfCrc {
             request
                 .body()
                 .bytes()
-                .ok_or("the body of a bulk delete is not in memory")?,
+                .ok_or("the request's body is not in memory")?,
         );
         let headers = request.headers_mut();
         let added: Vec<String> = headers

@@ -32,6 +32,8 @@ use crate::error::{Error, Result};
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 /// The SDK allows twice this for fetching credentials, which must cover STS's own retries.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// An instance's or a container's credentials come from these, which no proxy can reach.
+const LINK_LOCAL: &str = "169.254.0.0/16,fd00:ec2::/32";
 
 pub async fn build(access: &Access) -> Result<aws_sdk_s3::Client> {
     // The instance's region is not asked for: off EC2 that costs a time-out on every start.
@@ -111,8 +113,8 @@ async fn check_endpoint(access: &Access, shared: &SdkConfig) -> Result<()> {
             .map(ToString::to_string)
             .collect();
         Error::config(format!(
-            "The AWS SDK has no address for the bucket {}: {}. \
-             Check s3_endpoint, s3_bucket_name, s3_bucket_region and s3_addressing_style.",
+            "The AWS SDK has no address for the bucket {}: {}. Check s3_endpoint, s3_bucket_name, \
+             s3_bucket_region and s3_addressing_style.",
             access.bucket,
             causes.join(": ").trim_end_matches('.')
         ))
@@ -149,9 +151,9 @@ impl Intercept for RequesterPays {
     }
 }
 
-/// One client for S3 and STS, so that both follow the proxy variables and trust the same roots.
+/// One client for S3 and STS, so that both use the same proxy and trust the same roots.
 pub fn http_client(access: &Access) -> Result<SharedHttpClient> {
-    let context = tls_context(access)?;
+    let (context, proxy) = (tls_context(access)?, proxy_config(access)?);
     Ok(
         aws_smithy_http_client::Builder::new().build_with_connector_fn(
             move |settings, components| {
@@ -159,20 +161,40 @@ pub fn http_client(access: &Access) -> Result<SharedHttpClient> {
                 builder
                     .set_connector_settings(settings.cloned())
                     .set_sleep_impl(components.and_then(|parts| parts.sleep_impl()));
-                connector(builder, context.clone())
+                connector(builder, context.clone(), proxy.clone())
             },
         ),
     )
 }
 
-/// For requests to a server that is not AWS's, with the same proxies and roots.
+/// For requests to a server that is not AWS's, with the proxy variables and the store's roots.
 pub fn http_connector(access: &Access) -> Result<Connector> {
-    Ok(connector(Connector::builder(), tls_context(access)?))
+    let context = tls_context(access)?;
+    Ok(connector(
+        Connector::builder(),
+        context,
+        ProxyConfig::from_env(),
+    ))
 }
 
-fn connector(builder: ConnectorBuilder, context: tls::TlsContext) -> Connector {
+fn proxy_config(access: &Access) -> Result<ProxyConfig> {
+    let Some(proxy) = &access.proxy else {
+        return Ok(ProxyConfig::from_env());
+    };
+    let config = ProxyConfig::all(&proxy.url).map_err(|error| {
+        Error::config(format!("The proxy {} cannot be used: {error}.", proxy.url))
+    })?;
+    let password = proxy.password.as_ref().map(ExposeSecret::expose_secret);
+    let config = match &proxy.user {
+        Some(user) => config.with_basic_auth(user, password.unwrap_or_default()),
+        None => config,
+    };
+    Ok(config.no_proxy(LINK_LOCAL))
+}
+
+fn connector(builder: ConnectorBuilder, context: tls::TlsContext, proxy: ProxyConfig) -> Connector {
     builder
-        .proxy_config(ProxyConfig::from_env())
+        .proxy_config(proxy)
         .pool_idle_timeout(IDLE_TIMEOUT)
         .tls_provider(tls::Provider::Rustls(CryptoMode::Ring))
         .tls_context(context)

@@ -10,6 +10,8 @@ pub struct ErrorContext {
     pub region: String,
     pub objects: ObjectOptions,
     pub has_role: bool,
+    /// The config names a proxy, so the proxy variables do not count.
+    pub has_proxy: bool,
     /// The credentials are the config's own, so nothing will renew them.
     pub has_fixed_keys: bool,
     /// A request has succeeded, so the credentials were valid at one time.
@@ -29,6 +31,7 @@ impl ErrorContext {
             region,
             objects: config.objects.clone(),
             has_role: access.role_arn.is_some(),
+            has_proxy: access.proxy.is_some(),
             has_fixed_keys: access.keys.is_some() && access.role_arn.is_none(),
             has_worked: AtomicBool::new(false),
         }

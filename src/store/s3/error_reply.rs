@@ -7,7 +7,7 @@ use super::context::ErrorContext;
 use super::diagnosis::{Diagnosis, misconfigured, retryable};
 use super::operation::Operation::{
     self, AbortMultipartUpload, CompleteMultipartUpload, DeleteObject, DeleteObjects, GetObject,
-    HeadObject, ListObjectsV2, PutObject,
+    HeadObject, ListObjectsV2, PutObject, PutObjectTagging,
 };
 use crate::error::ErrorKind::{Config, System, Transient};
 use crate::store::error::StoreErrorKind::{
@@ -134,6 +134,7 @@ pub fn diagnose_reply(
         (401 | 403, _) | (_, "AccessDenied") => {
             misconfigured(permission_remedy(context, operation, message))
         }
+        (407, _) if context.has_proxy => misconfigured("Check the proxy's user and password."),
         (407, _) => misconfigured(
             "Put the proxy's user and password in HTTP_PROXY, or the store's host in NO_PROXY.",
         ),
@@ -192,6 +193,12 @@ pub fn diagnose_reply(
         (_, "InvalidStorageClass") => {
             misconfigured("Set storage_class to a class that the store has.")
         }
+        (400, _) if operation == PutObjectTagging => {
+            misconfigured("Check the tags' characters, and that a file gets at most 10.")
+        }
+        (_, "NoSuchKey") if operation == PutObjectTagging => {
+            Diagnosis::new(Permanent, Transient, "Something has moved the object.")
+        }
         (_, "InvalidTag") => misconfigured("Correct object_tags."),
         (_, "InvalidBucketName") => misconfigured("Correct s3_bucket_name."),
         (_, "KeyTooLongError" | "XMinioInvalidObjectName" | "XMinioInvalidResourceName") => {
@@ -221,9 +228,16 @@ fn permission_remedy(context: &ErrorContext, operation: Operation, message: &str
     let needed = match operation {
         AbortMultipartUpload => "s3:AbortMultipartUpload".to_owned(),
         HeadObject | GetObject => "s3:GetObject and s3:ListBucket".to_owned(),
+        PutObjectTagging => "s3:PutObjectTagging".to_owned(),
         ListObjectsV2 => "s3:ListBucket".to_owned(),
         DeleteObject | DeleteObjects => "s3:DeleteObject".to_owned(),
         _ if message.contains("kms:") => kms.to_owned(),
+        // A bucket can be set to refuse SSE-C, and AWS then answers as if a permission were
+        // missing.
+        _ if message.contains("SSE-C") => {
+            return "Allow SSE-C in the bucket's encryption settings, or unset sse_customer_key."
+                .to_owned();
+        }
         _ => {
             let options = &context.objects;
             let extras = [

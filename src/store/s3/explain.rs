@@ -6,9 +6,9 @@ use super::error_reply::diagnose_reply;
 use super::operation::Operation;
 use super::request_error::RequestError;
 use crate::error::Error;
-use crate::error::ErrorKind::System;
+use crate::error::ErrorKind::{Config, System};
 use crate::store::error::StoreError;
-use crate::store::error::StoreErrorKind::Permanent;
+use crate::store::error::StoreErrorKind::{OtherCustomerKey, Permanent};
 
 pub fn explain(
     context: &ErrorContext,
@@ -79,6 +79,11 @@ fn diagnose(context: &ErrorContext, operation: Operation, error: &RequestError) 
             "Check that s3_endpoint is the store's S3 address, and that no proxy answers in its \
              place.",
         ),
+        RequestError::OtherCustomerKey => Diagnosis::new(
+            OtherCustomerKey,
+            Config,
+            "Set sse_customer_key to the key that it was stored with, or remove the object.",
+        ),
         RequestError::NoCredentials if context.may_have_expired() => {
             retryable("The credentials could not be renewed.")
         }
@@ -135,7 +140,6 @@ mod tests {
 
     use super::*;
     use crate::config::ObjectOptions;
-    use crate::error::ErrorKind::Config;
     use crate::store::error::StoreErrorKind::{Retryable, UploadGone};
     use crate::store::s3::error_reply::ErrorReply;
     use Operation::{CompleteMultipartUpload, DeleteObjects, HeadObject, PutObject};
@@ -156,6 +160,7 @@ mod tests {
             region: "us-east-1".into(),
             objects,
             has_role: false,
+            has_proxy: false,
             has_fixed_keys: true,
             has_worked: AtomicBool::new(false),
         };

@@ -7,6 +7,7 @@ pub enum Operation {
     UploadPart,
     CompleteMultipartUpload,
     AbortMultipartUpload,
+    PutObjectTagging,
     HeadObject,
     GetObject,
     ListObjectsV2,
@@ -23,6 +24,7 @@ impl Operation {
             | Self::UploadPart
             | Self::CompleteMultipartUpload => "write",
             Self::AbortMultipartUpload => "abort the upload of",
+            Self::PutObjectTagging => "tag",
             Self::HeadObject => "read the metadata of",
             Self::GetObject => "read",
             Self::ListObjectsV2 => "list",

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use aws_sdk_s3::config::http::HttpResponse;
-use aws_sdk_s3::error::{BoxError, ProvideErrorMetadata, SdkError};
+use aws_sdk_s3::error::{BoxError, BuildError, ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::primitives::ByteStream;
 use bytes::Bytes;
 use tracing::debug;
@@ -113,6 +113,13 @@ impl Request<'_> {
     /// The error for a successful reply that may not be a store's.
     pub fn unconfirmed(&self) -> StoreError {
         self.explain(&RequestError::Unconfirmed, None)
+    }
+
+    pub fn unsendable(&self, error: BuildError) -> StoreError {
+        self.explain(
+            &RequestError::Unsendable(error.to_string()),
+            Some(error.into()),
+        )
     }
 
     pub fn explain(&self, error: &RequestError, cause: Option<BoxError>) -> StoreError {

@@ -18,6 +18,8 @@ pub enum RequestError {
     Stalled {
         millis: u128,
     },
+    /// The replies show that the object is under an SSE-C key that this run does not have.
+    OtherCustomerKey,
     NoCredentials,
     Credentials(String),
     /// The SDK would not send it.
@@ -72,6 +74,7 @@ impl RequestError {
             }
             RequestError::NoReply(_) => "no answer".to_owned(),
             RequestError::Unconfirmed => "a reply that confirms nothing".to_owned(),
+            RequestError::OtherCustomerKey => "another encryption key".to_owned(),
             RequestError::Stalled { .. } => "timed out".to_owned(),
             RequestError::NoCredentials | RequestError::Credentials(_) => {
                 "no credentials".to_owned()
@@ -102,6 +105,10 @@ impl RequestError {
                 format!("the request made no progress for {millis} ms")
             }
             RequestError::Unconfirmed => "the reply lacks what a store puts in one".to_owned(),
+            RequestError::OtherCustomerKey => {
+                "it is encrypted with a customer-provided key that this config does not have"
+                    .to_owned()
+            }
             RequestError::NoCredentials => "no credentials were found".to_owned(),
             RequestError::NoReply(cause)
             | RequestError::Credentials(cause)
@@ -114,7 +121,7 @@ impl RequestError {
     /// an S3 code, since the load balancer of a store that is down sends only a status.
     pub fn is_from_store(&self) -> bool {
         let RequestError::Reply(reply) = self else {
-            return false;
+            return matches!(self, RequestError::OtherCustomerKey);
         };
         !reply.code.is_empty() || matches!(reply.status, 429 | 500..)
     }

@@ -21,6 +21,7 @@ const SESSION_NAME: &str = "airbyte-sts-session";
 pub struct AssumedRole {
     sts: aws_sdk_sts::Client,
     arn: String,
+    session_name: String,
     external_id: Option<SecretString>,
 }
 
@@ -44,6 +45,7 @@ impl AssumedRole {
         Self {
             sts,
             arn: arn.to_owned(),
+            session_name: (access.role_session_name.clone()).unwrap_or(SESSION_NAME.to_owned()),
             external_id: access.role_external_id.clone(),
         }
     }
@@ -57,7 +59,7 @@ impl AssumedRole {
             .sts
             .assume_role()
             .role_arn(&self.arn)
-            .role_session_name(SESSION_NAME);
+            .role_session_name(&self.session_name);
         let reply = request
             .set_external_id(external_id)
             .send()

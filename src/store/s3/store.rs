@@ -8,7 +8,8 @@ use async_trait::async_trait;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::error::BuildError;
 use aws_sdk_s3::types::{
-    ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, Delete, ObjectIdentifier,
+    ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, Delete, ObjectIdentifier, Tag,
+    Tagging,
 };
 use bytes::Bytes;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -16,14 +17,16 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use super::checksum::{Checksum, Md5InsteadOfCrc};
 use super::client;
 use super::context::ErrorContext;
+use super::customer_key::CustomerKey;
 use super::exchange::Exchange;
+use super::head::head;
 use super::operation::Operation;
 use super::request::Request;
 use super::request_error::RequestError;
 use crate::config::{Config, Endpoint};
 use crate::error::Result;
 use crate::store::backend::{
-    Cursor, Listed, Listing, NewObject, SentPart, Store, Upload, Versioned,
+    Cursor, Listed, Listing, NewObject, SentPart, Store, Tags, Upload, Versioned,
 };
 use crate::store::error::Attempt;
 use crate::store::metadata::ObjectMetadata;
@@ -32,6 +35,7 @@ use crate::store::payload::Body;
 pub struct S3Store {
     client: Client,
     context: ErrorContext,
+    customer_key: CustomerKey,
     is_aws: bool,
     tagging: Option<String>,
     timeout: Duration,
@@ -64,9 +68,10 @@ macro_rules! describe_object {
 
 /// Sends one of the SDK's builders with the request's exchange attached.
 macro_rules! watched {
-    ($call:expr, $request:expr) => {
+    ($call:expr, $request:expr $(, $interceptor:expr)?) => {
         $call
             .customize()
+            $(.interceptor($interceptor))?
             .interceptor($request.exchange.clone())
             .send()
     };
@@ -91,6 +96,7 @@ impl S3Store {
         Ok(Self {
             client,
             context: ErrorContext::new(config, region),
+            customer_key: CustomerKey(config.objects.customer_key.clone()),
             is_aws: access.endpoint == Endpoint::Aws,
             tagging: (!tags.is_empty()).then(|| tags.join("&")),
             timeout: config.retries.timeout,
@@ -128,6 +134,10 @@ impl Store for S3Store {
         self.context.url(key)
     }
 
+    fn customer_key_id(&self) -> Option<String> {
+        self.customer_key.id()
+    }
+
     async fn put(&self, key: &str, body: Body, object: &NewObject, if_absent: bool) -> Attempt<()> {
         let request = self.request(Operation::PutObject, key);
         let checksum = self.checksum(&request, &body).await?;
@@ -137,7 +147,9 @@ impl Store for S3Store {
             .set_content_md5(checksum.md5)
             .content_length(body.size() as i64)
             .body(request.exchange.stream(&body));
-        let reply = request.send(watched!(call, request)).await?;
+        let reply = request
+            .send(watched!(call, request, self.customer_key.clone()))
+            .await?;
         request.confirm(reply.e_tag).map(drop)
     }
 
@@ -146,6 +158,7 @@ impl Store for S3Store {
         let call = describe_object!(self, self.client.create_multipart_upload(), key, object)
             .set_checksum_algorithm(self.is_aws.then_some(ChecksumAlgorithm::Crc32))
             .customize()
+            .interceptor(self.customer_key.clone())
             // Google Cloud Storage answers 411 to a POST over HTTP/1.1 that has no length.
             .mutate_request(|http| {
                 http.headers_mut().insert("content-length", "0");
@@ -176,7 +189,9 @@ impl Store for S3Store {
             .set_content_md5(checksum.md5)
             .content_length(body.size() as i64)
             .body(request.exchange.stream(&body));
-        let reply = request.send(watched!(call, request)).await?;
+        let reply = request
+            .send(watched!(call, request, self.customer_key.clone()))
+            .await?;
         Ok(SentPart {
             number,
             etag: Some(request.confirm(reply.e_tag)?),
@@ -210,7 +225,12 @@ impl Store for S3Store {
                     .set_parts(Some(parts.iter().map(completed).collect()))
                     .build(),
             );
-        let reply = request.send(watched!(call, request)).await?;
+        // An earlier run may have staged the upload before there was a key.
+        let customer_key = match upload.customer_key_id {
+            Some(_) => self.customer_key.clone(),
+            None => CustomerKey::default(),
+        };
+        let reply = request.send(watched!(call, request, customer_key)).await?;
         request.confirm(reply.e_tag).map(drop)
     }
 
@@ -225,21 +245,33 @@ impl Store for S3Store {
         request.find(watched!(call, request)).await.map(drop)
     }
 
-    async fn head(&self, key: &str) -> Attempt<Option<ObjectMetadata>> {
-        let request = self.request(Operation::HeadObject, key);
-        let call = self
+    async fn put_tags(&self, key: &str, tags: &Tags) -> Attempt<()> {
+        let request = self.request(Operation::PutObjectTagging, key);
+        // The request replaces all of the object's tags, and must have no key twice.
+        let mut seen = HashSet::new();
+        let tagging = (tags.iter().chain(&self.context.objects.tags))
+            .filter(|(name, _)| seen.insert(name))
+            .map(|(name, value)| Tag::builder().key(name).value(value).build())
+            .collect::<Result<Vec<_>, BuildError>>()
+            .and_then(|tags| Tagging::builder().set_tag_set(Some(tags)).build())
+            .map_err(|error| request.unsendable(error))?;
+        let mut call = self
             .client
-            .head_object()
+            .put_object_tagging()
             .bucket(&self.context.bucket)
-            .key(key);
-        let reply = request.find(watched!(call, request)).await?;
-        let Some(reply) = reply else { return Ok(None) };
-        let metadata = reply.metadata.unwrap_or_default();
-        // A proxy's page would pass for an object with no generation, which an overwrite deletes.
-        if metadata.is_empty() && reply.e_tag.is_none() {
-            return Err(request.unconfirmed());
+            .key(key)
+            .tagging(tagging)
+            .customize()
+            .interceptor(request.exchange.clone());
+        if !self.is_aws {
+            call = call.interceptor(Md5InsteadOfCrc);
         }
-        Ok(Some(ObjectMetadata::from_metadata(&metadata)))
+        request.send(call.send()).await.map(drop)
+    }
+
+    async fn head(&self, key: &str) -> Attempt<Option<ObjectMetadata>> {
+        let new_request = || self.request(Operation::HeadObject, key);
+        head(&self.client, &self.customer_key, new_request).await
     }
 
     async fn get(&self, key: &str) -> Attempt<Option<Versioned>> {
@@ -342,12 +374,7 @@ impl Store for S3Store {
             .collect::<Result<Vec<_>, BuildError>>();
         let delete =
             objects.and_then(|objects| Delete::builder().set_objects(Some(objects)).build());
-        let delete = delete.map_err(|error| {
-            request.explain(
-                &RequestError::Unsendable(error.to_string()),
-                Some(error.into()),
-            )
-        })?;
+        let delete = delete.map_err(|error| request.unsendable(error))?;
         let mut call = self
             .client
             .delete_objects()

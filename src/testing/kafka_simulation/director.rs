@@ -234,6 +234,9 @@ impl Director {
             None if !is_caught_up && !has_stopped => {
                 Err("the group's offsets never reached the end".to_owned())
             }
+            None if !has_stopped && !world.untagged.is_empty() => {
+                Err(format!("these have no tags: {:?}", world.untagged))
+            }
             None => Ok(()),
         }
     }

@@ -13,9 +13,10 @@ use super::figures::Figures;
 use super::seeds::{DEFAULT_SEEDS, seeds};
 use world::Bug;
 
-const REQUIRED: [&str; 17] = [
+const REQUIRED: [&str; 18] = [
     "crashes",
     "files stored",
+    "files that another consumer tagged",
     "groups deleted",
     "hand-overs",
     "intents that another consumer completed",

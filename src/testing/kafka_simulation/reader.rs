@@ -52,7 +52,7 @@ impl RandomReading {
     async fn stage(&self, folder: u8, offsets: Vec<i64>) -> Result<StagedUpload> {
         let RandomReader { link, bucket } = &self.reader;
         let mut key = format!("{folder}/{}+{}", self.number, offsets[0]);
-        while bucket.head(&key).await?.is_some() {
+        while bucket.is_taken(&key).await? {
             link.lock().figures.note("keys that were taken");
             key += "-1";
         }
@@ -70,10 +70,11 @@ impl RandomReading {
             body: Arc::new(body),
             is_last: true,
         }]);
-        let staged = bucket
+        let mut staged = bucket
             .stage(&key, parts, &object, &CancellationToken::new())
             .await?
             .unwrap();
+        staged.tags = vec![("key".to_owned(), key)];
         if link.has(Bug::PublishFirst) {
             bucket.complete(&staged).await?;
         }

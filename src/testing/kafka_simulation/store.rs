@@ -1,5 +1,7 @@
 //! A bucket in memory, with the requests that the commit protocol makes.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use serde_json::{Value, json};
@@ -8,7 +10,7 @@ use super::world::{Bug, Link, OpenUpload, World};
 use crate::error::Error;
 use crate::store::{
     Attempt, Body, Cursor, Listing, NewObject, ObjectMetadata, SentPart, Store, StoreError,
-    StoreErrorKind, Upload, Versioned,
+    StoreErrorKind, Tags, Upload, Versioned,
 };
 
 fn refuse<T>(kind: StoreErrorKind) -> Attempt<T> {
@@ -93,6 +95,7 @@ impl World {
                 .entry(*offset)
                 .or_default() += 1;
         }
+        self.untagged.insert(upload.key.clone(), tenure);
         self.objects.insert(upload.key, upload.object.metadata);
         self.figures.note("files stored");
         self.figures
@@ -168,6 +171,20 @@ impl Store for Link {
             Ok(())
         })
         .await
+    }
+
+    /// It never fails, since the protocol gives tags up after a few failures. A crash stops it.
+    async fn put_tags(&self, key: &str, tags: &Tags) -> Attempt<()> {
+        tokio::time::sleep(Duration::from_millis(40)).await;
+        self.awake().await;
+        assert_eq!(*tags, [("key".to_owned(), key.to_owned())]);
+        let mut world = self.lock();
+        let completer = world.untagged.remove(key);
+        let is_left_over = completer.is_some_and(|tenure| tenure != self.tenure);
+        world
+            .figures
+            .add("files that another consumer tagged", is_left_over);
+        Ok(())
     }
 
     async fn head(&self, key: &str) -> Attempt<Option<ObjectMetadata>> {

@@ -68,6 +68,8 @@ pub struct World {
     pub states: BTreeMap<String, Versioned>,
     pub uploads: BTreeMap<String, OpenUpload>,
     pub objects: BTreeMap<String, ObjectMetadata>,
+    /// The objects that have no tags yet, each with the tenure that completed it.
+    pub untagged: BTreeMap<String, usize>,
     pub has_expired_uploads: bool,
     /// Why consumers have stopped with an error.
     pub errors: Vec<String>,
@@ -94,6 +96,7 @@ impl World {
             states: BTreeMap::new(),
             uploads: BTreeMap::new(),
             objects: BTreeMap::new(),
+            untagged: BTreeMap::new(),
             has_expired_uploads: false,
             errors: Vec::new(),
             figures: Figures::default(),

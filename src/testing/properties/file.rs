@@ -8,12 +8,12 @@ use serde_json::Value;
 use crate::config::{Format, StreamSettings};
 use crate::error::Result;
 use crate::format::{
-    Block, Compressors, Ends, FileEncoder, NewEncoder, Overhead, RowScratch, StreamShape,
+    Block, Compressors, Ends, FileEncoder, NewEncoder, Overhead, RowForm, RowScratch, StreamShape,
     stream_encoder,
 };
 use crate::json::{Document, MAX_DEPTH, Scanner};
 use crate::spool::Spool;
-use crate::value::Record;
+use crate::value::{EncodedRow, Record};
 
 pub struct Stream<'a> {
     pub name: &'a str,
@@ -32,6 +32,22 @@ pub struct Written {
 }
 
 pub fn write(format: &Format, stream: &Stream) -> Result<Written> {
+    let texts: Vec<String> = stream.records.iter().map(Value::to_string).collect();
+    write_rows(
+        format,
+        stream,
+        RowForm::Json,
+        texts.iter().map(|text| (&**text, None)),
+    )
+}
+
+/// Each record is its JSON text, and its row if `form` has it come with one.
+pub fn write_rows<'a>(
+    format: &Format,
+    stream: &Stream,
+    form: RowForm,
+    records: impl Iterator<Item = (&'a str, Option<EncodedRow<'a>>)>,
+) -> Result<Written> {
     let Stream {
         name,
         schema,
@@ -43,6 +59,7 @@ pub fn write(format: &Format, stream: &Stream) -> Result<Written> {
         generation: 3,
         sync_id: 42,
         settings: Arc::new(settings.clone()),
+        form,
         ..StreamShape::default()
     };
     let NewEncoder {
@@ -53,15 +70,15 @@ pub fn write(format: &Format, stream: &Stream) -> Result<Written> {
     let (mut scanner, mut scratch) = (Scanner::default(), RowScratch::default());
     scratch.raw_ids = crate::format::RawIdRanges::default().take(0);
     let (mut rows, mut kept) = (Vec::new(), Vec::new());
-    for (place, data) in stream.records.iter().enumerate() {
-        let (text, mut row) = (data.to_string(), Vec::new());
-        let data = scanner.scan(&text, MAX_DEPTH).unwrap().root;
+    for (place, (text, encoded)) in records.enumerate() {
         let record = Record {
-            data,
+            data: scanner.scan(text, MAX_DEPTH).unwrap().root,
             emitted_at: 1_709_634_030_123,
             changes: Vec::new(),
             has_non_finite: false,
+            row: encoded,
         };
+        let mut row = Vec::new();
         encoder.start_row(&record, &mut scratch);
         match encoder.push_row(&record, &mut scratch, &mut row) {
             Ok(size_bound) => {

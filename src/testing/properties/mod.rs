@@ -4,6 +4,8 @@
 
 pub mod dates;
 mod file;
+#[cfg(feature = "connect")]
+pub mod messages;
 mod page_index;
 mod read_back;
 pub mod scanner;

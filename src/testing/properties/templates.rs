@@ -65,8 +65,11 @@ pub fn check(input: &[u8]) {
             emitted_at: 0,
             changes: Vec::new(),
             has_non_finite: false,
+            row: None,
         };
-        partitioner.push(&record, now, &mut RowChanges::default(), &mut partition);
+        partitioner
+            .push(&record, now, &mut RowChanges::default(), &mut partition)
+            .unwrap();
     }
     let series = layout.series(&partition, now);
     for key in [Some(0), Some(17), None].map(|number| series.key(number)) {

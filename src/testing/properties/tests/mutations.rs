@@ -1,10 +1,12 @@
 //! Each fuzz target's check, on its seeds and on small edits of them.
 
+use std::panic::RefUnwindSafe;
+
 use fastrand::Rng;
 
 use crate::testing::properties::{dates, scanner, schemas, templates};
 
-fn run(check: fn(&[u8]), seeds: &str, edits: usize) {
+fn run(check: impl Fn(&[u8]) + RefUnwindSafe, seeds: &str, edits: usize) {
     let seeds: Vec<&[u8]> = seeds.lines().map(str::as_bytes).collect();
     let mut random = Rng::with_seed(1);
     let edited = std::iter::repeat_with(|| edit(&seeds, &mut random)).take(edits);
@@ -61,4 +63,20 @@ fn the_supplied_schemas_among_the_seeds_are_accepted_and_store_their_records() {
         .map(|seed| Vec::from_iter(schemas::unchanged_records(seed.as_bytes()).expect(seed)))
         .collect();
     assert_eq!(unchanged, [&[1][..], &[0, 2], &[0, 1, 2], &[0, 1, 2]]);
+}
+
+#[cfg(feature = "connect")]
+#[test]
+fn any_message_is_refused_or_stored_and_the_seeds_are_stored() {
+    use crate::testing::properties::messages::{avro, envelope, json_schema, protobuf};
+    let store = |check: fn(&[u8]) -> Option<()>, seeds: &str| {
+        for seed in seeds.lines() {
+            assert!(check(seed.as_bytes()).is_some(), "{seed}");
+        }
+        run(|input| _ = check(input), seeds, 400);
+    };
+    store(avro, include_str!("../seeds/avro.txt"));
+    store(protobuf, include_str!("../seeds/protobuf.txt"));
+    store(json_schema, include_str!("../seeds/json_schema.txt"));
+    store(envelope, include_str!("../seeds/envelope.txt"));
 }

@@ -1,0 +1,350 @@
+//! Adds messages that need converters or transforms to a batch.
+
+use std::sync::Arc;
+
+use super::bad_record::{Failure, Stage};
+use super::converters::{Converted, Converters, Input, Origin};
+use super::kafka_columns;
+use super::message::Message;
+use super::messages::{Batch, Fate, Messages, add_record, record_of};
+use super::planner::TimeColumns;
+use super::rows::{RowBuffer, scan_message};
+use super::settings::OnTombstone;
+use super::shaper::{RowRoom, Shaper};
+use super::split::Split;
+use super::stream::{Rows, Stream, Version};
+use crate::config::Format;
+use crate::connect::avro::WriterSchema;
+use crate::connect::{
+    JsonStyle, JsonWriter, Logical, Notes, Outcome, Schema, SinkRecord, Value, project,
+};
+use crate::json::{Json, Scanner, text};
+use crate::pipeline::PlanId;
+use crate::value::Path;
+
+/// Past this many, the routes of a batch are looked up again.
+const MAX_ROUTES: usize = 64;
+
+/// One worker's buffers, for one batch of messages.
+#[derive(Default)]
+pub struct RecordReader {
+    converters: Converters,
+    routes: Vec<Route>,
+    rooms: Rooms,
+    notes: Notes,
+    /// The versions whose plans the batch has used.
+    pub versions: Vec<Arc<Version>>,
+}
+
+/// Where records of one name and one pair of schemas go. The schemas are compared by address.
+struct Route {
+    key: Option<Arc<Schema>>,
+    value: Option<Arc<Schema>>,
+    stream: Arc<Stream>,
+    version: Arc<Version>,
+}
+
+#[derive(Default)]
+struct Rooms {
+    value: RowRoom,
+    companions: [RowRoom; 2],
+    plain: PlainRoom,
+}
+
+#[derive(Default)]
+struct PlainRoom {
+    value: Vec<u8>,
+    key: Vec<u8>,
+    scanner: Scanner,
+    buffer: RowBuffer,
+}
+
+fn put(reason: String) -> Failure {
+    Stage::Put.failure(reason)
+}
+
+impl RecordReader {
+    /// Adds the message at `place`. With `onto`, it is projected onto that plan's schema.
+    pub fn add(
+        &mut self,
+        messages: &Messages,
+        place: usize,
+        input: Input,
+        onto: Option<PlanId>,
+        batch: &mut Batch,
+    ) -> Result<Fate, Failure> {
+        let (split, config, notes) = (input.split, &input.split.topic.config, &mut self.notes);
+        notes.0.clear();
+        let Some(Converted { mut record, origin }) = self.converters.convert(input, notes)? else {
+            return Ok(Fate::Filtered);
+        };
+        let is_tombstone = record.value.value.is_null();
+        match config.values.on_tombstone {
+            _ if !is_tombstone => {}
+            OnTombstone::Skip | OnTombstone::Report => return Ok(Fate::Tombstone),
+            OnTombstone::Fail => return Err(put(super::rows::TOMBSTONE.to_owned())),
+            OnTombstone::Write => record.value.schema = None,
+        }
+        let writer = match origin {
+            Some(Origin::Avro(writer)) => Some(writer),
+            _ => None,
+        };
+        let route = route(&mut self.routes, split, &record, writer)?;
+        let mut value = std::mem::take(&mut record.value.value);
+        let mut other = None;
+        if is_tombstone && let Some(version) = route.stream.tombstones()? {
+            (other, value) = (Some(version), stored_key(&record)?);
+        } else if let (Some(onto), Some(from)) = (onto, &record.value.schema) {
+            other = route.stream.typed_by_plan(onto);
+            let projected = match other.as_ref().map(|version| &version.rows) {
+                Some(Rows::Typed { schema, .. }) => {
+                    project(value, from, schema, &Path::Root, notes)
+                }
+                _ => None,
+            };
+            value = projected.ok_or_else(|| put("it does not fit the other version".to_owned()))?;
+        }
+
+        let (rooms, now) = (&mut self.rooms, batch.now().as_millisecond());
+        let emitted_at = record.timestamp.unwrap_or(now);
+        let mut plain = None;
+        if other.is_none() && record.value.schema.is_none() {
+            let row = rooms
+                .plain
+                .row(&route.stream, &record, &value, notes)
+                .map_err(put)?;
+            if !fits(&route.version, row, &value) {
+                route.version = widen(&route.stream, messages, place)?;
+            }
+            plain = Some(row);
+        }
+        let version = other.as_ref().unwrap_or(&route.version);
+        let row = match (&version.rows, origin) {
+            (Rows::Typed { shaper, .. }, Some(Origin::Json(original)))
+                if shaper.takes_original() && other.is_none() =>
+            {
+                // The format counts the fields that it has no column for.
+                notes.0.clear();
+                let scanned =
+                    scan_message("value", Some(original), &mut rooms.plain.scanner).map_err(put)?;
+                scanned.map(|scanned| record_of(scanned.root, emitted_at))
+            }
+            (Rows::Typed { shaper, .. }, _) => {
+                let has_columns = config.values.has_kafka_columns && !is_tombstone;
+                let added = has_columns.then(|| {
+                    kafka_columns::values(&record, config.values.header, &split.topic.labels)
+                });
+                Some(
+                    shaper
+                        .record(
+                            value,
+                            added.into_iter().flatten(),
+                            emitted_at,
+                            &mut rooms.value,
+                            notes,
+                        )
+                        .map_err(put)?,
+                )
+            }
+            (Rows::Plain { .. }, _) => plain.map(|row| record_of(row, emitted_at)),
+        };
+        let row = row.ok_or_else(|| put("it has no row".to_owned()))?;
+        let mut companions = Vec::new();
+        for (companion, room) in version.companions.iter().zip(&mut rooms.companions) {
+            let shaper: &Shaper = &companion.shaper;
+            let value = if companion.is_key {
+                stored_key(&record)?
+            } else {
+                stored_headers(&record, split)?
+            };
+            companions.push((
+                companion.registered.id,
+                shaper
+                    .record(value, [], emitted_at, room, notes)
+                    .map_err(put)?,
+            ));
+        }
+
+        let plan = version.registered.id;
+        if self
+            .versions
+            .last()
+            .is_none_or(|last| !Arc::ptr_eq(last, version))
+        {
+            self.versions.push(version.clone());
+        }
+        add_record(plan, &row, split, input.message.offset, batch)?;
+        for (place, (plan, row)) in companions.iter().enumerate() {
+            batch.add_companion(place, *plan, row)?;
+        }
+        for (finding, column) in &notes.0 {
+            batch.note(plan, *finding, &Path::Field(&Path::Root, column));
+        }
+        Ok(Fate::Stored)
+    }
+}
+
+fn stored_key<'a>(record: &SinkRecord<'a>) -> Result<Value<'a>, Failure> {
+    let key = Some(record.key.value.clone()).filter(|key| !key.is_null());
+    key.ok_or_else(|| put("it has no key, and store.kafka.keys is true".to_owned()))
+}
+
+fn stored_headers<'a>(record: &'a SinkRecord, split: &Split) -> Result<Value<'a>, Failure> {
+    if record.headers.is_empty() {
+        return Err(put(
+            "it has no headers, and store.kafka.headers is true".to_owned()
+        ));
+    }
+    Ok(kafka_columns::headers(
+        record,
+        split.topic.config.values.header,
+        &split.topic.labels,
+    ))
+}
+
+fn route<'a>(
+    routes: &'a mut Vec<Route>,
+    split: &Split,
+    record: &SinkRecord,
+    writer: Option<&Arc<WriterSchema>>,
+) -> Result<&'a mut Route, Failure> {
+    let address = |schema: &Option<Arc<Schema>>| schema.as_ref().map(Arc::as_ptr);
+    let is_its = |route: &Route| {
+        address(&route.value) == address(&record.value.schema)
+            && address(&route.key) == address(&record.key.schema)
+            && route.stream.planner.stream == split.topic.own.planner.stream
+            && *route.stream.planner.name == *record.topic
+    };
+    if let Some(place) = routes.iter().position(is_its) {
+        return Ok(&mut routes[place]);
+    }
+    let stream = split
+        .topic
+        .stream(&record.topic, record.key.schema.as_ref())?;
+    let version = match &record.value.schema {
+        Some(schema) => stream.typed(schema, writer)?,
+        None => stream.plain(),
+    };
+    if routes.len() >= MAX_ROUTES {
+        routes.clear();
+    }
+    Ok(routes.push_mut(Route {
+        key: record.key.schema.clone(),
+        value: record.value.schema.clone(),
+        stream,
+        version,
+    }))
+}
+
+impl PlainRoom {
+    fn row<'a>(
+        &'a mut self,
+        stream: &Stream,
+        record: &'a SinkRecord,
+        value: &Value,
+        notes: &mut Notes,
+    ) -> Outcome<Json<'a>> {
+        let config = &stream.planner.config;
+        let style = match config.output.format {
+            Format::Json { .. } => config.values.style,
+            _ => JsonStyle::default(),
+        };
+        let mut write = |schema: Option<&Schema>, value: &Value, out: &'a mut Vec<u8>| {
+            let mut writer = JsonWriter {
+                style,
+                notes,
+                out: text::cleared(out),
+            };
+            writer.push(schema, value, &Path::Root).map(|()| &out[..])
+        };
+        let key = match &record.key.value {
+            _ if !config.values.has_kafka_columns => None,
+            Value::Null => None,
+            Value::Text(key) if !stream.rows.takes_json_keys() => Some(key.as_bytes()),
+            Value::Bytes(key) if !stream.rows.takes_json_keys() => Some(&key[..]),
+            key => Some(write(record.key.schema.as_deref(), key, &mut self.key)?),
+        };
+        let message = Message {
+            partition: record.partition,
+            offset: record.offset,
+            timestamp: record.timestamp,
+            key,
+            value: Some(write(None, value, &mut self.value)?),
+            headers: record
+                .headers
+                .iter()
+                .map(|(name, value)| (&**name, value.as_deref()))
+                .collect(),
+        };
+        let row = stream
+            .rows
+            .row(&message, &mut self.scanner, &mut self.buffer)?;
+        row.ok_or_else(|| "it has no row".to_owned())
+    }
+}
+
+/// The top-level fields that a transform has made times of.
+fn times<'a>(value: &'a Value) -> impl Iterator<Item = (&'a str, &'static str)> {
+    let members = match value {
+        Value::Struct(members) => &members[..],
+        _ => &[],
+    };
+    members.iter().filter_map(|(name, value)| match value {
+        Value::Logical(Logical::Date, _) => Some((&**name, "date")),
+        Value::Logical(Logical::Time(_), _) => Some((&**name, "time")),
+        Value::Logical(Logical::Timestamp { .. }, _) => Some((&**name, "date-time")),
+        _ => None,
+    })
+}
+
+fn has_column(columns: &TimeColumns, name: &str) -> bool {
+    columns.iter().any(|(column, _)| column == name)
+}
+
+fn fits(version: &Version, row: Json, value: &Value) -> bool {
+    match &version.rows {
+        Rows::Plain {
+            inferred: Some(inferred),
+            times: columns,
+        } => inferred.fits(row) && times(value).all(|(name, _)| has_column(columns, name)),
+        _ => true,
+    }
+}
+
+/// Widens the schema for all the stream's messages from `first` on. So a frame starts at most one
+/// more file for a stream, however many fields it brings.
+fn widen(
+    stream: &Arc<Stream>,
+    messages: &Messages,
+    first: usize,
+) -> crate::error::Result<Arc<Version>> {
+    let (mut converters, mut room, mut notes) = (
+        Converters::default(),
+        PlainRoom::default(),
+        Notes::default(),
+    );
+    stream.widen(|inferred, columns| {
+        for (split, message) in messages.from(first) {
+            let input = Input {
+                split,
+                message: &message,
+                schemas: &messages.schemas,
+            };
+            if split.topic.own.planner.stream == stream.planner.stream
+                && let Ok(Some(Converted { record, .. })) = converters.convert(input, &mut notes)
+                && (record.value.schema.is_none() || record.value.value.is_null())
+                && *record.topic == *stream.planner.name
+                && let Ok(row) = room.row(stream, &record, &record.value.value, &mut notes)
+            {
+                if !inferred.fits(row) {
+                    inferred.widen(row);
+                }
+                for (name, format) in times(&record.value.value) {
+                    if !has_column(columns, name) {
+                        columns.push((name.to_owned(), format));
+                    }
+                }
+            }
+        }
+    })
+}

@@ -1,0 +1,13 @@
+//! Translates the settings of Confluent's S3 sink into ours.
+
+mod connector;
+mod folders;
+mod formats;
+mod rotation;
+mod store;
+#[cfg(test)]
+mod tests;
+mod translator;
+
+pub use connector::{Confluent, is_confluent};
+pub use formats::{FileKind, FileSettings};
