@@ -1,6 +1,10 @@
-"""Has `consume` drain a backlog from a real broker, in turn with `write` on the same records, and compares them."""
+"""Has `consume` drain a backlog from a real broker, in turn with `write` on the same records, and compares them.
+
+Then it compares the same records as Schema Registry's Avro and as plain JSON.
+"""
 
 import argparse
+import io
 import json
 import os
 import shutil
@@ -13,15 +17,20 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import fastavro
+
 import dataset
 from broker import Broker, Topic
 from cases import CASES, CONNECTOR, OUTPUTS
-from harness import clean_environment
+from harness import Json, clean_environment
 from job import BUCKET, HERE, Job
 from results import Series, Usage
 from row_count import count_rows
+from schema_registry import Registry, avro_record
+from shapes import SHAPES
 
 CASE, PARTITIONS, TIMEOUT_S = "events", 8, 300
+AVRO_TYPES = {"integer": "long", "number": "double", "string": "string", "boolean": "boolean"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -46,8 +55,20 @@ def values_of(data: dataset.Dataset) -> Iterator[bytes]:
                 yield line.partition(b'"data":')[2].rpartition(b',"emitted_at"')[0]
 
 
-def consume(job: Job, topic: Topic) -> Usage:
+def avro_values_of(data: dataset.Dataset, registry: Registry, topic: Topic) -> Iterator[bytes]:
+    """Under the types that are inferred for the JSON, so that both make the same files."""
+    properties = SHAPES[CASE].record.schema["properties"]
+    schema = avro_record({name: ["null", AVRO_TYPES[field["type"][1]]] for name, field in properties.items()})
+    prefix = b"\0" + registry.register(f"{topic.name}-value", {"schema": json.dumps(schema)}).to_bytes(4)
+    parsed = fastavro.parse_schema(schema)
+    for value in values_of(data):
+        fastavro.schemaless_writer(body := io.BytesIO(), parsed, json.loads(value))
+        yield prefix + body.getvalue()
+
+
+def consume(job: Job, topic: Topic, converter: Json | None = None) -> Usage:
     config = {
+        **(converter or {}),
         "bootstrap.servers": topic.broker.addresses["OPEN"],
         "topics": topic.name,
         "group.id": uuid.uuid4().hex,
@@ -92,6 +113,20 @@ def compare(job: Job, topic: Topic, limit: int, value_bytes: int, repeats: int) 
     return "| " + " | ".join(map(str, cells)) + " |"
 
 
+def compare_avro(job: Job, plain: Topic, repeats: int) -> str:
+    """The second table."""
+    registry, avro = Registry(), Topic(plain.broker, PARTITIONS, codec=plain.codec)
+    avro.send(avro_values_of(job.data, registry, avro))
+    rounds = [(consume(job, plain), consume(job, avro, registry.converter())) for _ in range(repeats)]
+    registry.stop()
+    lines = [f"| Values, in {plain.codec} | Seconds | CPU µs per record | Peak MB |", "|---" * 4 + "|"]
+    for name, runs in zip(["Plain JSON", "Registry Avro"], zip(*rounds, strict=True), strict=True):
+        series = Series(CASE, job.output, CONNECTOR, job.data.size, job.data.rows, runs=list(runs))
+        per_record = median(run.cpu_s for run in runs) / job.data.rows * 1e6
+        lines.append(f"| {name} | {series.wall_s:.1f} | {per_record:.1f} | {series.peak_mb:.0f} |")
+    return "\n".join(lines)
+
+
 def main() -> None:
     arguments = parse_arguments()
     data = dataset.load(arguments.home, CASE, arguments.size_mb)
@@ -108,6 +143,8 @@ def main() -> None:
                 topic = Topic(broker, PARTITIONS, codec=codec).send(values_of(data))
                 for limit in arguments.memory_limit_mb:
                     print(compare(job, topic, limit, value_bytes, arguments.repeats), flush=True)
+                if codec == arguments.codec[-1]:
+                    print("\n" + compare_avro(job, topic, arguments.repeats))
                 topic.delete()
         finally:
             broker.stop()

@@ -12,22 +12,10 @@ from confluent_kafka import Consumer, KafkaException, Message, Producer, TopicPa
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from harness import HOME, Json, free_port
+from harness import Json, free_port
+from maven import java
 
 KAFKA_VERSION = "4.4.0"
-POM = """<project>
-  <modelVersion>4.0.0</modelVersion>
-  <groupId>acceptance</groupId><artifactId>broker</artifactId><version>0</version>
-  <dependencies>
-    <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{version}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
-    </dependency>
-  </dependencies>
-</project>
-"""
 # One node, which wastes no time on a rebalance and deletes nothing by itself.
 SINGLE_NODE = """
 process.roles=broker,controller
@@ -59,17 +47,6 @@ def eventually(look: Callable[[], T], seconds: float = 60) -> T:
         time.sleep(0.1)
 
 
-def class_path() -> str:
-    folder = HOME / f"broker-{KAFKA_VERSION}"
-    if not (folder / "lib").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "pom.xml").write_text(POM.format(version=KAFKA_VERSION))
-        maven = ["mvn", "--quiet", "--batch-mode", "dependency:copy-dependencies", "-DoutputDirectory=partial"]
-        subprocess.run(maven, cwd=folder, check=True)
-        (folder / "partial").rename(folder / "lib")
-    return f"{folder}/lib/*"
-
-
 class Broker:
     """`listeners` gives the protocol of each listener beside the open one, and `scram_users` their passwords."""
 
@@ -91,7 +68,7 @@ class Broker:
         }
         self.properties, self.log = folder / "broker.properties", folder / "broker.log"
         self.properties.write_text(SINGLE_NODE + "".join(f"{name}={value}\n" for name, value in own.items()))
-        self.java = ["java", "-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", class_path()]
+        self.java = java("broker", f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}")
         users = [
             f"--add-scram=SCRAM-SHA-{bits}=[name={name},password={password}]"
             for name, password in (scram_users or {}).items()

@@ -6,13 +6,16 @@ from typing import Any
 import pytest
 
 from broker import Broker, Topic
+from common import make_certificate
+from connectors import Connector
 from consumers import Flow
 from faults import Proxy, Rule
 from harness import Lake, Minio
+from schema_registry import Registry
 from trino import Trino
 
-# scripts/check-spark runs these.
-collect_ignore = ["spark"]
+# scripts/check-debezium and scripts/check-spark run these.
+collect_ignore = ["debezium", "spark"]
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +25,22 @@ def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Minio]:
     yield server
     server.stop()
     shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def tls_minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Minio]:
+    folder = tmp_path_factory.mktemp("certificates")
+    ca = make_certificate(folder, "ca.crt", "ca.key", "-addext", "keyUsage=keyCertSign")
+    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    make_certificate(folder, "public.crt", "private.key", "-CA", "ca.crt", "-CAkey", "ca.key", *extensions)
+    server = Minio(tmp_path_factory.mktemp("tls"), ca)
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def tls_lake(tls_minio: Minio, tmp_path: Path) -> Lake:
+    return Lake(tls_minio, tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +76,18 @@ def new_flow(broker: Broker, lake: Lake) -> Iterator[Callable[..., Flow]]:
 @pytest.fixture
 def flow(new_flow: Callable[..., Flow]) -> Flow:
     return new_flow()
+
+
+@pytest.fixture
+def connector(flow: Flow) -> Connector:
+    return Connector(flow)
+
+
+@pytest.fixture
+def registry() -> Iterator[Registry]:
+    server = Registry()
+    yield server
+    server.stop()
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ import pytest
 
 from common import TWO_RETRIES, as_aws, make_certificate, sent
 from faults import Raw, error
-from harness import KEY, SECRET, Lake, Minio, Running, free_port, overwrite, rows, state, status
+from harness import KEY, SECRET, Running, free_port, overwrite, rows, state, status
 from sts import ROLE, Sts, signer, temporary_keys
 
 NO_KEYS = {"access_key_id": None, "secret_access_key": None}
@@ -39,22 +39,6 @@ def check(lake, env=None, **options):
 
 def signers(store):
     return [signer(headers["authorization"]) for _, _, headers, _ in store.seen]
-
-
-@pytest.fixture(scope="module")
-def tls_minio(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("certificates")
-    ca = make_certificate(folder, "ca.crt", "ca.key", "-addext", "keyUsage=keyCertSign")
-    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
-    make_certificate(folder, "public.crt", "private.key", "-CA", "ca.crt", "-CAkey", "ca.key", *extensions)
-    server = Minio(tmp_path_factory.mktemp("tls"), ca)
-    yield server
-    server.stop()
-
-
-@pytest.fixture
-def tls_lake(tls_minio, tmp_path):
-    return Lake(tls_minio, tmp_path)
 
 
 def test_a_session_token(lake):

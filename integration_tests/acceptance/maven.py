@@ -1,0 +1,28 @@
+"""Java programs from Maven Central. It needs Java 17 and Maven."""
+
+import subprocess
+import zlib
+
+from harness import HOME
+
+LOGGER = "org.slf4j:slf4j-simple:1.7.36"
+POM = """<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>acceptance</groupId><artifactId>jars</artifactId><version>0</version>
+  <dependencies>{}</dependencies>
+</project>
+"""
+DEPENDENCY = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
+
+
+def java(name: str, *artifacts: str) -> list[str]:
+    """The start of a command with these on its class path. Each is GROUP:ARTIFACT:VERSION, and is fetched once."""
+    pom = POM.format("".join(DEPENDENCY.format(*artifact.split(":")) for artifact in [*artifacts, LOGGER]))
+    folder = HOME / f"{name}-{zlib.crc32(pom.encode()):08x}"
+    if not (folder / "lib").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "pom.xml").write_text(pom)
+        maven = ["mvn", "--quiet", "--batch-mode", "dependency:copy-dependencies", "-DoutputDirectory=partial"]
+        subprocess.run(maven, cwd=folder, check=True)
+        (folder / "partial").rename(folder / "lib")
+    return ["java", "-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", f"{folder}/lib/*"]
