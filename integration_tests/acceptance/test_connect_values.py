@@ -95,7 +95,7 @@ def test_avro_files_have_the_writers_schema(flow, registry):
 
 
 @pytest.mark.parametrize("layout, row", [(AVRO, AN_ORDER), (PARQUET, IN_PARQUET)], ids=["avro", "parquet"])
-@pytest.mark.parametrize("column_types", [[], ["total:string"]], ids=["direct", "coerced"])
+@pytest.mark.parametrize("column_types", [[], ["total=string"]], ids=["direct", "coerced"])
 def test_our_settings_work_on_typed_values(flow, registry, layout, row, column_types):
     send_order(flow, registry)
     path = {"s3_path_format": "${STREAM_NAME}/size=${FIELD:size}/${TIME:yyyy}/", "drop_partition_fields": True}
@@ -230,9 +230,8 @@ def test_protobuf_that_other_sinks_die_of(connector, registry, tmp_path, layout)
     assert (row["a"], row["b"], row["kind_0"]) == (value["a"], value["b"], {"nothing": "{}", "text": None})
     assert json.loads(row["extra"]) == value["extra"] and json.loads(row["cause"])["kind_0"]["text"] == "t"
     if layout == AS_PARQUET:
-        assert duckdb.sql(f"select a.data.n from '{connector.lake.download()}/topics/t*/*/*.parquet'").fetchall() == [
-            (1,)
-        ]
+        files = connector.lake.download().parent / "topics/t*/*/*.parquet"
+        assert duckdb.sql(f"select a.data.n from '{files}'").fetchall() == [(1,)]
 
 
 JSON_SCHEMA = {
