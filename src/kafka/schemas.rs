@@ -37,11 +37,14 @@ pub enum Resolved {
 /// The schemas that one frame's messages have.
 pub type SchemaTable = HashMap<(SplitId, Part, SchemaId), Arc<Resolved>>;
 
+/// It has the topic too, since an id belongs to the context of its subject.
+type CacheKey = (Arc<str>, Part, SchemaId);
+
 pub struct Schemas {
     config: Arc<ConsumeConfig>,
     clients: Vec<(Part, RegistryClient)>,
-    /// By topic too, since an id belongs to the context of its subject. Each has its size.
-    cache: IndexMap<(Arc<str>, Part, SchemaId), (Arc<Resolved>, usize)>,
+    /// Each has its size.
+    cache: IndexMap<CacheKey, (Arc<Resolved>, usize)>,
     cached_bytes: usize,
     outage: Option<Outage>,
 }

@@ -55,9 +55,11 @@ pub struct ShaperSpec<'a> {
     pub role: Role<'a>,
 }
 
+type AddFields<'a> = &'a dyn Fn(&mut Vec<Field>);
+
 pub enum Role<'a> {
     /// It may add Kafka's columns to a row's fields.
-    Value(Option<&'a dyn Fn(&mut Vec<Field>)>),
+    Value(Option<AddFields<'a>>),
     Key,
     Headers,
 }
@@ -82,9 +84,8 @@ impl ShaperSpec<'_> {
     /// Whether a row is the value and nothing else.
     fn is_bare(&self) -> bool {
         let is_changed = self.settings.metadata_columns || self.settings.drop_partition_fields;
-        !is_changed
-            && !matches!(self.role, Role::Value(Some(_)))
-            && !(self.files.format.is_typed() && self.is_coerced())
+        let is_coerced = self.files.format.is_typed() && self.is_coerced();
+        !(is_changed || is_coerced || matches!(self.role, Role::Value(Some(_))))
     }
 
     fn rules(&self) -> ColumnRules {

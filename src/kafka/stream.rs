@@ -22,6 +22,9 @@ use crate::telemetry::counted;
 /// Past this many schemas, those with no open file are forgotten.
 const MAX_IDLE_SCHEMAS: usize = 32;
 
+/// A schema, and the text of the writer's Avro schema where the files have that.
+type VersionKey = (Arc<Schema>, Option<String>);
+
 pub struct Stream {
     pub planner: Planner,
     /// For values that have no schema.
@@ -29,8 +32,7 @@ pub struct Stream {
     /// Set if keys are stored, and have a schema.
     pub key_schema: Option<Arc<Schema>>,
     plain: Mutex<Arc<Version>>,
-    /// With the text of the writer's schema, where the files have that.
-    typed: Mutex<HashMap<(Arc<Schema>, Option<String>), Arc<Version>>>,
+    typed: Mutex<HashMap<VersionKey, Arc<Version>>>,
     tombstones: Mutex<Option<Arc<Version>>>,
 }
 

@@ -42,6 +42,9 @@ struct Known {
     last_stream: StreamId,
 }
 
+/// A stream's name, and the schema of its keys if they are stored.
+type StreamKey = (String, Option<Arc<Schema>>);
+
 pub struct Topic {
     pub config: Arc<ConsumeConfig>,
     /// Its messages become their rows with no decoded record between.
@@ -51,7 +54,7 @@ pub struct Topic {
     pub letters: Option<Registered>,
     /// The stream under its own name, for keys that have no schema or are not stored.
     pub own: Arc<Stream>,
-    others: Mutex<HashMap<(String, Option<Arc<Schema>>), Arc<Stream>>>,
+    others: Mutex<HashMap<StreamKey, Arc<Stream>>>,
 }
 
 impl Topics {

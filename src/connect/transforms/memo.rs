@@ -18,10 +18,13 @@ impl Memo {
     }
 }
 
+/// The address of an input schema, and the label of one of its outputs.
+type SchemaKey = (usize, &'static str);
+
 #[derive(Default)]
 pub struct StepMemo {
-    /// By the input's address. The input is held, so that no other schema can get that address.
-    schemas: HashMap<(usize, &'static str), (Arc<Schema>, Arc<Schema>)>,
+    /// The input is held beside the output, so that no other schema can get its address.
+    schemas: HashMap<SchemaKey, (Arc<Schema>, Arc<Schema>)>,
     topics: HashMap<String, Option<String>>,
 }
 
