@@ -28,5 +28,7 @@ pub use objects::ObjectOptions;
 pub use proxy::Proxy;
 pub use settings::{Config, OverwriteScope, Retries};
 pub use spec::SPEC;
+#[cfg(feature = "kafka")]
+pub use stream::locale_named;
 pub use stream::{Extractor, JointRotation, Rotation, StreamSettings, TimestampUnit};
 pub use units::MB;

@@ -45,6 +45,8 @@ pub struct StreamSettings {
     /// If set, a file of Kafka's records is tagged with its offsets and its count, and with these.
     pub offset_tags: Option<Vec<(String, String)>>,
     pub joint_rotation: Option<JointRotation>,
+    /// Those of the value, key and header files that share a name, if there are several.
+    pub sibling_extensions: Vec<String>,
     /// The least number of digits in `{offset}`.
     pub offset_digits: usize,
     /// Folders are named, and times are read and rounded, as in Confluent's sink.
@@ -128,6 +130,7 @@ impl Default for StreamSettings {
             avro_schema: None,
             offset_tags: None,
             joint_rotation: None,
+            sibling_extensions: Vec::new(),
             offset_digits: 10,
             has_confluent_folders: false,
         }
@@ -256,7 +259,21 @@ fn parse_locale(section: &Section) -> Result<Option<Locale>> {
     let Some(tag) = section.text("locale")? else {
         return Ok(None);
     };
-    let (language, country) = tag.split_once(['-', '_']).unwrap_or((&tag, ""));
+    let locale = locale_named(&tag).ok_or_else(|| {
+        section.invalid(
+            "locale",
+            format!("is {tag:?}, but must be a language and country such as en-US or de-DE"),
+        )
+    });
+    locale.map(Some)
+}
+
+pub fn locale_named(tag: &str) -> Option<Locale> {
+    // Confluent's own examples give the country alone.
+    if tag == "US" {
+        return Some(Locale::en_US);
+    }
+    let (language, country) = tag.split_once(['-', '_']).unwrap_or((tag, ""));
     let language = language.to_ascii_lowercase();
     // Java calls Norwegian `no`.
     let language = if language == "no" {
@@ -270,18 +287,7 @@ fn parse_locale(section: &Section) -> Result<Option<Locale>> {
     let named = |country: &str| {
         Locale::try_from(format!("{language}_{}", country.to_ascii_uppercase()).as_str()).ok()
     };
-    // Confluent's own examples give the country alone.
-    let locale = if tag == "US" {
-        Some(Locale::en_US)
-    } else {
-        named(country).or_else(|| named(home.unwrap_or(&language)))
-    };
-    locale.map(Some).ok_or_else(|| {
-        section.invalid(
-            "locale",
-            format!("is {tag:?}, but must be a language and country such as en-US or de-DE"),
-        )
-    })
+    named(country).or_else(|| named(home.unwrap_or(&language)))
 }
 
 fn parse_column_types(section: &Section, format: &Format) -> Result<Vec<ColumnType>> {

@@ -86,7 +86,8 @@ impl Allowance {
     #[inline]
     pub fn take(&mut self, count: usize) -> Outcome<()> {
         let left = self.values.checked_sub(count);
-        self.values = left.ok_or("it claims far more values than it has bytes")?;
+        self.values =
+            left.ok_or("it has or claims too many values for its size, absent fields included")?;
         Ok(())
     }
 
@@ -101,6 +102,17 @@ impl Allowance {
     pub fn ascend(&mut self) {
         self.depth += 1;
     }
+}
+
+/// A few bytes can stand for a long symbol or for thousands of zeros, so a list can make a row far
+/// larger than its message. Call it before each item, with the row's size so far.
+#[inline]
+pub fn check_row_size(bytes: usize, index: usize) -> Outcome<()> {
+    const MOST_MIB: usize = 64;
+    if index > 0 && bytes > MOST_MIB << 20 {
+        return Err(format!("its lists would make a row of over {MOST_MIB} MiB"));
+    }
+    Ok(())
 }
 
 /// Decides where the unfolding of named types into one tree stops. A type that is refused becomes

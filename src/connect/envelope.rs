@@ -225,7 +225,7 @@ impl<'n> Reader<'n> {
                 Some(place) => found[place] = Some((name, member)),
                 None => self
                     .notes
-                    .add(Finding::Undeclared, &Path::Field(path, &name)),
+                    .add(Finding::NotInSchema, &Path::Field(path, &name)),
             }
         }
         let member = |(field, found): (&Field, Option<_>)| {
@@ -280,7 +280,10 @@ fn scalar<'a>(schema: &Schema, json: Json<'a>) -> Option<Value<'a>> {
         (Kind::Boolean, json::Kind::True) => Value::Bool(true),
         (Kind::Boolean, json::Kind::False) => Value::Bool(false),
         (Kind::Float32, _) => {
-            Value::Float(json.raw().parse().ok().or_else(|| Some(real()? as f32))?)
+            let narrow: f32 = json.raw().parse().ok().or_else(|| Some(real()? as f32))?;
+            Value::Float(
+                Some(narrow).filter(|_| real().map(f64::is_finite) == Some(narrow.is_finite()))?,
+            )
         }
         (Kind::Float64, _) => Value::Double(real()?),
         (Kind::String, _) => Value::Text(json.text()?),

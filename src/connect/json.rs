@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::decimal;
-use super::decoder::{Dialect, Notes};
+use super::decoder::{Dialect, Notes, check_row_size};
 use super::logical::Logical;
 use super::outcome::Outcome;
 use super::schema::{Kind, Schema};
@@ -55,6 +55,7 @@ impl JsonWriter<'_> {
                 };
                 self.out.push(b'[');
                 for (index, item) in items.iter().enumerate() {
+                    check_row_size(self.out.len(), index)?;
                     self.push(schema, item, &Path::Index(path, index))?;
                     self.out.push(b',');
                 }
@@ -157,6 +158,7 @@ impl JsonWriter<'_> {
             && entries.iter().all(|(key, _)| matches!(key, Value::Text(_)));
         self.out.push(if is_object { b'{' } else { b'[' });
         for (index, (key, value)) in entries.iter().enumerate() {
+            check_row_size(self.out.len(), index)?;
             let entry = Path::Index(path, index);
             match key {
                 Value::Text(name) if is_object => self.push_member(name, values, value, path)?,

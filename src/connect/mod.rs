@@ -27,4 +27,5 @@ pub use outcome::Outcome;
 pub use projection::project;
 pub use record::{Data, SinkRecord};
 pub use schema::{Field, Kind, Schema};
+pub use times::Time;
 pub use value::Value;

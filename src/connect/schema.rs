@@ -144,6 +144,19 @@ impl Schema {
         }
     }
 
+    /// Whether it, or a schema anywhere in it, is `wanted`.
+    pub fn contains(&self, wanted: &impl Fn(&Self) -> bool) -> bool {
+        wanted(self)
+            || match &self.kind {
+                Kind::Array(items) => items.contains(wanted),
+                Kind::Map { keys, values } => keys.contains(wanted) || values.contains(wanted),
+                Kind::Struct(fields) | Kind::Union(fields) => {
+                    fields.iter().any(|field| field.schema.contains(wanted))
+                }
+                _ => false,
+            }
+    }
+
     /// Whether a map with such keys can be an object.
     pub fn is_plain_text(&self) -> bool {
         self.kind == Kind::String && self.logical.is_none()

@@ -106,6 +106,16 @@ impl Time {
         (Self::Stamp { nanos, is_local }, true)
     }
 
+    /// Whether it lies in the years 1 to 9999, or in a day.
+    pub fn is_in_range(self) -> bool {
+        let days = i128::from(FIRST_DAY)..=LAST_DAY.into();
+        match self {
+            Self::Date(day) => days.contains(&day.into()),
+            Self::OfDay(nanos) => (0..NANOS_PER_DAY).contains(&nanos),
+            Self::Stamp { nanos, .. } => days.contains(&nanos.div_euclid(NANOS_PER_DAY)),
+        }
+    }
+
     /// ISO 8601, or `None` past the year 9999 or outside a day.
     pub fn to_text(self) -> Option<String> {
         let since_1970 = |nanos: i128| {

@@ -27,6 +27,8 @@ pub struct TypedRows {
     /// The whole record goes in one column of JSON text, since its schema declares no fields.
     has_data_column: bool,
     fields: RecordType,
+    /// How many of the fields the schema declares. Those that `column_types` adds come after them.
+    declared_count: usize,
     warnings: Vec<String>,
     rescuing: bool,
     left_out: Vec<String>,
@@ -73,7 +75,7 @@ impl TypedRows {
             target,
             spelling: shape.settings.spelling(),
         };
-        let mut warnings = Vec::new();
+        let (mut warnings, mut declared_count) = (Vec::new(), 0);
         let (fields, has_data_column) = match &shape.settings.avro_schema {
             None => {
                 let declared = match &shape.form {
@@ -86,6 +88,7 @@ impl TypedRows {
                 let has_data_column = declared.is_none();
                 reserved.extend(has_data_column.then_some(DATA));
                 let mut fields = declared.unwrap_or_default();
+                declared_count = fields.len();
                 apply_column_types(shape, style, &reserved, &mut fields, &mut warnings)?;
                 let mut record = RecordType::new(fields);
                 record.index.keeps_other_keys = has_data_column;
@@ -111,6 +114,7 @@ impl TypedRows {
             metadata,
             has_data_column,
             fields,
+            declared_count,
             warnings,
             rescuing,
             left_out: shape.left_out.to_vec(),
@@ -162,25 +166,32 @@ impl TypedRows {
             );
             push_optional_text(Some(&scratch.text), out);
         }
-        if let Some(row) = record.row {
-            out.extend_from_slice(row.bytes);
-            counts = ValueCounts {
-                values: counts.values + row.counts.values,
-                ..row.counts
-            };
-        } else if !self.has_data_column || !self.fields.fields.is_empty() {
-            let mut coercer = Coercer {
-                out,
-                row_changes: &mut scratch.row_changes,
-                scratch: &mut scratch.text,
-                conventions: self.conventions,
-                counts,
-            };
-            coercer
-                .root(&self.fields, record.data, &self.left_out)
-                .map_err(required_field_error)?;
-            counts = coercer.counts;
-        }
+        let mut coercer = Coercer {
+            out,
+            row_changes: &mut scratch.row_changes,
+            scratch: &mut scratch.text,
+            conventions: self.conventions,
+            counts,
+        };
+        let (fields, data, left_out) = (&self.fields, record.data, &self.left_out);
+        let written = match record.row {
+            Some(row) => {
+                coercer.counts = ValueCounts {
+                    values: counts.values + row.counts.values,
+                    ..row.counts
+                };
+                if row.gaps.is_empty() && self.declared_count == fields.fields.len() {
+                    coercer.out.extend_from_slice(row.bytes);
+                    Ok(())
+                } else {
+                    coercer.fill_gaps(fields, row, self.declared_count, data, left_out)
+                }
+            }
+            None if self.has_data_column && fields.fields.is_empty() => Ok(()),
+            None => coercer.root(fields, data, left_out),
+        };
+        written.map_err(required_field_error)?;
+        counts = coercer.counts;
         if self.rescuing {
             push_optional_text(
                 scratch.row_changes.rescued_object(record.data).as_deref(),

@@ -6,11 +6,12 @@ use std::time::Duration;
 use tracing::{info, warn};
 
 use super::client::{ClientFactory, Cluster, Fetcher, Member};
+use super::dead_letters::LetterAdmin;
 use super::partition::Partition;
 use super::protocol::{patiently, probe_swaps, probe_uploads};
 use super::registry::FetchError;
 use super::schemas;
-use super::settings::{ConsumeConfig, Delivery};
+use super::settings::{ConsumeConfig, Delivery, OnBadRecord};
 use super::topics::Topics;
 use crate::error::{Error, Result};
 use crate::store::Bucket;
@@ -30,7 +31,7 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(config: &ConsumeConfig, patience: Duration) -> Result<Self> {
-        let factory = Arc::new(ClientFactory::new(config).await?);
+        let factory = Arc::new(ClientFactory::new(&config.client, &config.output.access).await?);
         let (member, fetcher) = (
             Member::new(&factory, config)?,
             Fetcher::new(factory.clone(), config)?,
@@ -105,7 +106,7 @@ pub async fn check(config: &ConsumeConfig, topics: &Topics, bucket: &Bucket) -> 
 }
 
 fn describe(config: &ConsumeConfig) {
-    for line in &config.translations {
+    for line in &config.translations.lines {
         info!("{line}");
     }
     for (place, step) in config.values.transforms.describe().iter().enumerate() {
@@ -140,7 +141,18 @@ async fn probe_registries(config: &ConsumeConfig) -> Result<()> {
 }
 
 async fn check_kafka(config: &ConsumeConfig) -> Result<Vec<Partition>> {
-    let cluster = Connection::open(config, PATIENCE).await?.cluster;
+    let Connection {
+        factory, cluster, ..
+    } = Connection::open(config, PATIENCE).await?;
+    if let OnBadRecord::Produce(topic) = &config.values.on_bad_record {
+        let admin = LetterAdmin::connect(config, factory).await?;
+        let state = if admin.has(topic).await? {
+            "exists"
+        } else {
+            "would be created"
+        };
+        info!("The dead letter topic {} {state}.", topic.name);
+    }
     let partitions = subscribed_partitions(&cluster, config, false).await?;
     if !partitions.is_empty() {
         patiently(|| cluster.ends(partitions.clone())).await?;

@@ -83,8 +83,7 @@ impl Consumer {
         let mut producer = None;
         if let OnBadRecord::Produce(topic) = &config.values.on_bad_record {
             let starting = LetterProducer::start(
-                &connection.factory,
-                &cluster,
+                connection.factory.clone(),
                 topic,
                 config.clone(),
                 shutdown.clone(),

@@ -9,6 +9,7 @@ use super::converters::Input;
 use super::dead_letters::{self, LetterProducer};
 use super::message::Message;
 use super::messages::{Batch, Control, Entry, Fate, Messages, add_record, record_of};
+use super::planner::Registered;
 use super::records::RecordReader;
 use super::rows::RowBuffer;
 use super::settings::OnTombstone;
@@ -138,7 +139,7 @@ impl MessageFrame {
                 match (&self.producer, &topic.letters) {
                     (Some(producer), _) => send(producer, &bad)?,
                     (None, Some(letters)) => {
-                        add_letter(letters.id, &bad.reason, split, message, batch)?
+                        add_letter(letters, &bad.reason, split, message, batch)?
                     }
                     (None, None) => {
                         return Err(Error::system(format!(
@@ -246,10 +247,10 @@ impl PlainReader {
             .timestamp
             .unwrap_or_else(|| batch.now().as_millisecond());
         add_record(
-            version.registered.id,
+            &version.registered,
             &record_of(row, emitted_at),
             split,
-            message.offset,
+            message,
             batch,
         )?;
         Ok(Fate::Stored)
@@ -274,7 +275,7 @@ fn widen(split: &Split, messages: &Messages, first: usize) -> Result<Arc<Version
 }
 
 fn add_letter(
-    plan: PlanId,
+    plan: &Registered,
     reason: &str,
     split: &Split,
     message: &Message,
@@ -288,7 +289,7 @@ fn add_letter(
     let letter =
         letter.map_err(|error| Error::system(format!("A dead letter is not JSON: {error}.")))?;
     let record = record_of(letter.root(), batch.now().as_millisecond());
-    add_record(plan, &record, split, message.offset, batch).map_err(|failure| match failure {
+    add_record(plan, &record, split, message, batch).map_err(|failure| match failure {
         Failure::Bad(bad) => Error::system(bad.reason),
         Failure::Fatal(error) => error,
     })

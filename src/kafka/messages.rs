@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use super::bad_record::{Failure, Stage};
 use super::message::Message;
+use super::planner::Registered;
 use super::schemas::SchemaTable;
 use super::split::Split;
 use crate::json::Json;
-use crate::pipeline::{BatchBuilder, Origin, PlanId, SplitId, SplitOffset};
-use crate::value::Record;
+use crate::layout::Partitioner;
+use crate::pipeline::{BatchBuilder, Origin, SplitId, SplitOffset};
+use crate::value::{Finding, Path, Record};
 
 pub type Batch<'a> = BatchBuilder<'a, Control>;
 
@@ -172,20 +174,31 @@ pub fn record_of(data: Json<'_>, emitted_at: i64) -> Record<'_> {
 
 #[inline]
 pub fn add_record(
-    plan: PlanId,
+    plan: &Registered,
     record: &Record,
     split: &Split,
-    offset: i64,
+    message: &Message,
     batch: &mut Batch,
 ) -> Result<(), Failure> {
+    let partitioner = plan.plan.layout.partitioner.as_ref();
+    if message.timestamp.is_none() && partitioner.is_some_and(Partitioner::reads_emitted_at) {
+        if plan.plan.settings.has_confluent_folders {
+            return Err(Stage::Put.failure("it has no timestamp for its folder".to_owned()));
+        }
+        batch.note(
+            plan.id,
+            Finding::NoTimestamp,
+            &Path::Field(&Path::Root, "timestamp"),
+        );
+    }
     let origin = Origin {
         place: Some(SplitOffset {
             split: split.id,
-            offset,
+            offset: message.offset,
         }),
         ..Origin::default()
     };
     batch
-        .add_record(plan, record, origin)
+        .add_record(plan.id, record, origin)
         .map_err(|error| Stage::Put.failure(error.message))
 }

@@ -32,6 +32,7 @@ mod source;
 mod split;
 mod stream;
 mod subscription;
+mod time_columns;
 mod topics;
 mod until_end;
 

@@ -8,8 +8,9 @@ use tracing::warn;
 
 use super::inference::Inferred;
 use super::rows::RowMaker;
-use super::settings::{ConsumeConfig, FileKind};
+use super::settings::{ConsumeConfig, Converter, FileKind};
 use super::shaper::{Role, Shaper, ShaperSpec};
+use super::time_columns::TimeColumns;
 use crate::config::{Format, Rotation, StreamSettings};
 use crate::connect::Schema;
 use crate::connect::avro::WriterSchema;
@@ -23,10 +24,6 @@ use crate::schema::StreamSchema;
 use crate::store::ObjectMetadata;
 use crate::sync::lock;
 use crate::value::Conventions;
-
-/// The top-level fields of plain JSON that a transform has made times of, each with JSON Schema's
-/// `format` for it.
-pub type TimeColumns = Vec<(String, &'static str)>;
 
 /// A plan that stays in the registry while this is held.
 #[derive(Clone)]
@@ -145,8 +142,8 @@ impl Planner {
         });
         settings.column_types.extend(byte_columns);
         let mut properties = inferred.map(Inferred::properties).unwrap_or_default();
-        for (name, format) in times {
-            properties.insert(name.clone(), json!({"type": "string", "format": format}));
+        for (name, format) in times.formats() {
+            properties.insert(name.to_owned(), json!({"type": "string", "format": format}));
         }
         for (name, schema) in rows.fixed_columns() {
             properties.shift_remove(name);
@@ -184,15 +181,18 @@ impl Planner {
         partitioner: Option<&'a Partitioner>,
         role: Role<'a>,
     ) -> ShaperSpec<'a> {
+        let values = &self.config.values;
         ShaperSpec {
             schema,
             writer,
             files,
             settings,
             partitioner,
-            style: self.config.values.style,
+            style: values.style,
             name: &self.name,
             role,
+            has_originals: values.value.converter == Converter::JsonSchema
+                && !values.transforms.changes_values(),
         }
     }
 

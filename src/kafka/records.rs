@@ -7,7 +7,6 @@ use super::converters::{Converted, Converters, Input, Origin};
 use super::kafka_columns;
 use super::message::Message;
 use super::messages::{Batch, Fate, Messages, add_record, record_of};
-use super::planner::TimeColumns;
 use super::rows::{RowBuffer, scan_message};
 use super::settings::OnTombstone;
 use super::shaper::{RowRoom, Shaper};
@@ -15,9 +14,7 @@ use super::split::Split;
 use super::stream::{Rows, Stream, Version};
 use crate::config::Format;
 use crate::connect::avro::WriterSchema;
-use crate::connect::{
-    JsonStyle, JsonWriter, Logical, Notes, Outcome, Schema, SinkRecord, Value, project,
-};
+use crate::connect::{JsonStyle, JsonWriter, Notes, Outcome, Schema, SinkRecord, Value, project};
 use crate::json::{Json, Scanner, text};
 use crate::pipeline::PlanId;
 use crate::value::Path;
@@ -39,6 +36,7 @@ pub struct RecordReader {
 /// Where records of one name and one pair of schemas go. The schemas are compared by address.
 struct Route {
     key: Option<Arc<Schema>>,
+    has_key: bool,
     value: Option<Arc<Schema>>,
     stream: Arc<Stream>,
     version: Arc<Version>,
@@ -113,7 +111,11 @@ impl RecordReader {
                 .plain
                 .row(&route.stream, &record, &value, notes)
                 .map_err(put)?;
-            if !fits(&route.version, row, &value) {
+            // A later record can bring a column of times, which this one then does not fit.
+            for _ in 0..2 {
+                if fits(&route.version, row, &value) {
+                    break;
+                }
                 route.version = widen(&route.stream, messages, place)?;
             }
             plain = Some(row);
@@ -121,7 +123,7 @@ impl RecordReader {
         let version = other.as_ref().unwrap_or(&route.version);
         let row = match (&version.rows, origin) {
             (Rows::Typed { shaper, .. }, Some(Origin::Json(original)))
-                if shaper.takes_original() && other.is_none() =>
+                if shaper.takes_original && other.is_none() =>
             {
                 // The format counts the fields that it has no column for.
                 notes.0.clear();
@@ -173,7 +175,7 @@ impl RecordReader {
         {
             self.versions.push(version.clone());
         }
-        add_record(plan, &row, split, input.message.offset, batch)?;
+        add_record(&version.registered, &row, split, input.message, batch)?;
         for (place, (plan, row)) in companions.iter().enumerate() {
             batch.add_companion(place, *plan, row)?;
         }
@@ -212,15 +214,14 @@ fn route<'a>(
     let is_its = |route: &Route| {
         address(&route.value) == address(&record.value.schema)
             && address(&route.key) == address(&record.key.schema)
+            && route.has_key != record.key.value.is_null()
             && route.stream.planner.stream == split.topic.own.planner.stream
             && *route.stream.planner.name == *record.topic
     };
     if let Some(place) = routes.iter().position(is_its) {
         return Ok(&mut routes[place]);
     }
-    let stream = split
-        .topic
-        .stream(&record.topic, record.key.schema.as_ref())?;
+    let stream = split.topic.stream(&record.topic, &record.key)?;
     let version = match &record.value.schema {
         Some(schema) => stream.typed(schema, writer)?,
         None => stream.plain(),
@@ -230,6 +231,7 @@ fn route<'a>(
     }
     Ok(routes.push_mut(Route {
         key: record.key.schema.clone(),
+        has_key: !record.key.value.is_null(),
         value: record.value.schema.clone(),
         stream,
         version,
@@ -283,30 +285,12 @@ impl PlainRoom {
     }
 }
 
-/// The top-level fields that a transform has made times of.
-fn times<'a>(value: &'a Value) -> impl Iterator<Item = (&'a str, &'static str)> {
-    let members = match value {
-        Value::Struct(members) => &members[..],
-        _ => &[],
-    };
-    members.iter().filter_map(|(name, value)| match value {
-        Value::Logical(Logical::Date, _) => Some((&**name, "date")),
-        Value::Logical(Logical::Time(_), _) => Some((&**name, "time")),
-        Value::Logical(Logical::Timestamp { .. }, _) => Some((&**name, "date-time")),
-        _ => None,
-    })
-}
-
-fn has_column(columns: &TimeColumns, name: &str) -> bool {
-    columns.iter().any(|(column, _)| column == name)
-}
-
 fn fits(version: &Version, row: Json, value: &Value) -> bool {
     match &version.rows {
         Rows::Plain {
             inferred: Some(inferred),
-            times: columns,
-        } => inferred.fits(row) && times(value).all(|(name, _)| has_column(columns, name)),
+            times,
+        } => inferred.fits(row) && times.fit(value),
         _ => true,
     }
 }
@@ -339,11 +323,7 @@ fn widen(
                 if !inferred.fits(row) {
                     inferred.widen(row);
                 }
-                for (name, format) in times(&record.value.value) {
-                    if !has_column(columns, name) {
-                        columns.push((name.to_owned(), format));
-                    }
-                }
+                columns.widen(&record.value.value);
             }
         }
     })

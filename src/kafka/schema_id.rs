@@ -15,18 +15,13 @@ pub fn find<'a>(message: &Message<'a>, part: Part) -> Outcome<Option<(SchemaId, 
         Part::Value => b"__value_schema_id",
     };
     let in_header = message.headers.iter().rfind(|(name, _)| *name == header);
-    let found = match in_header.and_then(|(_, value)| *value) {
-        Some(value) => split(value).map(|(id, indexes)| (id, Body { indexes, bytes })),
-        None => split(bytes).map(|(id, bytes)| {
-            (
-                id,
-                Body {
-                    indexes: &[],
-                    bytes,
-                },
-            )
-        }),
-    };
+    if let Some(value) = in_header.and_then(|(_, value)| *value) {
+        let (id, indexes) = split(value)
+            .ok_or_else(|| format!("its header __{part}_schema_id is not the id of a schema"))?;
+        return Ok(Some((id, Body { indexes, bytes })));
+    }
+    let indexes = &[];
+    let found = split(bytes).map(|(id, bytes)| (id, Body { indexes, bytes }));
     found.map(Some).ok_or_else(|| {
         let hint = match bytes.first() {
             Some(b'{' | b'[') => " (it looks like plain JSON, which JsonConverter reads)",

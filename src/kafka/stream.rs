@@ -8,10 +8,11 @@ use tracing::info;
 
 use super::inference::Inferred;
 use super::kafka_columns;
-use super::planner::{Planner, Registered, TimeColumns};
+use super::planner::{Planner, Registered};
 use super::rows::RowMaker;
 use super::settings::Compatibility;
 use super::shaper::{Role, Shaper};
+use super::time_columns::TimeColumns;
 use crate::connect::Schema;
 use crate::connect::avro::WriterSchema;
 use crate::error::Result;
@@ -73,7 +74,7 @@ impl Version {
 
 impl Stream {
     pub fn new(planner: Planner, rows: RowMaker, key_schema: Option<Arc<Schema>>) -> Result<Self> {
-        let (inferred, times) = (planner.start_inference(&rows), TimeColumns::new());
+        let (inferred, times) = (planner.start_inference(&rows), TimeColumns::default());
         let plain = Version {
             registered: planner.plain(&rows, inferred.as_ref(), &times, false)?,
             rows: Rows::Plain { inferred, times },

@@ -13,7 +13,7 @@ use super::rows::RowMaker;
 use super::settings::{ConsumeConfig, OnBadRecord, Subscription};
 use super::stream::Stream;
 use crate::config::StreamSettings;
-use crate::connect::Schema;
+use crate::connect::{Data, Schema};
 use crate::error::{Error, Result};
 use crate::layout::{KeyInputs, Partitioner, tells_partitions_apart, tells_topics_apart};
 use crate::pipeline::warnings::{self, StreamReview};
@@ -55,6 +55,7 @@ pub struct Topic {
     /// The stream under its own name, for keys that have no schema or are not stored.
     pub own: Arc<Stream>,
     others: Mutex<HashMap<StreamKey, Arc<Stream>>>,
+    last_key: Mutex<Option<Arc<Schema>>>,
 }
 
 impl Topics {
@@ -73,7 +74,7 @@ impl Topics {
                     .sample_of(settings)
                     .map_err(|error| match index.checked_sub(1) {
                         Some(entry) => error.at(format!("In stream_overrides[{entry}]")),
-                        None => error,
+                        None => config.translations.explain(error),
                     })?;
             topics.sample.get_or_insert(Arc::new(sample));
         }
@@ -154,6 +155,7 @@ impl Topics {
             labels,
             letters,
             others: Mutex::default(),
+            last_key: Mutex::default(),
         })
     }
 }
@@ -201,9 +203,10 @@ fn warn_of_unused_overrides(config: &ConsumeConfig) {
 
 impl Topic {
     /// The stream for records that the transforms have left with this topic and this key's schema.
-    pub fn stream(&self, name: &str, key: Option<&Arc<Schema>>) -> Result<Arc<Stream>, Failure> {
+    pub fn stream(&self, name: &str, key: &Data) -> Result<Arc<Stream>, Failure> {
         let (own, config) = (&self.own.planner, &self.config);
-        let key = key.filter(|_| config.values.has_kafka_columns || config.files.keys.is_some());
+        let stores_keys = config.values.has_kafka_columns || config.files.keys.is_some();
+        let key = stores_keys.then(|| self.key_schema(key)).flatten();
         if key.is_none() && *own.name == *name {
             return Ok(self.own.clone());
         }
@@ -214,7 +217,7 @@ impl Topic {
             );
             return Err(Stage::Transformation.failure(reason));
         }
-        let (mut others, identity) = (lock(&self.others), (name.to_owned(), key.cloned()));
+        let (mut others, identity) = (lock(&self.others), (name.to_owned(), key.clone()));
         if let Some(stream) = others.get(&identity) {
             return Ok(stream.clone());
         }
@@ -231,8 +234,17 @@ impl Topic {
             plans: own.plans.clone(),
             warned: Mutex::default(),
         };
-        let stream = new_stream(planner, &self.labels, key.cloned())?;
+        let stream = new_stream(planner, &self.labels, key)?;
         others.insert(identity, stream.clone());
         Ok(stream)
+    }
+
+    /// A null key has no schema. It gets that of the last key, so that its column keeps one type.
+    fn key_schema(&self, key: &Data) -> Option<Arc<Schema>> {
+        let mut last = lock(&self.last_key);
+        if key.schema.is_some() || !key.value.is_null() {
+            last.clone_from(&key.schema);
+        }
+        last.clone()
     }
 }

@@ -124,6 +124,11 @@ impl Partitioner {
         self.uses_time() && matches!(self.time_source, TimeSource::Field(_))
     }
 
+    #[cfg(feature = "kafka")]
+    pub fn reads_emitted_at(&self) -> bool {
+        self.uses_time() && matches!(self.time_source, TimeSource::EmittedAt)
+    }
+
     /// The names of the fields that the path reads.
     pub fn fields(&self) -> impl Iterator<Item = &str> {
         self.variables.iter().filter_map(|variable| match variable {

@@ -14,6 +14,8 @@ pub struct JointCount {
     rows: u64,
     /// The rows from before the latest new schema. Confluent's sink would have closed their files.
     uncounted: u64,
+    /// What `first` was before any new schema.
+    earliest: Option<(i64, String)>,
     /// The time and the folder of the first record that had a time.
     first: Option<(i64, String)>,
     /// The plans with a lineage that each folder has had, the latest last.
@@ -33,9 +35,11 @@ impl JointCount {
         ranked.max().map(|(_, id)| id)
     }
 
-    /// A new schema starts the count again. One that returns undoes that, so that schemas which
-    /// take turns share one count.
+    /// A new schema starts the count and the interval again, unless other folders have files that
+    /// would then grow past them. One that returns undoes that, so that schemas which take turns
+    /// share one count.
     pub fn note_plan(&mut self, folder: &str, id: PlanId, plan: &Arc<Plan>) {
+        let is_only_folder = self.plans.len() == 1;
         let Some(plans) = self.plans.get_mut(folder) else {
             self.plans
                 .insert(folder.to_owned(), vec![(id, plan.clone())]);
@@ -43,10 +47,17 @@ impl JointCount {
         };
         match plans.iter().position(|(known, _)| *known == id) {
             Some(place) if place + 1 == plans.len() => {}
-            Some(_) => self.uncounted = 0,
+            Some(_) => {
+                self.uncounted = 0;
+                self.first = self.earliest.take().or(self.first.take());
+            }
             None => {
                 plans.push((id, plan.clone()));
-                self.uncounted = self.rows;
+                if is_only_folder {
+                    self.uncounted = self.rows;
+                    self.earliest = self.earliest.take().or(self.first.clone());
+                    self.first = None;
+                }
             }
         }
     }

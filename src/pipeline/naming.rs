@@ -7,8 +7,10 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet, quality::RandomState};
 use futures_util::TryStreamExt;
+use futures_util::future::try_join_all;
 use tokio::sync::OnceCell;
 
+use super::plan::Plan;
 use crate::error::{Error, Result};
 use crate::layout::{KeySeries, Layout, Uniqueness};
 use crate::store::Bucket;
@@ -159,11 +161,17 @@ impl FileKey {
         }
     }
 
-    /// A key that the store has said is free, for a file that cannot move once it is uploaded.
-    pub async fn surely_free_key(&mut self, bucket: &Bucket, layout: &Layout) -> Result<String> {
+    /// A key that the store has said is free, for a file that cannot move once it is uploaded. No
+    /// such file appears before its siblings are uploaded too, so they all choose one number.
+    pub async fn surely_free_key(&mut self, bucket: &Bucket, plan: &Plan) -> Result<String> {
         loop {
-            let key = self.free_key(bucket, layout).await?;
-            if self.series.uniqueness == Uniqueness::ByUuid || !bucket.is_taken(&key).await? {
+            let key = self.free_key(bucket, &plan.layout).await?;
+            if self.series.uniqueness == Uniqueness::ByUuid {
+                return Ok(key);
+            }
+            let keys = with_siblings(&key, &plan.settings.sibling_extensions);
+            let taken = try_join_all(keys.iter().map(|key| bucket.is_taken(key))).await?;
+            if !taken.contains(&true) {
                 return Ok(key);
             }
             self.move_on(&key)?;
@@ -205,6 +213,20 @@ impl FileKey {
             }
         }
         Ok(Some(first))
+    }
+}
+
+/// `key` with each of the `extensions`, if it has one of them.
+fn with_siblings(key: &str, extensions: &[String]) -> Vec<String> {
+    let stems = extensions
+        .iter()
+        .filter_map(|extension| key.strip_suffix(extension));
+    match stems.min_by_key(|stem| stem.len()) {
+        Some(stem) => extensions
+            .iter()
+            .map(|extension| format!("{stem}{extension}"))
+            .collect(),
+        None => vec![key.to_owned()],
     }
 }
 

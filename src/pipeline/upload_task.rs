@@ -97,7 +97,7 @@ impl Task {
         mut file_key: FileKey,
         parts: impl Stream<Item = Part>,
     ) -> Result<Option<Uploaded>> {
-        let looking = file_key.surely_free_key(&self.bucket, &plan.layout);
+        let looking = file_key.surely_free_key(&self.bucket, plan);
         let Some(key) = self.unless_cancelled(looking).await? else {
             return Ok(None);
         };

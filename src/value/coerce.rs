@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::change::{CoercionError, Path};
 use super::findings::Finding;
 use super::locate::Locator;
-use super::record::{Conventions, ValueCounts, quoted_non_finite};
+use super::record::{Conventions, EncodedRow, ValueCounts, quoted_non_finite};
 use super::row_changes::RowChanges;
 use super::scalar::{LIKELY_MILLIS, integer, push_plain, push_scalar};
 use super::temporal::{Moment, TimeOfDay};
@@ -51,6 +51,36 @@ impl Coercer<'_> {
     ) -> Result<(), RequiredFieldError> {
         self.fields(record, data, &Path::Root, left_out)
             .map_err(|error| *error)
+    }
+
+    /// Writes `row`, and from `data` the fields that it lacks: its gaps, and all after the first
+    /// `covered`.
+    pub fn fill_gaps(
+        &mut self,
+        record: &RecordType,
+        row: EncodedRow,
+        covered: usize,
+        data: Json,
+        left_out: &[String],
+    ) -> Result<(), RequiredFieldError> {
+        let (mut found, path) = (vec![0; record.fields.len()], &Path::Root);
+        let index = &record.index;
+        Locator {
+            index,
+            path,
+            left_out,
+        }
+        .locate(data, &mut found, self.row_changes);
+        let later = (covered..record.fields.len()).map(|number| (number, row.bytes.len()));
+        let mut copied = 0;
+        for (number, end) in row.gaps.iter().copied().chain(later) {
+            self.out.extend_from_slice(&row.bytes[copied..end]);
+            copied = end;
+            self.field(&record.fields[number], &data, found[number], path)
+                .map_err(|error| *error)?;
+        }
+        self.out.extend_from_slice(&row.bytes[copied..]);
+        Ok(())
     }
 
     fn fields(

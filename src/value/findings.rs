@@ -36,6 +36,10 @@ pub enum Finding {
     Rounded,
     /// The version of the schema that the record was stored under lacks the field.
     Projected,
+    /// A message's own schema lacks the field, which was dropped before any format could keep it.
+    NotInSchema,
+    /// A message has no timestamp for `${TIME:...}`.
+    NoTimestamp,
 }
 
 pub struct ColumnCount {

@@ -21,6 +21,9 @@ pub struct Record<'a> {
 #[derive(Debug, Clone, Copy)]
 pub struct EncodedRow<'a> {
     pub bytes: &'a [u8],
+    /// The fields that it lacks, for the format to coerce: each one's number, and where in `bytes`
+    /// it belongs.
+    pub gaps: &'a [(usize, usize)],
     pub counts: ValueCounts,
 }
 

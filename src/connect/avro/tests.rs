@@ -27,7 +27,15 @@ fn as_json(decoder: &AvroDecoder, body: &[u8]) -> Result<String, String> {
     let (mut scanner, mut notes, mut out, mut again) =
         (Scanner::default(), Notes::default(), Vec::new(), Vec::new());
     let data = decoder.decode(body, &mut scanner, &mut notes)?;
-    decoder.writer.encode(&data.value, &mut again).unwrap();
+    decoder
+        .writer
+        .encode(
+            &data.value,
+            crate::connect::Dialect::Own,
+            &mut Notes::default(),
+            &mut again,
+        )
+        .unwrap();
     assert_eq!(again, body);
     let mut writer = JsonWriter {
         style: JsonStyle::default(),
@@ -80,7 +88,7 @@ fn claims_of_gigabytes_and_other_damage_are_errors() {
         (
             json!({"type": "array", "items": "null"}),
             &huge,
-            "it claims far more values than it has bytes",
+            "it has or claims too many values for its size, absent fields included",
         ),
         (json!("string"), &[1], "its field f is cut short"),
         (json!("string"), &[2, 0xff], "its field f is not UTF-8 text"),

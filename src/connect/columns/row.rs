@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use crate::connect::decimal;
-use crate::connect::decoder::Notes;
+use crate::connect::decoder::{Notes, check_row_size};
 use crate::connect::json::{JsonStyle, JsonWriter};
 use crate::connect::logical::Logical;
 use crate::connect::outcome::Outcome;
@@ -157,6 +157,7 @@ unfit(path, &problem)
             (Type::Array(slot), Kind::Array(schema), Value::Array(items)) => {
                 self.start_block(items.len(), slot);
                 for (index, item) in items.iter().enumerate() {
+                    self.check_size(index)?;
                     self.slot(slot, schema, item, &Path::Index(path, index))?;
                 }
                 self.out.push(0);
@@ -169,7 +170,9 @@ unfit(path, &problem)
                     .flat_map(Type::slots)
                     .zip([keys, values]);
                 let parts = entries.iter().flat_map(|(key, value)| [key, value]);
-                for ((slot, schema), part) in pair.collect::<Vec<_>>().iter().cycle().zip(parts) {
+                let pair: Vec<_> = pair.collect();
+                for (index, ((slot, schema), part)) in pair.iter().cycle().zip(parts).enumerate() {
+                    self.check_size(index)?;
                     self.slot(slot, schema, part, path)?;
                 }
                 self.out.push(0);
@@ -180,6 +183,10 @@ unfit(path, &problem)
             _ => return Err(unfit(path, MISMATCH)),
         }
         Ok(())
+    }
+
+    fn check_size(&self, index: usize) -> Outcome<()> {
+        check_row_size(self.out.len() + self.counts.symbol_bytes, index)
     }
 
     fn start_block(&mut self, count: usize, items: &Slot) {
@@ -207,6 +214,7 @@ unfit(path, &problem)
         }
         self.start_block(distinct.len(), slot);
         for (index, (key, value)) in distinct.into_iter().enumerate() {
+            self.check_size(index)?;
             wire::push_bytes(key.as_bytes(), self.out);
             self.counts.values += 1;
             self.slot(slot, schema, value, &Path::Index(path, index))?;
@@ -224,6 +232,8 @@ unfit(path, &problem)
             self.notes.add(Finding::Clamped, path);
         }
         let count = match (time, kind) {
+            // MySQL's times reach 838 hours, which readers would wrap.
+            (Time::OfDay(_), _) if !time.is_in_range() => None,
             (Time::Date(days), _) => i32::try_from(days).ok().map(i64::from),
             (
                 Time::OfDay(nanos) | Time::Stamp { nanos, .. },

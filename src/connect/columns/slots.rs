@@ -15,6 +15,8 @@ const MAX_DEPTH: usize = 30;
 const CONFLUENT_PRECISION: u32 = 64;
 /// PostgreSQL's limit.
 const MOST_DIGITS: u32 = 1000;
+/// pyarrow refuses a whole file for one wider column.
+const MOST_PARQUET_DIGITS: u32 = 76;
 const JSON_TEXT: Type = Type::Json(JsonShape::Unknown);
 
 #[derive(Debug, Clone, Copy)]
@@ -154,7 +156,11 @@ impl ColumnRules {
                 Dialect::Own => MAX_PRECISION,
                 Dialect::Confluent => CONFLUENT_PRECISION,
             });
-        let precision = Some(precision.max(scale)).filter(|&digits| digits <= MOST_DIGITS)?;
+        let most = match self.style.target {
+            Target::Avro => MOST_DIGITS,
+            Target::Parquet => MOST_PARQUET_DIGITS,
+        };
+        let precision = Some(precision.max(scale)).filter(|&digits| digits <= most)?;
         Some(Type::Decimal {
             precision,
             scale,

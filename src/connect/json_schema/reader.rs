@@ -79,7 +79,7 @@ impl Reader<'_> {
             } else {
                 let name = key.text().unwrap_or_default();
                 self.notes
-                    .add(Finding::Undeclared, &Path::Field(path, &name));
+                    .add(Finding::NotInSchema, &Path::Field(path, &name));
             }
         }
         Ok(Value::Struct(members))

@@ -118,7 +118,6 @@ impl Planner<'_> {
     fn field(&self, field: &FieldDescriptor, is_json: bool) -> FieldPlan {
         let element = self.element(field);
         let is_in_entry = field.parent_message().is_map_entry();
-        let has_default = field.field_descriptor_proto().default_value.is_some();
         let arity = match element {
             _ if field.is_map() => Arity::Map {
                 as_list: self.dialect == Dialect::Confluent && !is_json,
@@ -126,7 +125,7 @@ impl Planner<'_> {
             _ if field.is_list() => Arity::Repeated,
             _ if oneof_of(field).is_some() => Arity::Optional,
             // The default of a proto2 enum is its first value, which need not be zero.
-            Element::Scalar(scalar) if has_default || is_in_entry => {
+            Element::Scalar(scalar) if is_in_entry => {
                 default_of(field, scalar, self.symbols).map_or(Arity::Optional, Arity::Defaulted)
             }
             _ if field.supports_presence() && !is_in_entry => Arity::Optional,

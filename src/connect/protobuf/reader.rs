@@ -104,7 +104,7 @@ impl<'a> Reader<'a, '_> {
                     payload.map_err(|cause| blame(path, cause))?;
                     let mut digits = itoa::Buffer::new();
                     let path = Path::Field(path, digits.format(number));
-                    self.notes.add(Finding::Undeclared, &path);
+                    self.notes.add(Finding::NotInSchema, &path);
                     continue;
                 };
                 let address = addresses[place];

@@ -103,7 +103,18 @@ fn cast<'a>(schema: Option<&Schema>, value: Value<'a>, target: &Kind) -> Outcome
     if schema.is_some_and(|schema| schema.kind == Kind::Any) {
         return cast_opaque(value, target);
     }
+    let is_variable = schema.is_some_and(|schema| schema.logical == Some(Logical::VariableDecimal));
+    let variable = decimal::variable(&value)
+        .filter(|_| is_variable)
+        .map(|(unscaled, scale)| (unscaled.to_vec(), scale));
     let (logical, value) = match value {
+        _ if let Some((unscaled, scale)) = variable => {
+            let precision = None;
+            (
+                Some(Logical::Decimal { precision, scale }),
+                Value::Bytes(unscaled.into()),
+            )
+        }
         Value::Logical(logical, value) => (Some(logical), *value),
         value => (schema.and_then(Schema::native_logical), value),
     };

@@ -1,5 +1,9 @@
 //! MaskField: replaces the values of fields with an empty one, or with a replacement.
 
+use std::sync::Once;
+
+use tracing::warn;
+
 use super::edit::{Edit, Metadata};
 use super::options::Options;
 use super::{numbers, structs};
@@ -12,6 +16,9 @@ use crate::connect::value::Value;
 pub struct MaskField {
     fields: Vec<String>,
     replacement: Option<String>,
+    /// The name of the setting that lists the fields.
+    setting: String,
+    warning: Once,
 }
 
 impl MaskField {
@@ -27,6 +34,8 @@ impl MaskField {
         Ok(Self {
             fields,
             replacement,
+            setting: options.name("fields"),
+            warning: Once::new(),
         })
     }
 
@@ -48,6 +57,15 @@ impl MaskField {
                 decimal::from_text(digits, scale).map(|unscaled| Value::Bytes(unscaled.into()))
             }
             (Some(_), _) => empty(Value::Int(0)),
+            _ if schema.is_some_and(|schema| schema.logical == Some(Logical::VariableDecimal)) => {
+                decimal::from_text(digits, 0).map(|unscaled| {
+                    let value = Value::Bytes(unscaled.into());
+                    Value::Struct(vec![
+                        ("scale".into(), Value::Int(0)),
+                        ("value".into(), value),
+                    ])
+                })
+            }
             (_, Value::Text(_)) => Some(text),
             (_, Value::Int(_)) => integer(),
             (_, Value::Number(old)) if numbers::is_integer(old) => integer(),
@@ -88,6 +106,20 @@ fn masked_schema(input: &Schema) -> Option<Schema> {
 
 impl Edit for MaskField {
     fn schema(&self, input: &Schema) -> Outcome<Schema> {
+        // Connect says nothing, and a misspelt name leaves its field in clear.
+        if let Some(name) = self
+            .fields
+            .iter()
+            .find(|name| structs::child(input, name).is_none())
+        {
+            self.warning.call_once(|| {
+                warn!(
+                    "The setting {} names {name}, which a record's schema lacks at its top level, \
+                     so nothing is masked for it. Check its spelling.",
+                    self.setting
+                );
+            });
+        }
         structs::retyped(input, |field| {
             Ok(masked_schema(&field.schema).filter(|_| self.fields.contains(&field.name)))
         })

@@ -30,8 +30,8 @@ pub struct TimestampConverter {
     field: Option<String>,
     target: Target,
     format: Option<DateFormat>,
-    /// The length of a unit of Unix time.
-    unit_nanos: i128,
+    /// The length of a unit of Unix time, if that is set.
+    unit_nanos: Option<i128>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,9 +74,7 @@ impl TimestampConverter {
             field: options.non_empty("field"),
             target,
             format,
-            unit_nanos: options
-                .choice("unix.precision", &UNIT_NANOS)?
-                .unwrap_or(NANOS_PER_MILLI),
+            unit_nanos: options.choice("unix.precision", &UNIT_NANOS)?,
         })
     }
 
@@ -121,7 +119,16 @@ impl TimestampConverter {
             (_, Value::Number(digits)) => digits.parse().map_err(|_| "is not a 64-bit integer")?,
             (_, other) => return Err(format!("is {}", structs::described(other))),
         };
-        in_range(i128::from(count) * self.unit_nanos / NANOS_PER_MILLI)
+        // Connect would take microseconds for milliseconds, which only `unix` turns back.
+        let own_unit = match schema.and_then(|schema| schema.logical) {
+            Some(Logical::Time(unit) | Logical::Timestamp { unit, .. })
+                if self.target != Target::Unix =>
+            {
+                unit.nanos()
+            }
+            _ => NANOS_PER_MILLI,
+        };
+        in_range(i128::from(count) * self.unit_nanos.unwrap_or(own_unit) / NANOS_PER_MILLI)
     }
 
     fn convert<'a>(&self, schema: Option<&Schema>, value: Value<'a>) -> Outcome<Value<'a>> {
@@ -129,7 +136,8 @@ impl TimestampConverter {
         let logical = match self.target {
             Target::Text => return Ok(Value::Text(self.format()?.print(millis)?.into())),
             Target::Unix => {
-                let count = i128::from(millis) * NANOS_PER_MILLI / self.unit_nanos;
+                let unit = self.unit_nanos.unwrap_or(NANOS_PER_MILLI);
+                let count = i128::from(millis) * NANOS_PER_MILLI / unit;
                 return in_range(count).map(Value::Int);
             }
             Target::Logical(logical) => logical,

@@ -10,8 +10,9 @@ use rdkafka::{ClientConfig, ClientContext};
 
 use super::native::Handle;
 use super::tokens::Tokens;
+use crate::config::Access;
 use crate::error::{Error, Result};
-use crate::kafka::settings::ConsumeConfig;
+use crate::kafka::settings::ClientSettings;
 
 /// They would make a second client a second member, or are refused by a producer.
 const MEMBER_ONLY: [&str; 4] = ["group.", "session.", "heartbeat.", "max.poll."];
@@ -23,16 +24,16 @@ pub struct ClientFactory {
 
 impl ClientFactory {
     /// Gets the first token, if the brokers want one.
-    pub async fn new(config: &ConsumeConfig) -> Result<Self> {
+    pub async fn new(client: &ClientSettings, access: &Access) -> Result<Self> {
         // This also keeps OpenSSL from cleaning up at exit, while librdkafka's threads still use
         // it.
         openssl::init();
-        let tokens = match &config.client.tokens {
-            Some(source) => Some(Tokens::start(source, config).await?),
+        let tokens = match &client.tokens {
+            Some(source) => Some(Tokens::start(source, &client.brokers, access).await?),
             None => None,
         };
         Ok(Self {
-            properties: config.client.properties.clone(),
+            properties: client.properties.clone(),
             tokens,
         })
     }

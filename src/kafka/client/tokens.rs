@@ -16,7 +16,7 @@ use super::msk::MskSigner;
 use super::token::Token;
 use crate::config::Access;
 use crate::error::{Error, Result};
-use crate::kafka::settings::{ConsumeConfig, OAuthClient, TokenSource};
+use crate::kafka::settings::{OAuthClient, TokenSource};
 use crate::store;
 use crate::sync::lock;
 use crate::telemetry::hide_token;
@@ -43,14 +43,13 @@ enum Issuer {
 }
 
 impl Tokens {
-    pub async fn start(source: &TokenSource, config: &ConsumeConfig) -> Result<Self> {
-        let access = &config.output.access;
+    pub async fn start(source: &TokenSource, brokers: &str, access: &Access) -> Result<Self> {
         let issuer = match source.clone() {
             TokenSource::Endpoint(client) => Issuer::Endpoint(client, Box::new(access.clone())),
             TokenSource::File(path) => Issuer::File(path),
             TokenSource::Unsecured { subject } => Issuer::Unsecured(subject),
             TokenSource::MskIam { profile, role } => {
-                Issuer::Msk(MskSigner::new(&config.client.brokers, profile, role, access).await?)
+                Issuer::Msk(MskSigner::new(brokers, profile, role, access).await?)
             }
         };
         let token = issuer.issue().await?;

@@ -6,17 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::ClientContext;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::error::KafkaError;
 use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer, ProducerContext, ThreadedProducer};
 use tokio::sync::watch;
-use tracing::info;
 
+use super::admin::LetterAdmin;
 use crate::error::{Error, Result};
 use crate::kafka::bad_record::{BadRecord, Stage};
-use crate::kafka::client::{ClientFactory, Cluster, EventLog, lasting};
+use crate::kafka::client::{ClientFactory, EventLog, lasting};
 use crate::kafka::message::Message;
 use crate::kafka::partition::Partition;
 use crate::kafka::settings::{ConsumeConfig, DeadLetterTopic};
@@ -26,8 +25,6 @@ use crate::pipeline::{Reservation, Share};
 /// The letters on their way may take this much.
 const MEMORY: usize = 4 << 20;
 const MEMORY_PER_LETTER: usize = 1 << 10;
-/// A letter is larger than its message, whose topic may allow more than Kafka's usual 1 MB.
-const MAX_LETTER_BYTES: &str = "100000000";
 
 pub struct LetterProducer {
     producer: &'static ThreadedProducer<Deliveries>,
@@ -61,15 +58,16 @@ pub struct InFlight {
 impl LetterProducer {
     /// Creates the topic if it is missing.
     pub async fn start(
-        factory: &ClientFactory,
-        cluster: &Cluster,
+        consumers: Arc<ClientFactory>,
         topic: &DeadLetterTopic,
         config: Arc<ConsumeConfig>,
         shutdown: Arc<Shutdown>,
     ) -> Result<Self> {
-        if cluster.partitions_of(&topic.name).await?.is_empty() {
-            create(factory, topic).await?;
+        let admin = LetterAdmin::connect(&config, consumers).await?;
+        if !admin.has(topic).await? {
+            admin.create(topic).await?;
         }
+        let factory = admin.factory;
         let mut properties = factory.config();
         properties
             .set("acks", "all")
@@ -174,38 +172,6 @@ impl LetterProducer {
         }
         headers
     }
-}
-
-async fn create(factory: &ClientFactory, topic: &DeadLetterTopic) -> Result<()> {
-    let admin =
-        lasting(factory.create(&factory.config(), EventLog::default(), AdminClient::inner)?);
-    let options = AdminOptions::new().operation_timeout(Some(Duration::from_secs(30)));
-    let plain = || {
-        NewTopic::new(
-            &topic.name,
-            1,
-            TopicReplication::Fixed(topic.replication_factor),
-        )
-    };
-    let mut problem = String::new();
-    // A hosted service may refuse the higher limit.
-    for new in [plain().set("max.message.bytes", MAX_LETTER_BYTES), plain()] {
-        let created = admin.create_topics([&new], &options).await;
-        problem = match created.map(|mut results| results.pop()) {
-            Ok(Some(Err((_, RDKafkaErrorCode::TopicAlreadyExists)))) => return Ok(()),
-            Ok(Some(Err((_, code)))) => code.to_string(),
-            Err(error) => error.to_string(),
-            Ok(_) => {
-                info!("Created the dead letter topic {}.", topic.name);
-                return Ok(());
-            }
-        };
-    }
-    Err(Error::config(format!(
-        "The dead letter topic {} does not exist, and could not be created: {problem}. Create it, \
-         or check errors.deadletterqueue.topic.replication.factor.",
-        topic.name
-    )))
 }
 
 impl Undelivered {

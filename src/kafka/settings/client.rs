@@ -13,8 +13,9 @@ use super::tls;
 use crate::error::Result;
 use crate::telemetry::hide_secret;
 
+const BROKERS: &str = "bootstrap.servers";
 /// They say how to reach the brokers, so a worker's own are a consumer's too.
-const CONNECTION: [&str; 4] = ["bootstrap.servers", "security.", "ssl.", "sasl."];
+const CONNECTION: [&str; 4] = [BROKERS, "security.", "ssl.", "sasl."];
 /// A config may have these without `consumer.override.` in front.
 const UNPREFIXED: [&str; 11] = [
     "auto.offset.reset",
@@ -86,10 +87,45 @@ pub struct ClientSettings {
 
 impl ClientSettings {
     pub fn take(config: &mut Flat, worker: &mut Flat, warnings: &mut Vec<String>) -> Result<Self> {
-        let mut given = gather(config, worker);
-        let brokers = given.take("bootstrap.servers")?.ok_or_else(|| {
+        Self::of(gather(config, worker), warnings)
+    }
+
+    /// The connection for a dead letter topic, if that is not the consumer's. As in Connect, the
+    /// topic is on the worker's brokers, whatever the consumer overrides. Call it before `take`.
+    pub fn of_producer(config: &Flat, worker: &Flat) -> Result<Option<Self>> {
+        let layer = |file: &Flat, prefix: &str| {
+            file.clone()
+                .split_off(|key| key.strip_prefix(prefix).filter(|name| is_connection(name)))
+        };
+        let (workers, overrides) = (
+            layer(worker, "producer."),
+            layer(config, "producer.override."),
+        );
+        let has_own = !workers.0.is_empty() || !overrides.0.is_empty();
+        let mut given = merged([layer(worker, ""), workers, layer(config, ""), overrides]);
+        let brokers = gather(&mut config.clone(), &mut worker.clone()).take(BROKERS)?;
+        let own_brokers = given.take(BROKERS)?.or(brokers.clone());
+        if !has_own && own_brokers == brokers {
+            return Ok(None);
+        }
+        given.0.insert(BROKERS.to_owned(), own_brokers.into());
+        let settings = Self::of(given, &mut Vec::new());
+        settings
+            .map(Some)
+            .map_err(|error| error.at("For the dead letter topic"))
+    }
+
+    /// Removes the producer's settings, and returns the names of those that only tune Java's.
+    pub fn remove_producers(config: &mut Flat) -> Vec<String> {
+        let mut names = config.remove_any(&["producer.override.*"]);
+        names.retain(|name| !is_connection(name.trim_start_matches("producer.override.")));
+        names
+    }
+
+    fn of(mut given: Flat, warnings: &mut Vec<String>) -> Result<Self> {
+        let brokers = given.take(BROKERS)?.ok_or_else(|| {
             invalid(
-                "bootstrap.servers",
+                BROKERS,
                 "is missing. Set it to the brokers, such as kafka:9092, in the config or in the \
                  file of --worker",
             )
@@ -116,7 +152,7 @@ impl ClientSettings {
         let refresh_ms = refresh_ms.clamp(1, 3_600_000);
         let mut properties = BTreeMap::from([
             (REFRESH.to_owned(), refresh_ms.to_string()),
-            ("bootstrap.servers".to_owned(), brokers.clone()),
+            (BROKERS.to_owned(), brokers.clone()),
             ("max.poll.interval.ms".to_owned(), max_poll_ms.to_string()),
         ]);
         tls::translate(&mut given, &mut properties)?;
@@ -149,21 +185,24 @@ fn is_classic(properties: &BTreeMap<String, String>) -> bool {
     protocol.is_none_or(|name| !name.eq_ignore_ascii_case("consumer"))
 }
 
-/// A later layer wins.
+fn is_connection(key: &str) -> bool {
+    CONNECTION.iter().any(|start| key.starts_with(start))
+}
+
+/// A worker's bare `group.id` is that of the Connect cluster, and so is left out.
 fn gather(config: &mut Flat, worker: &mut Flat) -> Flat {
-    let is_connection = |key: &str| CONNECTION.iter().any(|start| key.starts_with(start));
     let overrides = config.split_off(|key| key.strip_prefix("consumer.override."));
-    let layers = [
+    merged([
         worker.split_off(|key| is_connection(key).then_some(key)),
-        // A worker's group is that of the Connect cluster.
-        worker.split_off(|key| {
-            key.strip_prefix("consumer.")
-                .filter(|name| *name != "group.id")
-        }),
+        worker.split_off(|key| key.strip_prefix("consumer.")),
         config.split_off(|key| (is_connection(key) || UNPREFIXED.contains(&key)).then_some(key)),
         config.split_off(|key| key.strip_prefix("consumer.")),
         overrides,
-    ];
+    ])
+}
+
+/// A later layer wins.
+fn merged(layers: impl IntoIterator<Item = Flat>) -> Flat {
     let rename = |(key, value): (String, _)| match RENAMED.iter().find(|(java, _)| *java == key) {
         Some((_, name)) => ((*name).to_owned(), value),
         None => (key, value),

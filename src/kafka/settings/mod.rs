@@ -14,7 +14,7 @@ mod tests;
 mod tls;
 mod values;
 
-pub use client::FirstOffset;
+pub use client::{ClientSettings, FirstOffset};
 pub use confluent::FileKind;
 pub use converters::{Converter, ConverterSettings};
 pub use file::SettingsFile;

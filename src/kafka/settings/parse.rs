@@ -4,7 +4,7 @@ use regex_lite::Regex;
 use serde_json::{Map, Value, json};
 
 use super::client::{ClientSettings, FirstOffset};
-use super::confluent::{self, Confluent, FileSettings};
+use super::confluent::{self, Confluent, FileSettings, Translations};
 use super::converters::{Converter, ConverterSource};
 use super::file::SettingsFile;
 use super::flat::{Flat, invalid};
@@ -19,6 +19,19 @@ use crate::layout::state_folder;
 const NESTED: [&str; 3] = ["format", "object_tags", "stream_overrides"];
 /// They say how Connect runs a connector, and mean nothing without it.
 const CONNECT_ONLY: [&str; 3] = ["tasks.max*", "config.action.reload", "config.providers*"];
+/// The rest of a worker's file is about Connect itself, and may need providers that we lack.
+const FROM_WORKER: [&str; 10] = [
+    "bootstrap.",
+    "security.",
+    "ssl.",
+    "sasl.",
+    "consumer.",
+    "producer.",
+    "config.providers",
+    "key.converter",
+    "value.converter",
+    "header.converter",
+];
 const WRITE_ONLY: [&str; 5] = [
     "max_retries",
     "overwrite_scope",
@@ -32,11 +45,13 @@ pub struct ConsumeConfig {
     pub name: String,
     pub subscription: Subscription,
     pub client: ClientSettings,
+    /// Set if the dead letter topic has other brokers or credentials than the consumer.
+    pub producer: Option<ClientSettings>,
     pub values: ValueSettings,
     pub files: FileSettings,
     pub commits: CommitSettings,
     /// What each of Confluent's settings became.
-    pub translations: Vec<String>,
+    pub translations: Translations,
     /// The settings that are known to change nothing here.
     pub ignored: Vec<String>,
     /// The settings that `write` has too. Its warnings are those of the whole config.
@@ -74,10 +89,21 @@ impl ConsumeConfig {
         environment: &Environment,
     ) -> Result<Self> {
         let (mut config, mut worker) = (config.settings, worker.settings);
+        worker.retain(|key, _| FROM_WORKER.iter().any(|start| key.starts_with(start)));
         providers::rename_aliases(&mut config, &mut worker)?;
         let (mut config, mut worker) = (Flat(config), Flat(worker));
         let (mut warnings, mut ignored) = (Vec::new(), config.remove_any(&CONNECT_ONLY));
         let is_confluent = confluent::is_confluent(&mut config)?;
+        if is_confluent && config.take("consumer.group.id")?.is_some() {
+            warnings.push(
+                "The setting consumer.group.id has no effect in a connector's config, as in \
+                 Connect. To change the group, set consumer.override.group.id."
+                    .to_owned(),
+            );
+        }
+        let producer = ClientSettings::of_producer(&config, &worker);
+        ignored.extend(config.remove_any(&["admin.override.*"]));
+        ignored.extend(ClientSettings::remove_producers(&mut config));
         let client = ClientSettings::take(&mut config, &mut worker, &mut warnings)?;
         let source = ConverterSource {
             config: &mut config,
@@ -93,15 +119,13 @@ impl ConsumeConfig {
         };
         let values = ValueSettings::take(source, dialect)?;
         let subscription = Subscription::take(&mut config)?;
-        if let OnBadRecord::Produce(topic) = &values.on_bad_record
-            && subscription.has(&topic.name)
-        {
-            return Err(invalid(
-                "errors.deadletterqueue.topic.name",
-                "names a topic that is also read, so its letters would go round for ever. Choose \
-                 another",
-            ));
-        }
+        let producer = match &values.on_bad_record {
+            OnBadRecord::Produce(topic) => {
+                check_letter_topic(&topic.name, &subscription)?;
+                producer?
+            }
+            _ => None,
+        };
         let name = config.take("name")?;
         let group = client
             .group
@@ -140,7 +164,10 @@ impl ConsumeConfig {
             }
             None => {
                 output = parsed?;
-                (files, translations) = (FileSettings::of_values(&output.format), Vec::new());
+                (files, translations) = (
+                    FileSettings::of_values(&output.format),
+                    Translations::default(),
+                );
             }
         }
         values.check_against(&files)?;
@@ -163,6 +190,7 @@ impl ConsumeConfig {
             name,
             subscription,
             client,
+            producer,
             values,
             files,
             commits,
@@ -171,6 +199,22 @@ impl ConsumeConfig {
             output,
         })
     }
+}
+
+fn check_letter_topic(name: &str, subscription: &Subscription) -> Result<()> {
+    let problem = if !is_topic_name(name) {
+        "is no topic's name. Use only letters, digits, dots, dashes and underscores"
+    } else if subscription.has(name) {
+        "names a topic that is also read, so its letters would go round for ever. Choose another"
+    } else {
+        return Ok(());
+    };
+    Err(invalid("errors.deadletterqueue.topic.name", problem))
+}
+
+fn is_topic_name(name: &str) -> bool {
+    name.chars()
+        .all(|character| character.is_ascii_alphanumeric() || "._-".contains(character))
 }
 
 impl Subscription {
@@ -184,9 +228,7 @@ impl Subscription {
             .collect();
         topics.sort();
         topics.dedup();
-        let is_legal =
-            |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
-        if let Some(name) = topics.iter().find(|name| !name.chars().all(is_legal)) {
+        if let Some(name) = topics.iter().find(|name| !is_topic_name(name)) {
             return Err(invalid(
                 "topics",
                 format!(

@@ -117,6 +117,16 @@ fn look_up(placeholder: &str) -> Result<Option<String>> {
             };
             file.read_text()?.trim_end_matches(['\r', '\n']).to_owned()
         }
+        // Our own placeholders are in upper case.
+        Some((provider, _))
+            if provider.starts_with(|first: char| first.is_ascii_lowercase())
+                && provider.chars().all(|next| next.is_ascii_alphanumeric()) =>
+        {
+            return Err(Error::config(format!(
+                "{provider} is a config provider that this release lacks. Give the value as \
+                 ${{env:NAME}} or ${{file:PATH:KEY}}."
+            )));
+        }
         _ => return Ok(None),
     };
     Ok(Some(value))

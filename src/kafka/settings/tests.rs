@@ -71,6 +71,34 @@ fn properties_and_connects_wrapper_give_the_same_config() {
 }
 
 #[test]
+fn a_workers_consumer_group_counts_and_a_provider_for_its_own_settings_does_not() {
+    let worker = "consumer.group.id=legacy\nconfig.providers.vault.class=com.example.Vault\n\
+        listeners.https.ssl.key.password=${vault:a:b}";
+    let config = parse_with_worker(json!({"group.id": null, "name": "s3"}), worker);
+    assert_eq!(config.unwrap().commits.group, "legacy");
+}
+
+#[test]
+fn dead_letters_have_the_producers_connection_if_it_differs() {
+    let producer = |key: &str, value: &str| {
+        let mut changes = json!({"bootstrap.servers": null, "errors.tolerance": "all", key: value});
+        changes["errors.deadletterqueue.topic.name"] = json!("dead");
+        let config = parse_with_worker(changes, "bootstrap.servers=w:1").unwrap();
+        assert_eq!(config.output.warnings, [""; 0]);
+        config.producer.map(|own| own.brokers)
+    };
+    assert_eq!(producer("producer.override.linger.ms", "5"), None);
+    assert_eq!(
+        producer("consumer.override.bootstrap.servers", "a:1").unwrap(),
+        "w:1"
+    );
+    assert_eq!(
+        producer("producer.override.bootstrap.servers", "b:1").unwrap(),
+        "b:1"
+    );
+}
+
+#[test]
 fn the_worker_gives_what_the_config_lacks_but_never_its_group() {
     let worker = "bootstrap.servers=w:1\ngroup.id=cluster\nsecurity.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\n\
         consumer.sasl.jaas.config=x.PlainLoginModule required username='me' password=\"a\\\\\"b; \

@@ -200,6 +200,12 @@ fn problem(finding: Finding, plan: &Plan) -> String {
              version"
                 .to_owned()
         }
+        Finding::NotInSchema => {
+            "had to be dropped, since the message's schema does not declare these fields".to_owned()
+        }
+        Finding::NoTimestamp => {
+            "for ${TIME:...} became the time of reading, being missing".to_owned()
+        }
         Finding::Rounded => "lost the last digits of their fraction of a second".to_owned(),
     }
 }
@@ -260,6 +266,10 @@ fn remedy(finding: Finding, plan: &Plan) -> String {
         Finding::UnlikelyEmittedAt => "Have the source send milliseconds since 1970.".to_owned(),
         Finding::Clamped => "Queries that look for them must compare with that time.".to_owned(),
         Finding::Projected => "Set schema.compatibility to NONE to keep them.".to_owned(),
-        Finding::Rounded => "To keep them, make the column a string in column_types.".to_owned(),
+        Finding::Rounded => {
+            "Unless they come from Protobuf, a string in column_types keeps them.".to_owned()
+        }
+        Finding::NotInSchema => "Have the producer add them to its schema.".to_owned(),
+        Finding::NoTimestamp => "Have the producer set a timestamp.".to_owned(),
     }
 }

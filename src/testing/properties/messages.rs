@@ -56,7 +56,10 @@ pub fn avro(input: &[u8]) -> Option<()> {
     let data = decoder
         .decode(&body, &mut scanner, &mut Notes::default())
         .ok()?;
-    decoder.writer.encode(&data.value, &mut again).unwrap();
+    decoder
+        .writer
+        .encode(&data.value, Dialect::Own, &mut Notes::default(), &mut again)
+        .unwrap();
     DIALECTS
         .iter()
         .try_for_each(|&dialect| store(&data, dialect))
@@ -187,6 +190,7 @@ fn read_back_row(schema: &Schema, row: &Value, dialect: Dialect, target: Target)
             "{}",
             Some(EncodedRow {
                 bytes: &bytes,
+                gaps: &[],
                 counts,
             }),
         )

@@ -71,7 +71,7 @@ fn fields_come_in_the_schemas_order_and_undeclared_ones_are_noted() {
         order.json,
         r#"{"id":1,"tags":null,"rates":{"a":"NaN"},"extra":[1e400]}"#
     );
-    assert_eq!(order.notes, [(Finding::Undeclared, "new".to_owned())]);
+    assert_eq!(order.notes, [(Finding::NotInSchema, "new".to_owned())]);
     assert_eq!(
         (order.schema.name.as_deref(), order.schema.version),
         (Some("Order"), Some(2))

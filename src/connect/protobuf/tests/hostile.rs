@@ -71,7 +71,10 @@ fn deep_messages_do_not_overflow_the_stack() {
 fn a_few_bytes_cannot_become_many_values() {
     let children = [PLAIN, &[0xb2, 1, 0].repeat(50_000)].concat();
     let error = decode(&decoder(SAMPLE, Dialect::Own), &children).unwrap_err();
-    assert_eq!(error, "it claims far more values than it has bytes");
+    assert_eq!(
+        error,
+        "it has or claims too many values for its size, absent fields included"
+    );
 }
 
 #[test]

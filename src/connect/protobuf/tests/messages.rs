@@ -143,12 +143,12 @@ fn unknown_fields_are_noted_by_number() {
     let notes = decode(&decoder(SAMPLE, Dialect::Own), &body).unwrap().notes;
     assert_eq!(
         notes,
-        ["15", "first.9"].map(|name| (Finding::Undeclared, name.to_owned()))
+        ["15", "first.9"].map(|name| (Finding::NotInSchema, name.to_owned()))
     );
 }
 
 #[test]
-fn proto2_has_groups_and_defaults() {
+fn proto2_has_groups_and_an_absent_field_is_null_whatever_its_default() {
     let text = r#"message Old {
         optional int32 a_b = 1 [default = -7]; optional string aB = 2; required bool must = 3;
         repeated group Item = 4 { optional Level level = 5 [default = HIGH]; }
@@ -159,8 +159,8 @@ fn proto2_has_groups_and_defaults() {
     assert_eq!(
         decode(&decoder(text, Dialect::Own), &body).unwrap().json,
         concat!(
-            r#"{"a_b":-7,"aB":null,"must":null,"item":[{"level":"LOW"},{"level":"HIGH"}],"#,
-            r#""levels":[{"key":0,"value":"LOW"}],"most":18446744073709551615}"#
+            r#"{"a_b":null,"aB":null,"must":null,"item":[{"level":"LOW"},{"level":null}],"#,
+            r#""levels":[{"key":0,"value":"LOW"}],"most":null}"#
         )
     );
 }

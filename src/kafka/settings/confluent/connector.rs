@@ -4,7 +4,7 @@ use super::folders::Folders;
 use super::formats::{FileFormats, FileSettings};
 use super::rotation;
 use super::store::StoreExtras;
-use super::translator::{Report, Translator};
+use super::translator::{Translations, Translator};
 use crate::config::{Config, JointRotation};
 use crate::error::{Error, Result};
 use crate::kafka::settings::flat::{Flat, invalid};
@@ -15,8 +15,12 @@ const CLASSES: [&str; 3] = [
     "S3Sink",
 ];
 /// Ignoring one of these would store other data than its author meant.
-const NEED_THE_CLASS: [&str; 5] = [
+const NEED_THE_CLASS: [&str; 9] = [
     "format.class",
+    "s3.acl.canned",
+    "s3.ssea.name",
+    "s3.sse.customer.key",
+    "s3.sse.kms.key.id",
     "partitioner.class",
     "topics.dir",
     "store.kafka.keys",
@@ -52,7 +56,8 @@ const HARMLESS: [&str; 24] = [
 
 /// What remains to be done once our own settings are parsed.
 pub struct Confluent {
-    report: Report,
+    report: Translations,
+    ignored: Vec<String>,
     store: StoreExtras,
     formats: FileFormats,
     folders: Folders,
@@ -94,7 +99,8 @@ impl Confluent {
         let mut translator = Translator {
             config,
             warnings,
-            report: Report::default(),
+            report: Translations::default(),
+            ignored: Vec::new(),
         };
         translator.ignore(&HARMLESS);
         let store = StoreExtras::translate(&mut translator)?;
@@ -103,6 +109,7 @@ impl Confluent {
         let rotation = rotation::translate(&mut translator)?;
         Ok(Self {
             report: translator.report,
+            ignored: translator.ignored,
             store,
             formats,
             folders,
@@ -121,7 +128,7 @@ impl Confluent {
         output: &mut Config,
         ignored: &mut Vec<String>,
         parse: impl Fn(serde_json::Value) -> Result<Config>,
-    ) -> Result<(FileSettings, Vec<String>)> {
+    ) -> Result<(FileSettings, Translations)> {
         let own_path = output.stream_defaults.path_format.clone();
         for settings in output.all_settings_mut() {
             settings.joint_rotation = Some(self.rotation);
@@ -134,7 +141,10 @@ impl Confluent {
         let files = self
             .formats
             .finish(self.folders.tombstone_path, &output.format, parse)?;
-        ignored.extend(self.report.ignored);
-        Ok((files, self.report.lines))
+        ignored.extend(self.ignored);
+        for settings in output.all_settings_mut() {
+            settings.sibling_extensions = files.sibling_extensions();
+        }
+        Ok((files, self.report))
     }
 }

@@ -1,6 +1,7 @@
 //! Confluent's partitioners and file names, as a path format and a file name pattern.
 
 use super::translator::{Translator, simple_name};
+use crate::config::locale_named;
 use crate::error::Result;
 use crate::kafka::settings::flat::{Flat, invalid};
 
@@ -37,8 +38,11 @@ impl Folders {
                 "puts the schema's name in each path, which this release cannot. Set it to NONE",
             ));
         }
-        let slash = config.take("directory.delim")?.unwrap_or("/".to_owned());
-        let plus = config.take("file.delim")?.unwrap_or("+".to_owned());
+        let slash = take_delimiter(config, "directory.delim", "/")?;
+        let plus = take_delimiter(config, "file.delim", "+")?;
+        if let Some(locale) = config.take("locale")? {
+            config.0.insert("locale".to_owned(), locale.into());
+        }
         let offset_digits = config.take_number(WIDTH)?.unwrap_or(10);
         if offset_digits > 100 {
             return Err(invalid(WIDTH, "must be at most 100"));
@@ -49,6 +53,7 @@ impl Folders {
         let top = config
             .take_raw("topics.dir")?
             .unwrap_or("topics".to_owned());
+        warn_of_empty_folder(translator, "topics.dir", &top);
         let top = top.trim_matches('/');
         // Only a slash can stand between the bucket path and the rest.
         let (bucket_path, start) = match (top, slash.as_str()) {
@@ -58,17 +63,26 @@ impl Folders {
         };
         translator.set("topics.dir", "s3_bucket_path", bucket_path);
         let in_topic = |folder: &str| format!("{start}${{STREAM_NAME}}{slash}{folder}{slash}");
+        let has_duration = translator.config.has(DURATION);
         let partitioner = Partitioner::take(translator, &slash, has_plain_json)?;
         let origin = format!("{CLASS} with its options");
         let is_translated =
             translator.set(&origin, "s3_path_format", in_topic(&partitioner.template));
-        if let Some(millis) = partitioner.duration_ms.filter(|_| is_translated) {
+        // A path of the user's own keeps the duration and the clock that they had.
+        let path = translator
+            .config
+            .0
+            .get("s3_path_format")
+            .and_then(|path| path.as_str());
+        let is_by_time = path.is_some_and(|path| path.contains("${TIME:"))
+            && partitioner.template.contains("${TIME:");
+        if let Some(millis) = partitioner
+            .duration_ms
+            .filter(|_| is_translated || (is_by_time && has_duration))
+        {
             translator.set(DURATION, "partition_duration_ms", millis);
         }
-        translate_time(
-            translator,
-            is_translated && partitioner.template.contains("${TIME:"),
-        )?;
+        translate_time(translator, is_by_time)?;
         translator.set(
             "file.delim",
             "file_name_pattern",
@@ -79,6 +93,27 @@ impl Folders {
             tombstone_path: in_topic(&tombstones),
             offset_digits,
         })
+    }
+}
+
+fn take_delimiter(config: &mut Flat, key: &str, default: &str) -> Result<String> {
+    match config.take_raw(key)? {
+        Some(text) if text.is_empty() => Err(invalid(
+            key,
+            format!("is empty, so two keys could be the same. Remove it, to get {default}"),
+        )),
+        given => Ok(given.unwrap_or(default.to_owned())),
+    }
+}
+
+/// Confluent's sink joins the parts as they are, and we never write `//`.
+fn warn_of_empty_folder(translator: &mut Translator, key: &str, path: &str) {
+    if !path.is_empty() && path.split('/').any(str::is_empty) {
+        translator.warnings.push(format!(
+            "The setting {key} has a slash too many. Confluent's sink makes a folder with no name \
+             of it, and we do not, so a table on its files would not see ours. Move them, or the \
+             table."
+        ));
     }
 }
 
@@ -114,6 +149,7 @@ impl Partitioner {
                     )
                 })?;
                 let pattern = pattern.strip_suffix(slash).unwrap_or(&pattern);
+                warn_of_empty_folder(translator, FORMAT, pattern);
                 let duration_ms = translator
                     .config
                     .take_number(DURATION)?
@@ -131,7 +167,7 @@ impl Partitioner {
             }
         };
         translator.ignore(&[FORMAT, DURATION, FIELDS]);
-        if has_unknown_locale(translator.config) && !translator.config.has("s3_path_format") {
+        if has_unknown_locale(translator.config) && !has_own_locale(translator.config) {
             translator.config.0.shift_remove("locale");
             translator.note(
                 "locale",
@@ -205,23 +241,34 @@ fn mixed_folder(config: &Flat, folder: &str) -> String {
             "{label}{}",
             value.replace('\'', "").replace("${", "${FIELD:")
         )
-    } else if label.is_empty()
-        && value
-            .chars()
-            .any(|letter| letter.is_ascii_alphabetic() && !"YyMdHm".contains(letter))
-    {
+    } else if label.is_empty() && !is_time_pattern(&value) {
         value.replace('\'', "")
     } else {
         format!("{label}${{TIME:{}}}", in_locale(config, &value))
     }
 }
 
+/// A folder with no label may also be a word, such as `raw`.
+fn is_time_pattern(folder: &str) -> bool {
+    let unquoted = folder.split('\'').step_by(2).flat_map(str::chars);
+    unquoted
+        .filter(char::is_ascii_alphabetic)
+        .all(|letter| "YyxMwDdHm".contains(letter))
+}
+
+fn locale(config: &Flat) -> Option<&str> {
+    config.0.get("locale")?.as_str()
+}
+
 /// Confluent's sink takes the whole locale for a language, so Java knows none such as `en-US`.
 fn has_unknown_locale(config: &Flat) -> bool {
-    let locale = config.0.get("locale").and_then(|locale| locale.as_str());
-    locale.is_some_and(|locale| {
-        locale.contains(['-', '_']) || locale.trim().eq_ignore_ascii_case("US")
-    })
+    locale(config)
+        .is_some_and(|tag| tag.contains(['-', '_']) || tag == "US" || locale_named(tag).is_none())
+}
+
+/// Under a path of ours, a locale that we know has our meaning.
+fn has_own_locale(config: &Flat) -> bool {
+    config.has("s3_path_format") && locale(config).and_then(locale_named).is_some()
 }
 
 /// For a language that it does not know, Java writes the short English names.
@@ -250,6 +297,16 @@ fn translate_time(translator: &mut Translator, is_by_time: bool) -> Result<()> {
     const EXTRACTOR: &str = "timestamp.extractor";
     const FIELD: &str = "timestamp.field";
     let choices = ["Wallclock", "Record", "RecordField"].map(|name| (name, name));
+    // Each may also be given as its class.
+    if let Some(given) = translator.config.take(EXTRACTOR)? {
+        let stock =
+            given.strip_prefix("io.confluent.connect.storage.partitioner.TimeBasedPartitioner$");
+        let name = stock.and_then(|class| class.strip_suffix("TimestampExtractor"));
+        translator
+            .config
+            .0
+            .insert(EXTRACTOR.to_owned(), name.unwrap_or(&given).into());
+    }
     let extractor = translator
         .config
         .take_choice(EXTRACTOR, &choices)?

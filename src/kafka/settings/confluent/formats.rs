@@ -6,6 +6,7 @@ use super::translator::{Translator, simple_name};
 use crate::config::{Config, Format};
 use crate::error::{Error, Result};
 use crate::kafka::settings::flat::invalid;
+use crate::kafka::settings::providers;
 
 const PARQUET_CODECS: [(&str, (&str, &str)); 7] = [
     ("snappy", ("SNAPPY", ".snappy")),
@@ -25,6 +26,14 @@ const AVRO_CODECS: [(&str, &str); 6] = [
     ("zstandard", "zstandard"),
 ];
 
+/// Each, and the format that it is for.
+const OPTIONS: [(&str, &str); 4] = [
+    ("s3.compression.type", "JSONL"),
+    ("s3.compression.level", "JSONL"),
+    ("avro.codec", "Avro"),
+    ("parquet.codec", "Parquet"),
+];
+
 /// The files of one of a message's parts.
 #[derive(Debug, Clone)]
 pub struct FileKind<F = Format> {
@@ -32,6 +41,26 @@ pub struct FileKind<F = Format> {
     pub extension: String,
     /// Set if the rows are the messages' own bytes, each followed by this.
     pub separator: Option<Vec<u8>>,
+}
+
+impl FileKind {
+    /// `own` is the same format, with any `format.*` settings of ours. Confluent's extension names
+    /// the codec, so it stays only if that does.
+    fn with_options_of(self, own: &Format) -> Self {
+        let has_same_codec = match (&self.format, own) {
+            (Format::Parquet(theirs), Format::Parquet(own)) => theirs.codec == own.codec,
+            (theirs, own) => theirs.extension() == own.extension(),
+        };
+        Self {
+            format: own.clone(),
+            extension: if has_same_codec {
+                self.extension
+            } else {
+                own.extension()
+            },
+            separator: self.separator,
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -56,6 +85,17 @@ impl FileSettings {
             tombstone_path: String::new(),
         }
     }
+
+    /// Empty if the file of values has no key file and no header file.
+    pub fn sibling_extensions(&self) -> Vec<String> {
+        let companions: Vec<_> = self.keys.iter().chain(&self.headers).collect();
+        let values = Some(&self.values).filter(|_| !companions.is_empty());
+        values
+            .into_iter()
+            .chain(companions)
+            .map(|kind| kind.extension.clone())
+            .collect()
+    }
 }
 
 /// Each format is still a `format` setting of ours.
@@ -79,6 +119,8 @@ struct Codecs {
 impl FileFormats {
     pub fn translate(translator: &mut Translator) -> Result<Self> {
         const KEY: &str = "format.class";
+        let mut options = OPTIONS.to_vec();
+        options.retain(|(name, _)| translator.config.has(name));
         let codecs = Codecs::take(translator)?;
         let class = translator.config.take(KEY)?;
         let mut values = class.map(|class| codecs.kind(KEY, &class)).transpose()?;
@@ -90,7 +132,7 @@ impl FileFormats {
             );
             let class = translator.config.take(&key)?;
             if translator.config.take_flag(&switch)? != Some(true) {
-                translator.report.ignored.extend(class.map(|_| key));
+                translator.ignored.extend(class.map(|_| key));
                 return Ok(None);
             }
             let mut kind = codecs.kind(&key, class.as_deref().unwrap_or("AvroFormat"))?;
@@ -107,10 +149,24 @@ impl FileFormats {
             );
             Ok::<_, Error>(Some(kind))
         };
+        let (keys, headers) = (companion("keys")?, companion("headers")?);
+        let kinds = || values.iter().chain(&keys).chain(&headers);
+        options.retain(|(_, format_type)| {
+            kinds().all(|kind| kind.format["format_type"] != *format_type)
+        });
+        translator
+            .ignored
+            .extend(options.iter().map(|(name, _)| (*name).to_owned()));
+        if values.as_ref().is_some_and(|kind| kind.separator.is_some()) {
+            translator.note(
+                "ByteArrayFormat",
+                "lines that are the messages' own bytes, and not JSON",
+            );
+        }
         Ok(Self {
-            keys: companion("keys")?,
-            headers: companion("headers")?,
             values,
+            keys,
+            headers,
         })
     }
 
@@ -120,23 +176,17 @@ impl FileFormats {
         own: &Format,
         parse: impl Fn(Value) -> Result<Config>,
     ) -> Result<FileSettings> {
-        let parsed = |kind: Option<FileKind<Value>>| {
-            let parsed = |FileKind {
-                              format,
-                              extension,
-                              separator,
-                          }| {
-                let format = parse(format)?.format;
-                Ok::<_, Error>(FileKind {
-                    format,
-                    extension,
-                    separator,
-                })
-            };
-            kind.map(parsed).transpose()
+        let parse_kind = |kind: FileKind<Value>| {
+            Ok::<_, Error>(FileKind {
+                format: parse(kind.format)?.format,
+                extension: kind.extension,
+                separator: kind.separator,
+            })
         };
+        let parsed = |kind: Option<FileKind<Value>>| kind.map(parse_kind).transpose();
+        let values = parsed(self.values)?.map(|theirs| theirs.with_options_of(own));
         Ok(FileSettings {
-            values: parsed(self.values)?.unwrap_or(FileSettings::of_values(own).values),
+            values: values.unwrap_or(FileSettings::of_values(own).values),
             keys: parsed(self.keys)?,
             headers: parsed(self.headers)?,
             tombstone_path,
@@ -158,7 +208,12 @@ impl Codecs {
             Some(level @ 0..=9) => json!({"compression_type": "GZIP", "compression_level": level}),
             Some(_) => return Err(invalid(LEVEL, "must be from -1 to 9")),
         };
-        let separator = match config.0.shift_remove(SEPARATOR) {
+        // It is not taken as others are, since its spaces count.
+        let mut given = config.0.shift_remove(SEPARATOR);
+        given
+            .iter_mut()
+            .try_for_each(|value| providers::resolve(SEPARATOR, value))?;
+        let separator = match given {
             None | Some(Value::Null) => Some("\n".to_owned()),
             // Confluent's sink reads Java's escapes in it, of which JSON has the usual ones.
             Some(Value::String(text)) if text.contains('\\') => {

@@ -11,3 +11,4 @@ mod translator;
 
 pub use connector::{Confluent, is_confluent};
 pub use formats::{FileKind, FileSettings};
+pub use translator::Translations;

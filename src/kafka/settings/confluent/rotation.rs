@@ -39,9 +39,7 @@ pub fn translate(translator: &mut Translator) -> Result<JointRotation> {
         .config
         .take_number::<i64>(INTERVAL)?
         .filter(|&millis| millis > 0);
-    if let Some(millis) =
-        interval.filter(|_| !translator.is_overruled(INTERVAL, "rotate_interval_ms"))
-    {
+    if let Some(millis) = interval {
         let path = translator
             .config
             .0
@@ -73,6 +71,12 @@ pub fn translate(translator: &mut Translator) -> Result<JointRotation> {
         .filter(|&millis| millis > 0)
     {
         translator.set(SCHEDULE, "rotate_schedule_interval_ms", millis);
+    }
+    if !translator.config.has("rotate_interval_ms") {
+        translator.note(
+            "Confluent's lack of a limit in age",
+            "15 minutes for each file, unless you set rotate_interval_ms",
+        );
     }
     Ok(rotation)
 }

@@ -38,7 +38,7 @@ fn confluents_defaults_apply_and_a_setting_of_ours_wins() {
         None
     );
     let line = "s3.bucket.name becomes nothing, since s3_bucket_name is set".to_owned();
-    assert!(config.translations.contains(&line));
+    assert!(config.translations.lines.contains(&line));
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn a_role_a_proxy_and_a_customer_key_arrive_and_no_secret_is_described() {
     assert_eq!(access.role_session_name.as_deref(), Some("sink"));
     assert_eq!(access.proxy.as_ref().unwrap().url, "http://127.0.0.1:3128");
     assert!(access.role_external_id.is_some() && config.output.objects.customer_key.is_some());
-    let described = config.translations.join("\n");
+    let described = config.translations.lines.join("\n");
     assert!(
         !described.contains("hush") && !described.contains(key),
         "{described}"
@@ -78,6 +78,8 @@ fn what_would_change_the_data_is_refused_by_its_own_name() {
         ("s3.proxy.url", "socks5://proxy"),
         ("flush.size", "0"),
         ("parquet.codec", "lzo"),
+        ("file.delim", ""),
+        ("aws.secret.access.key", "${vault:s3:secret}"),
     ] {
         let message = parse(json!({name: value})).err().expect(name).message;
         assert!(message.contains(name), "{message}");
@@ -91,6 +93,8 @@ fn what_has_no_effect_in_confluents_sink_gets_a_warning() {
         ("s3.ssea.name", "aws:kms"),
         ("s3.sse.kms.key.id", "k"),
         ("s3.buckets.name", "x"),
+        ("consumer.group.id", "other"),
+        ("topics.dir", "/raw"),
     ] {
         let warnings = parse(json!({name: value})).unwrap().output.warnings;
         assert!(
@@ -98,4 +102,39 @@ fn what_has_no_effect_in_confluents_sink_gets_a_warning() {
             "{warnings:?}"
         );
     }
+}
+
+#[test]
+fn an_option_of_ours_joins_confluents_format_and_an_unknown_one_gets_a_warning() {
+    let parquet = |key: &str, value: Value| {
+        let config =
+            parse(json!({"format.class": "ParquetFormat", "avro.codec": "xz", key: value}));
+        config.unwrap()
+    };
+    let extension = |key, value| parquet(key, value).files.values.extension;
+    assert_eq!(
+        extension("format.block_size_mb", json!(64)),
+        ".snappy.parquet"
+    );
+    assert_eq!(
+        extension("format.compression_codec", json!("ZSTD")),
+        ".parquet"
+    );
+    let config = parquet("format.bytearray.seperator", json!(";"));
+    assert!(config.output.warnings[0].contains("format.bytearray"));
+    assert_eq!(config.ignored, ["avro.codec"]);
+}
+
+#[test]
+fn a_path_of_ours_keeps_the_duration_and_the_clock() {
+    let config = parse(json!({
+        "partitioner.class": "TimeBasedPartitioner", "path.format": "YYYY", "locale": "KR",
+        "partition.duration.ms": 3_600_000, "s3_path_format": "${TIME:HH/mm}/",
+        "rotate.interval.ms": 60_000, "rotate_interval_ms": 7_200_000,
+    }));
+    let settings = config.unwrap().output.stream_defaults;
+    assert_eq!(settings.partition_duration_ms, Some(3_600_000));
+    assert_eq!(settings.extractor, crate::config::Extractor::Wallclock);
+    assert_eq!(settings.joint_rotation.unwrap().interval_ms, Some(60_000));
+    assert_eq!(settings.rotation.max_age_ms, 7_200_000);
 }

@@ -15,14 +15,14 @@ const SECRETS: [&str; 4] = [
 pub struct Translator<'a> {
     pub config: &'a mut Flat,
     pub warnings: &'a mut Vec<String>,
-    pub report: Report,
+    pub report: Translations,
+    pub ignored: Vec<String>,
 }
 
 /// What became of Confluent's settings.
 #[derive(Default)]
-pub struct Report {
+pub struct Translations {
     pub lines: Vec<String>,
-    pub ignored: Vec<String>,
     /// Each of our settings that was made, with what it was made of.
     origins: Vec<(&'static str, String)>,
 }
@@ -48,11 +48,8 @@ impl Translator<'_> {
     }
 
     pub fn is_overruled(&mut self, origin: &str, ours: &str) -> bool {
-        let is_inside = |key: &String| {
-            key.strip_prefix(ours)
-                .is_some_and(|rest| rest.starts_with('.'))
-        };
-        let is_set = self.config.has(ours) || self.config.0.keys().any(is_inside);
+        let is_set =
+            self.config.has(ours) || (ours == "format" && self.config.has("format.format_type"));
         if is_set {
             self.note(origin, &format!("nothing, since {ours} is set"));
         }
@@ -74,11 +71,11 @@ impl Translator<'_> {
 
     /// A name that ends in `*` stands for all that start so.
     pub fn ignore(&mut self, names: &[&str]) {
-        self.report.ignored.extend(self.config.remove_any(names));
+        self.ignored.extend(self.config.remove_any(names));
     }
 }
 
-impl Report {
+impl Translations {
     /// An error about one of our settings must lead to the one that the user wrote.
     pub fn explain(&self, mut error: Error) -> Error {
         let is_named = |(ours, _): &&(&str, String)| {
