@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from broker import Broker
 from connectors import AS_AVRO, AS_BYTES, AS_JSON, AS_PARQUET, BYTES, CREDENTIALS, Connector, partitioner, transforms
 from consumers import QUICKLY, TOLERANT
 from harness import clean_environment
@@ -66,6 +67,12 @@ def test_a_takeover_goes_on_from_the_connectors_offset(connector):
                 timestamp_extractor="Record",
             ),
             "topics/T/n=0/year=2024/month=01/T+0+0.json",
+        ),
+        (
+            partitioner(
+                "Field", partition_field_name="id", path_format="${id}/raw/'w'ww", timestamp_extractor="Record"
+            ),
+            "topics/T/0/raw/w03/T+0+0.json",
         ),
         (
             transforms(r=("RegexRouter", {"regex": "t(.*)", "replacement": "routed"})),
@@ -133,6 +140,14 @@ def test_a_time_from_a_field_and_a_bad_one(connector):
     ]
 
 
+def test_a_message_with_no_timestamp_has_no_folder_of_confluents_and_a_warning_in_ours(connector):
+    connector.topic.send(ids([1]), timestamp=-1)
+    by_hour = partitioner("Hourly", timestamp_extractor="Record")
+    assert "offset 0: it has no timestamp for its folder" in connector.drain(by_hour).failed()
+    consumer = connector.drain(by_hour, {"s3_path_format": "${TIME:yyyy}/"}).ok()
+    assert "1 value for ${TIME:...} became the time of reading" in consumer.warnings
+
+
 def test_raw_bytes_with_offset_tags(connector):
     connector.topic.send([b"\x00one", b"", b"two"])
     tags = {"s3.object.tagging": "true", "s3.object.tagging.key.value.pairs": "team:data"}
@@ -177,6 +192,16 @@ def test_key_files_stay_in_step_through_schemas_sizes_and_bad_records(connector,
     assert all(files[key.replace(".avro", ".keys.avro")] == ids(numbers) for key, numbers in values.items())
 
 
+@pytest.mark.parametrize("taken", ["json", "keys.avro"])
+def test_a_file_and_its_siblings_leave_a_taken_name_together(connector, taken):
+    name, lake = connector.topic.name, connector.lake
+    connector.topic.send(ids([1]), key=b"k", headers=[("h", b"v")])
+    lake.s3.put_object(Bucket=lake.bucket, Key=f"topics/{name}/partition=0/{name}+0+0000000000.{taken}", Body=b"")
+    connector.drain(KEYS, HEADERS).ok()
+    ours = [f"partition=0/T+0+0000000000-1.{end}" for end in ("headers.avro", "json", "keys.avro")]
+    assert connector.keys() == [*ours, f"partition=0/T+0+0.{taken}"]
+
+
 def test_written_tombstones(connector):
     for key, value in [(b"a", {"id": 1}), (b"b", None), (b"c", {"id": 2})]:
         connector.topic.send([value], key=key)
@@ -192,6 +217,22 @@ def test_a_tombstone_stops_it_unless_ignored_and_then_goes_to_the_dead_letter_to
     connector.drain(TOLERANT, {"behavior.on.null.values": "ignore", "errors.deadletterqueue.topic.name": letters}).ok()
     found = [(one.key(), one.value(), one.headers(), one.timestamp()[1]) for one in broker.messages(letters)]
     assert found == [(b"k", None, [("h", b"v")], MORNING)] and connector.rows() == ids([1, 2])
+
+
+def test_dead_letters_go_to_the_producers_brokers(connector, broker, tmp_path):
+    connector.topic.send([b"{", {"id": 1}])
+    other = Broker(tmp_path)
+    try:
+        settings = {
+            "errors.deadletterqueue.topic.name": (letters := connector.topic.name + "-dead"),
+            "producer.override.bootstrap.servers": other.addresses["OPEN"],
+        }
+        assert "-dead would be created" in " ".join(check(connector, TOLERANT, settings)[1].split())
+        connector.drain(TOLERANT, settings).ok()
+        assert [letter.value() for letter in other.messages(letters)] == [b"{"]
+        assert letters not in broker.admin.list_topics(timeout=30).topics
+    finally:
+        other.stop()
 
 
 def alternate(connector, registry, count, first=OLD, second=NEW):
@@ -236,6 +277,22 @@ def test_a_new_schema_starts_the_count_again(connector, registry):
     assert connector.keys() == [f"partition=0/T+0+{n}.json" for n in (0, 2, 5)]
 
 
+def test_a_new_schema_starts_the_interval_again(connector, registry):
+    old, new = alternate(connector, registry, 2)
+    for value, minute in [(old, 0), (new, 8), (new, 11), (new, 19)]:
+        connector.topic.send([value], timestamp=MORNING + minute * 60_000)
+    daily = partitioner("Daily", timestamp_extractor="Record")
+    connector.drain(registry.converter(), daily, {"rotate.interval.ms": 600_000}).ok()
+    assert connector.keys() == [f"year=2024/month=01/day=15/T+0+{n}.json" for n in (0, 1, 3)]
+
+
+def test_a_new_schema_in_one_folder_lets_no_other_pass_flush_size(connector, registry):
+    for schema, folder in [(OLD, 2), (OLD, 2), (OLD, 1), (NEW, 1)] + [(OLD, 2)] * 4:
+        connector.topic.send(registry.avro(connector.topic.name, schema, {"id": folder}))
+    connector.drain(registry.converter(), partitioner("Field", partition_field_name="id"), {"flush.size": 4}).ok()
+    assert [len(file) for file in connector.contents()] == [1, 1, 2, 4]
+
+
 def test_kills_leave_each_record_once_with_its_key(new_flow):
     connector = Connector(new_flow(2))
     settings = {**KEYS, **QUICKLY, "flush.size": 7, **partitioner("Field", partition_field_name="kind")}
@@ -274,6 +331,11 @@ def test_check_says_what_each_setting_became(connector, registry):
     registry.is_down = True
     status, said = check(connector, registry.converter())
     assert status == 1 and "value.converter.schema.registry.url" in said
+
+
+def test_an_error_in_a_path_leads_to_confluents_setting(connector):
+    status, said = check(connector, partitioner("TimeBased", path_format="year=YYYY"))
+    assert status == 1 and "comes from partitioner.class with its options" in " ".join(said.split())
 
 
 def test_the_example_runs_once_it_has_our_addresses(new_flow, registry, tmp_path):
