@@ -10,7 +10,7 @@ use super::schema_id;
 use super::schemas::{Resolved, SchemaTable};
 use super::settings::{Converter, ValueSettings};
 use super::split::Split;
-use crate::connect::avro::WriterSchema;
+use crate::connect::avro::{AvroDecoder, WriterSchema};
 use crate::connect::envelope::{self, Envelope};
 use crate::connect::transforms::Memo;
 use crate::connect::{Data, Decoder, Kind, Notes, Outcome, Schema, SinkRecord, Value};
@@ -54,6 +54,24 @@ pub struct Input<'a> {
     pub split: &'a Split,
     pub message: &'a Message<'a>,
     pub schemas: &'a SchemaTable,
+}
+
+impl<'a> Input<'a> {
+    /// The decoder and the body of an Avro value, if nothing else of the message is used.
+    #[inline]
+    pub fn bare_avro(self) -> Option<(&'a AvroDecoder, &'a [u8])> {
+        let settings = &self.split.topic.config.values;
+        let is_bare =
+            !settings.reads_keys && !settings.reads_headers && settings.transforms.is_empty();
+        if !is_bare || settings.value.converter != Converter::Avro {
+            return None;
+        }
+        let (id, body) = schema_id::find(self.message, Part::Value).ok()??;
+        match &**self.schemas.get(&(self.split.id, Part::Value, id))? {
+            Resolved::Avro(decoder) => Some((decoder, body.bytes)),
+            _ => None,
+        }
+    }
 }
 
 impl Converters {

@@ -23,6 +23,7 @@ mod records;
 mod registry;
 mod rows;
 mod schema_id;
+mod schemaless;
 mod schemas;
 mod server;
 mod settings;

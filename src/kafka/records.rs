@@ -5,17 +5,16 @@ use std::sync::Arc;
 use super::bad_record::{Failure, Stage};
 use super::converters::{Converted, Converters, Input, Origin};
 use super::kafka_columns;
-use super::message::Message;
 use super::messages::{Batch, Fate, Messages, add_record, record_of};
-use super::rows::{RowBuffer, scan_message};
+use super::rows::scan_message;
+use super::schemaless::{PlainRoom, fits, widen};
 use super::settings::OnTombstone;
 use super::shaper::{RowRoom, Shaper};
 use super::split::Split;
 use super::stream::{Rows, Stream, Version};
-use crate::config::Format;
 use crate::connect::avro::WriterSchema;
-use crate::connect::{JsonStyle, JsonWriter, Notes, Outcome, Schema, SinkRecord, Value, project};
-use crate::json::{Json, Scanner, text};
+use crate::connect::{Notes, Schema, SinkRecord, Value, project};
+use crate::json::Scanner;
 use crate::pipeline::PlanId;
 use crate::value::Path;
 
@@ -47,14 +46,7 @@ struct Rooms {
     value: RowRoom,
     companions: [RowRoom; 2],
     plain: PlainRoom,
-}
-
-#[derive(Default)]
-struct PlainRoom {
-    value: Vec<u8>,
-    key: Vec<u8>,
-    scanner: Scanner,
-    buffer: RowBuffer,
+    original: Scanner,
 }
 
 fn put(reason: String) -> Failure {
@@ -71,6 +63,9 @@ impl RecordReader {
         onto: Option<PlanId>,
         batch: &mut Batch,
     ) -> Result<Fate, Failure> {
+        if onto.is_none() && self.try_transcode(input, batch)? {
+            return Ok(Fate::Stored);
+        }
         let (split, config, notes) = (input.split, &input.split.topic.config, &mut self.notes);
         notes.0.clear();
         let Some(Converted { mut record, origin }) = self.converters.convert(input, notes)? else {
@@ -128,7 +123,7 @@ impl RecordReader {
                 // The format counts the fields that it has no column for.
                 notes.0.clear();
                 let scanned =
-                    scan_message("value", Some(original), &mut rooms.plain.scanner).map_err(put)?;
+                    scan_message("value", Some(original), &mut rooms.original).map_err(put)?;
                 scanned.map(|scanned| record_of(scanned.root, emitted_at))
             }
             (Rows::Typed { shaper, .. }, _) => {
@@ -167,22 +162,64 @@ impl RecordReader {
             ));
         }
 
-        let plan = version.registered.id;
-        if self
-            .versions
-            .last()
-            .is_none_or(|last| !Arc::ptr_eq(last, version))
-        {
-            self.versions.push(version.clone());
-        }
         add_record(&version.registered, &row, split, input.message, batch)?;
         for (place, (plan, row)) in companions.iter().enumerate() {
             batch.add_companion(place, *plan, row)?;
         }
-        for (finding, column) in &notes.0 {
-            batch.note(plan, *finding, &Path::Field(&Path::Root, column));
-        }
+        end_record(version, notes, &mut self.versions, batch);
         Ok(Fate::Stored)
+    }
+
+    /// Adds an Avro message that needs no decoded record, and tells whether it was one. The first
+    /// of a schema is decoded, which finds its route.
+    fn try_transcode(&mut self, input: Input, batch: &mut Batch) -> Result<bool, Failure> {
+        let Some((decoder, body)) = input.bare_avro() else {
+            return Ok(false);
+        };
+        let is_its = |route: &&Route| {
+            route
+                .value
+                .as_ref()
+                .is_some_and(|schema| Arc::ptr_eq(schema, &decoder.schema))
+                && Arc::ptr_eq(&route.stream, &input.split.topic.own)
+        };
+        let Some(Route { version, .. }) = self.routes.iter().find(is_its) else {
+            return Ok(false);
+        };
+        let Rows::Typed { shaper, .. } = &version.rows else {
+            return Ok(false);
+        };
+        let (message, notes) = (input.message, &mut self.notes);
+        let emitted_at = message
+            .timestamp
+            .unwrap_or_else(|| batch.now().as_millisecond());
+        notes.0.clear();
+        let Some(row) = shaper.transcode(decoder, body, emitted_at, &mut self.rooms.value, notes)
+        else {
+            return Ok(false);
+        };
+        add_record(&version.registered, &row, input.split, message, batch)?;
+        end_record(version, notes, &mut self.versions, batch);
+        Ok(true)
+    }
+}
+
+/// Keeps the version's plan alive for the batch, and passes on the record's notes.
+fn end_record(
+    version: &Arc<Version>,
+    notes: &Notes,
+    used: &mut Vec<Arc<Version>>,
+    batch: &mut Batch,
+) {
+    if used.last().is_none_or(|last| !Arc::ptr_eq(last, version)) {
+        used.push(version.clone());
+    }
+    for (finding, column) in &notes.0 {
+        batch.note(
+            version.registered.id,
+            *finding,
+            &Path::Field(&Path::Root, column),
+        );
     }
 }
 
@@ -236,95 +273,4 @@ fn route<'a>(
         stream,
         version,
     }))
-}
-
-impl PlainRoom {
-    fn row<'a>(
-        &'a mut self,
-        stream: &Stream,
-        record: &'a SinkRecord,
-        value: &Value,
-        notes: &mut Notes,
-    ) -> Outcome<Json<'a>> {
-        let config = &stream.planner.config;
-        let style = match config.output.format {
-            Format::Json { .. } => config.values.style,
-            _ => JsonStyle::default(),
-        };
-        let mut write = |schema: Option<&Schema>, value: &Value, out: &'a mut Vec<u8>| {
-            let mut writer = JsonWriter {
-                style,
-                notes,
-                out: text::cleared(out),
-            };
-            writer.push(schema, value, &Path::Root).map(|()| &out[..])
-        };
-        let key = match &record.key.value {
-            _ if !config.values.has_kafka_columns => None,
-            Value::Null => None,
-            Value::Text(key) if !stream.rows.takes_json_keys() => Some(key.as_bytes()),
-            Value::Bytes(key) if !stream.rows.takes_json_keys() => Some(&key[..]),
-            key => Some(write(record.key.schema.as_deref(), key, &mut self.key)?),
-        };
-        let message = Message {
-            partition: record.partition,
-            offset: record.offset,
-            timestamp: record.timestamp,
-            key,
-            value: Some(write(None, value, &mut self.value)?),
-            headers: record
-                .headers
-                .iter()
-                .map(|(name, value)| (&**name, value.as_deref()))
-                .collect(),
-        };
-        let row = stream
-            .rows
-            .row(&message, &mut self.scanner, &mut self.buffer)?;
-        row.ok_or_else(|| "it has no row".to_owned())
-    }
-}
-
-fn fits(version: &Version, row: Json, value: &Value) -> bool {
-    match &version.rows {
-        Rows::Plain {
-            inferred: Some(inferred),
-            times,
-        } => inferred.fits(row) && times.fit(value),
-        _ => true,
-    }
-}
-
-/// Widens the schema for all the stream's messages from `first` on. So a frame starts at most one
-/// more file for a stream, however many fields it brings.
-fn widen(
-    stream: &Arc<Stream>,
-    messages: &Messages,
-    first: usize,
-) -> crate::error::Result<Arc<Version>> {
-    let (mut converters, mut room, mut notes) = (
-        Converters::default(),
-        PlainRoom::default(),
-        Notes::default(),
-    );
-    stream.widen(|inferred, columns| {
-        for (split, message) in messages.from(first) {
-            let input = Input {
-                split,
-                message: &message,
-                schemas: &messages.schemas,
-            };
-            if split.topic.own.planner.stream == stream.planner.stream
-                && let Ok(Some(Converted { record, .. })) = converters.convert(input, &mut notes)
-                && (record.value.schema.is_none() || record.value.value.is_null())
-                && *record.topic == *stream.planner.name
-                && let Ok(row) = room.row(stream, &record, &record.value.value, &mut notes)
-            {
-                if !inferred.fits(row) {
-                    inferred.widen(row);
-                }
-                columns.widen(&record.value.value);
-            }
-        }
-    })
 }

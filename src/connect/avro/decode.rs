@@ -43,14 +43,9 @@ impl Decoder for AvroDecoder {
             // Confluent's serializers give these no length.
             Value::Bytes(body.into())
         } else {
-            let mut reader = Reader {
-                writer,
-                input: RowReader(body),
-                allowance: Allowance::for_message(body),
-            };
+            let mut reader = Reader::new(writer, body);
             let value = reader.value(writer.root, Some(&self.schema), &Path::Root)?;
-            // Some producers send a whole buffer. Anything but zeros means that the id is wrong.
-            if reader.input.0.iter().any(|&byte| byte != 0) {
+            if !reader.is_at_end() {
                 return Err("it goes on after its last field".to_owned());
             }
             value
@@ -62,10 +57,10 @@ impl Decoder for AvroDecoder {
     }
 }
 
-struct Reader<'a> {
-    writer: &'a WriterSchema,
-    input: RowReader<'a>,
-    allowance: Allowance,
+pub(super) struct Reader<'a> {
+    pub writer: &'a WriterSchema,
+    pub input: RowReader<'a>,
+    pub allowance: Allowance,
 }
 
 #[cold]
@@ -82,9 +77,22 @@ fn problem(what: &str, path: &Path) -> String {
 const CUT_SHORT: &str = "is cut short";
 
 impl<'a> Reader<'a> {
+    pub fn new(writer: &'a WriterSchema, body: &'a [u8]) -> Self {
+        Self {
+            writer,
+            input: RowReader(body),
+            allowance: Allowance::for_message(body),
+        }
+    }
+
+    /// Some producers send a whole buffer. Anything but zeros means that the id is wrong.
+    pub fn is_at_end(&self) -> bool {
+        self.input.0.iter().all(|&byte| byte == 0)
+    }
+
     /// `schema` is `None` under [`Kind::Any`], where a value must say what it stands for.
     #[inline(always)]
-    fn value(
+    pub fn value(
         &mut self,
         mut id: NodeId,
         schema: Option<&Schema>,

@@ -8,6 +8,7 @@ mod parse;
 #[cfg(test)]
 mod tests;
 mod text;
+mod transcode;
 
 pub use decode::AvroDecoder;
 pub use nodes::WriterSchema;

@@ -185,11 +185,11 @@ unfit(path, &problem)
         Ok(())
     }
 
-    fn check_size(&self, index: usize) -> Outcome<()> {
+    pub fn check_size(&self, index: usize) -> Outcome<()> {
         check_row_size(self.out.len() + self.counts.symbol_bytes, index)
     }
 
-    fn start_block(&mut self, count: usize, items: &Slot) {
+    pub fn start_block(&mut self, count: usize, items: &Slot) {
         wire::start_block(count, self.out);
         if count == 0 {
             // A map has a column for its keys too.

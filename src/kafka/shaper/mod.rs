@@ -6,6 +6,8 @@ use std::sync::{Arc, LazyLock};
 
 use self::spec::Encoding;
 pub use self::spec::{Role, ShaperSpec};
+use super::messages::record_of;
+use crate::connect::avro::AvroDecoder;
 use crate::connect::{
     Dialect, Field, JsonStyle, JsonWriter, Notes, Outcome, RowWriter, Schema, Value,
 };
@@ -120,18 +122,57 @@ impl Shaper {
             .push(Some(&self.schema), &value, &Path::Root)?;
         } else {
             counts = Some(self.encode(&value, out, gaps, notes)?);
-            self.push_text_fields(&value, text, notes)?;
+            if let Value::Struct(members) = &value {
+                let values = self
+                    .text_fields
+                    .iter()
+                    .map_while(|&(place, _)| Some(&members.get(place)?.1));
+                self.push_text_fields(values, text, notes)?;
+            }
         }
         Ok(Record {
-            data: scan_own(text, scanner)?,
-            emitted_at,
-            changes: Vec::new(),
-            has_non_finite: false,
             row: counts.map(|counts| EncodedRow {
                 bytes: out,
                 gaps,
                 counts,
             }),
+            ..record_of(scan_own(text, scanner)?, emitted_at)
+        })
+    }
+
+    /// As [`Shaper::record`], straight from an Avro message. `None` if it must be decoded instead.
+    pub fn transcode<'r>(
+        &self,
+        decoder: &AvroDecoder,
+        body: &[u8],
+        emitted_at: i64,
+        room: &'r mut RowRoom,
+        notes: &mut Notes,
+    ) -> Option<Record<'r>> {
+        let Encoding::Columns(columns) = &self.encoding else {
+            return None;
+        };
+        if self.is_wrapped || self.has_added_fields {
+            return None;
+        }
+        let (out, text) = (text::cleared(&mut room.row), text::cleared(&mut room.text));
+        let mut writer = RowWriter {
+            out,
+            notes,
+            style: self.style,
+            counts: ValueCounts::default(),
+        };
+        let wanted = self.text_fields.iter().map(|&(place, _)| place);
+        let values = decoder.transcode(body, columns, &self.schema, wanted, &mut writer)?;
+        let counts = writer.counts;
+        self.push_text_fields(values.iter(), text, notes).ok()?;
+        Some(Record {
+            row: Some(EncodedRow {
+                bytes: out,
+                gaps: &[],
+                counts,
+            }),
+            ..record_of(scan_own(text, &mut room.scanner).ok()?, emitted_at)
         })
     }
 
@@ -186,26 +227,25 @@ impl Shaper {
         Ok(writer.counts)
     }
 
-    fn push_text_fields(&self, value: &Value, out: &mut Vec<u8>, notes: &mut Notes) -> Outcome<()> {
-        let Value::Struct(members) = value else {
-            return Ok(());
-        };
+    fn push_text_fields<'v>(
+        &self,
+        values: impl Iterator<Item = &'v Value<'v>>,
+        out: &mut Vec<u8>,
+        notes: &mut Notes,
+    ) -> Outcome<()> {
         if self.text_fields.is_empty() {
             return Ok(());
         }
         out.push(b'{');
-        for &(place, is_pinned) in &self.text_fields {
+        for (&(place, is_pinned), value) in self.text_fields.iter().zip(values) {
             // Only our own JSON can be read back into columns. The row has the other fields' notes.
             let (style, notes) = match is_pinned {
                 true => (JsonStyle::default(), &mut *notes),
                 false => (self.style, &mut Notes::default()),
             };
-            if let (Some(field), Some((_, value))) =
-                (self.schema.fields().get(place), members.get(place))
-            {
-                let mut writer = JsonWriter { style, notes, out };
-                writer.push_member(&field.name, Some(&field.schema), value, &Path::Root)?;
-            }
+            let field = &self.schema.fields()[place];
+            let mut writer = JsonWriter { style, notes, out };
+            writer.push_member(&field.name, Some(&field.schema), value, &Path::Root)?;
         }
         text::close(b'}', out);
         Ok(())

@@ -42,7 +42,7 @@ fn source(text: &str) -> SchemaSource {
     }
 }
 
-fn parts(input: &[u8]) -> Option<(SchemaSource, Vec<u8>)> {
+pub fn parts(input: &[u8]) -> Option<(SchemaSource, Vec<u8>)> {
     let tab = memchr::memchr(b'\t', input)?;
     let schema = source(str::from_utf8(&input[..tab]).ok()?);
     Some((schema, percent_decode(&input[tab + 1..]).collect()))
@@ -52,6 +52,11 @@ fn parts(input: &[u8]) -> Option<(SchemaSource, Vec<u8>)> {
 pub fn avro(input: &[u8]) -> Option<()> {
     let (source, body) = parts(input)?;
     let decoder = AvroDecoder::new(&source).ok()?;
+    for dialect in DIALECTS {
+        for target in [Target::Avro, Target::Parquet] {
+            is_transcoded(&decoder, &body, dialect, target);
+        }
+    }
     let (mut scanner, mut again) = (Scanner::default(), Vec::new());
     let data = decoder
         .decode(&body, &mut scanner, &mut Notes::default())
@@ -63,6 +68,50 @@ pub fn avro(input: &[u8]) -> Option<()> {
     DIALECTS
         .iter()
         .try_for_each(|&dialect| store(&data, dialect))
+}
+
+/// If it is, then to the row that its decoded record gives.
+pub fn is_transcoded(decoder: &AvroDecoder, body: &[u8], dialect: Dialect, target: Target) -> bool {
+    let stored = match dialect {
+        Dialect::Own => Schema::clone(&decoder.schema),
+        Dialect::Confluent => decoder.schema.with_native_types(),
+    };
+    let columns = rules(dialect, target).fields(stored.fields());
+    let row = |write: &mut dyn FnMut(&mut RowWriter) -> Option<()>| {
+        let (mut bytes, mut notes) = (Vec::new(), Notes::default());
+        let mut writer = RowWriter {
+            out: &mut bytes,
+            notes: &mut notes,
+            style: JsonStyle::default(),
+            counts: ValueCounts::default(),
+        };
+        write(&mut writer)?;
+        let counts = format!("{:?}", writer.counts);
+        Some((bytes, counts, notes.0))
+    };
+    let direct = row(&mut |writer| {
+        decoder
+            .transcode(body, &columns, &stored, 0..2, writer)
+            .map(drop)
+    });
+    let mut decoded = |writer: &mut RowWriter| {
+        let mut scanner = Scanner::default();
+        let data = decoder.decode(body, &mut scanner, writer.notes).ok()?;
+        writer
+            .members(&columns, &stored, &data.value, &Path::Root)
+            .ok()
+    };
+    assert!(direct.is_none() || direct == row(&mut decoded));
+    direct.is_some()
+}
+
+fn rules(dialect: Dialect, target: Target) -> ColumnRules {
+    let spelling = StreamSettings::default().spelling();
+    ColumnRules {
+        dialect,
+        style: Style { target, spelling },
+        is_coerced: false,
+    }
 }
 
 /// With no schema, the message is one of `sample.proto`.
@@ -148,14 +197,7 @@ fn read_back_row(schema: &Schema, row: &Value, dialect: Dialect, target: Target)
         metadata_columns: false,
         ..StreamSettings::default()
     };
-    let rules = ColumnRules {
-        dialect,
-        style: Style {
-            target,
-            spelling: settings.spelling(),
-        },
-        is_coerced: false,
-    };
+    let rules = rules(dialect, target);
     let (fields, mut bytes): (Arc<[_]>, _) = (rules.fields(schema.fields()).into(), Vec::new());
     let mut writer = RowWriter {
         out: &mut bytes,

@@ -80,3 +80,20 @@ fn any_message_is_refused_or_stored_and_the_seeds_are_stored() {
     store(json_schema, include_str!("../seeds/json_schema.txt"));
     store(envelope, include_str!("../seeds/envelope.txt"));
 }
+
+/// The check lets the transcoder give up, so it would pass if it always did.
+#[cfg(feature = "connect")]
+#[test]
+fn the_avro_records_among_the_seeds_are_transcoded() {
+    use crate::connect::{Dialect, avro::AvroDecoder};
+    use crate::schema::Target;
+    use crate::testing::properties::messages::{is_transcoded, parts};
+    let transcoded = |seed: &str| {
+        let (source, body) = parts(seed.as_bytes()).unwrap();
+        let decoder = AvroDecoder::new(&source).unwrap();
+        is_transcoded(&decoder, &body, Dialect::Own, Target::Parquet)
+    };
+    let seeds = include_str!("../seeds/avro.txt").lines();
+    let others: Vec<_> = seeds.filter(|seed| !transcoded(seed)).collect();
+    assert_eq!(others, ["\"string\"\t%04hi"]);
+}
