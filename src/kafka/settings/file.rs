@@ -83,5 +83,14 @@ fn properties(file: &JsonFile, text: &str) -> Result<Map<String, Value>> {
              backslash is written twice"
         ))
     })?;
+    let is_quoted = |key: &&&str| {
+        let value = settings.get(**key).and_then(Value::as_str);
+        value.is_some_and(|value| value.starts_with(['"', '\'']))
+    };
+    if let Some(key) = KAFKA_KEYS.iter().find(is_quoted) {
+        return Err(file.invalid(&format!(
+            "has quotes around {key}. In properties, quotes are part of a value, so remove them"
+        )));
+    }
     Ok(settings)
 }

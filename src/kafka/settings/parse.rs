@@ -134,9 +134,16 @@ impl ConsumeConfig {
         let group = group.ok_or_else(|| {
             invalid(
                 "group.id",
-                "is missing. Set it to a name that all the consumers of this pipeline share",
+                "is missing, and so is a connector's name. Set it to a name that all the consumers \
+                 of this pipeline share",
             )
         })?;
+        if group.contains('\0') {
+            return Err(invalid(
+                "name or group.id",
+                "holds a NUL character. Remove it",
+            ));
+        }
         let deliveries = [
             ("exactly_once", Delivery::ExactlyOnce),
             ("at_least_once", Delivery::AtLeastOnce),

@@ -71,6 +71,12 @@ fn properties_and_connects_wrapper_give_the_same_config() {
 }
 
 #[test]
+fn quotes_in_properties_are_named_as_the_cause() {
+    let message = file("topics=\"orders\"").err().unwrap().message;
+    assert!(message.contains("has quotes around topics"), "{message}");
+}
+
+#[test]
 fn a_workers_consumer_group_counts_and_a_provider_for_its_own_settings_does_not() {
     let worker = "consumer.group.id=legacy\nconfig.providers.vault.class=com.example.Vault\n\
         listeners.https.ssl.key.password=${vault:a:b}";
@@ -207,6 +213,7 @@ fn a_setting_that_cannot_work_is_refused_by_name() {
             "bootstrap.servers is missing",
         ),
         (json!({"group.id": null}), "group.id is missing"),
+        (json!({"group.id": "a\0"}), "group.id holds a NUL"),
         (json!({"topics": "a b"}), "Put commas between"),
         (json!({"topics.regex": "a"}), "beside topics"),
         (
