@@ -98,7 +98,7 @@ impl ColumnRules {
             Kind::Int64 => Type::Long,
             Kind::Float32 => Type::Float,
             Kind::Float64 => Type::Double,
-            Kind::Enum(symbols) if !symbols.is_empty() => Type::Enum(symbols.clone()),
+            Kind::Enum(symbols) if are_symbols(symbols) => Type::Enum(symbols.clone()),
             Kind::String | Kind::Enum(_) => Type::Text,
             Kind::Fixed(size @ 1..=0xffff) if !self.is_coerced => Type::Fixed(*size),
             Kind::Bytes | Kind::Fixed(_) => Type::Bytes,
@@ -168,4 +168,11 @@ impl ColumnRules {
             fixed: false,
         })
     }
+}
+
+/// Readers refuse an Avro file whose enum has any others.
+fn are_symbols(symbols: &[String]) -> bool {
+    let mut seen = HashSet::default();
+    let is_valid = |symbol| seen.insert(symbol) && names::sanitise(symbol) == symbol;
+    !symbols.is_empty() && symbols.iter().map(String::as_str).all(is_valid)
 }
