@@ -148,10 +148,13 @@ impl TypedRows {
         out: &mut Vec<u8>,
     ) -> Result<ValueCounts> {
         let start = out.len();
-        let raw_id = scratch.raw_ids.next();
+        let metadata = self
+            .metadata
+            .as_ref()
+            .map(|metadata| (metadata, scratch.raw_ids.next()));
         // The changes come before the fields that cause them, so the row starts as if it had none.
-        if let Some(metadata) = &self.metadata {
-            metadata.push_typed(&raw_id, record.emitted_at, &[], out);
+        if let Some((metadata, raw_id)) = &metadata {
+            metadata.push_typed(raw_id, record.emitted_at, &[], out);
         }
         let fields_start = out.len();
         let mut counts = ValueCounts {
@@ -198,10 +201,8 @@ impl TypedRows {
                 out,
             );
         }
-        if let Some(metadata) = self
-            .metadata
-            .as_ref()
-            .filter(|_| !scratch.row_changes.changes.is_empty())
+        if let Some((metadata, raw_id)) =
+            metadata.filter(|_| !scratch.row_changes.changes.is_empty())
         {
             scratch.row_changes.order_changes();
             metadata.push_typed(

@@ -185,7 +185,7 @@ fn read<'a>(fetched: FetchedMessage<'a>, split: &Split, is_whole: bool) -> Resul
                 split.partition, message.offset
             ))
         })?;
-        (message.key, message.headers) = (fetched.key(), headers.into_iter().collect());
+        (message.key, message.headers) = (fetched.key(), headers);
     }
     Ok(message)
 }

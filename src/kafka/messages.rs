@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::bad_record::{Failure, Stage};
 use super::message::Message;
 use super::planner::Registered;
+use super::prefetch::prefetch_after;
 use super::schemas::SchemaTable;
 use super::split::Split;
 use crate::json::Json;
@@ -105,6 +106,8 @@ impl Messages {
     fn copy(&mut self, bytes: Option<&[u8]>) -> Span {
         let start = self.bytes.len() as u32;
         self.bytes.extend_from_slice(bytes?);
+        prefetch_after(bytes?);
+        prefetch_after(&self.bytes[start as usize..]);
         Some(start..self.bytes.len() as u32)
     }
 
@@ -116,17 +119,20 @@ impl Messages {
         };
         let headers = &self.headers[stored.headers.start as usize..stored.headers.end as usize];
         let split = &self.splits[stored.split as usize];
-        let message = Message {
+        let mut message = Message {
             partition: split.partition.number,
             offset: stored.offset,
             timestamp: stored.timestamp,
             key: bytes(&stored.key),
             value: bytes(&stored.value),
-            headers: headers
-                .iter()
-                .map(|(name, value)| (bytes(name).unwrap_or_default(), bytes(value)))
-                .collect(),
+            headers: Vec::new(),
         };
+        for (name, value) in headers {
+            message
+                .headers
+                .push((bytes(name).unwrap_or_default(), bytes(value)));
+        }
+        prefetch_after(message.value.unwrap_or_default());
         (split, message)
     }
 

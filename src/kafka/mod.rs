@@ -17,6 +17,7 @@ mod messages;
 mod metrics;
 mod partition;
 mod planner;
+mod prefetch;
 mod protocol;
 mod readings;
 mod records;
