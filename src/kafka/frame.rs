@@ -8,7 +8,7 @@ use super::bad_record::{BadRecord, Failure, Stage};
 use super::converters::Input;
 use super::dead_letters::{self, LetterProducer};
 use super::message::Message;
-use super::messages::{Batch, Control, Entry, Fate, Messages, add_record, record_of};
+use super::messages::{Batch, Control, Entry, Fate, Messages, add_record};
 use super::planner::Registered;
 use super::records::RecordReader;
 use super::rows::RowBuffer;
@@ -18,6 +18,7 @@ use super::stream::Version;
 use crate::error::{Error, Result};
 use crate::json::{Document, Scanner};
 use crate::pipeline::{Frame, MEMORY_PER_INPUT_BYTE, PlanId, Reservation, SplitId};
+use crate::value::Record;
 
 pub struct MessageFrame {
     messages: Messages,
@@ -248,7 +249,7 @@ impl PlainReader {
             .unwrap_or_else(|| batch.now().as_millisecond());
         add_record(
             &version.registered,
-            &record_of(row, emitted_at),
+            &Record::new(row, emitted_at),
             split,
             message,
             batch,
@@ -288,7 +289,7 @@ fn add_letter(
     ));
     let letter =
         letter.map_err(|error| Error::system(format!("A dead letter is not JSON: {error}.")))?;
-    let record = record_of(letter.root(), batch.now().as_millisecond());
+    let record = Record::new(letter.root(), batch.now().as_millisecond());
     add_record(plan, &record, split, message, batch).map_err(|failure| match failure {
         Failure::Bad(bad) => Error::system(bad.reason),
         Failure::Fatal(error) => error,

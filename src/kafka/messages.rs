@@ -9,7 +9,6 @@ use super::planner::Registered;
 use super::prefetch::prefetch_after;
 use super::schemas::SchemaTable;
 use super::split::Split;
-use crate::json::Json;
 use crate::layout::Partitioner;
 use crate::pipeline::{BatchBuilder, Origin, SplitId, SplitOffset};
 use crate::value::{Finding, Path, Record};
@@ -164,17 +163,6 @@ impl Messages {
         if self.bytes.len() < self.bytes.capacity() / 2 {
             self.bytes.shrink_to_fit();
         }
-    }
-}
-
-#[inline]
-pub fn record_of(data: Json<'_>, emitted_at: i64) -> Record<'_> {
-    Record {
-        data,
-        emitted_at,
-        changes: Vec::new(),
-        has_non_finite: false,
-        row: None,
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::bad_record::{Failure, Stage};
 use super::converters::{Converted, Converters, Input, Origin};
 use super::kafka_columns;
-use super::messages::{Batch, Fate, Messages, add_record, record_of};
+use super::messages::{Batch, Fate, Messages, add_record};
 use super::rows::scan_message;
 use super::schemaless::{PlainRoom, fits, widen};
 use super::settings::OnTombstone;
@@ -16,7 +16,7 @@ use crate::connect::avro::WriterSchema;
 use crate::connect::{Notes, Schema, SinkRecord, Value, project};
 use crate::json::Scanner;
 use crate::pipeline::PlanId;
-use crate::value::Path;
+use crate::value::{Path, Record};
 
 /// Past this many, the routes of a batch are looked up again.
 const MAX_ROUTES: usize = 64;
@@ -124,7 +124,7 @@ impl RecordReader {
                 notes.0.clear();
                 let scanned =
                     scan_message("value", Some(original), &mut rooms.original).map_err(put)?;
-                scanned.map(|scanned| record_of(scanned.root, emitted_at))
+                scanned.map(|scanned| Record::new(scanned.root, emitted_at))
             }
             (Rows::Typed { shaper, .. }, _) => {
                 let has_columns = config.values.has_kafka_columns && !is_tombstone;
@@ -143,7 +143,7 @@ impl RecordReader {
                         .map_err(put)?,
                 )
             }
-            (Rows::Plain { .. }, _) => plain.map(|row| record_of(row, emitted_at)),
+            (Rows::Plain { .. }, _) => plain.map(|row| Record::new(row, emitted_at)),
         };
         let row = row.ok_or_else(|| put("it has no row".to_owned()))?;
         let mut companions = Vec::new();

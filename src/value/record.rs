@@ -17,6 +17,20 @@ pub struct Record<'a> {
     pub row: Option<EncodedRow<'a>>,
 }
 
+impl<'a> Record<'a> {
+    /// One that nothing has changed or encoded, and whose numbers are all finite.
+    #[inline]
+    pub fn new(data: Json<'a>, emitted_at: i64) -> Self {
+        Self {
+            data,
+            emitted_at,
+            changes: Vec::new(),
+            has_non_finite: false,
+            row: None,
+        }
+    }
+}
+
 /// A record's fields in the row form of its stream.
 #[derive(Debug, Clone, Copy)]
 pub struct EncodedRow<'a> {

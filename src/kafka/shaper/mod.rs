@@ -6,7 +6,6 @@ use std::sync::{Arc, LazyLock};
 
 use self::spec::Encoding;
 pub use self::spec::{Role, ShaperSpec};
-use super::messages::record_of;
 use crate::connect::avro::AvroDecoder;
 use crate::connect::{
     Dialect, Field, JsonStyle, JsonWriter, Notes, Outcome, RowWriter, Schema, Value,
@@ -136,7 +135,7 @@ impl Shaper {
                 gaps,
                 counts,
             }),
-            ..record_of(scan_own(text, scanner)?, emitted_at)
+            ..Record::new(scan_own(text, scanner)?, emitted_at)
         })
     }
 
@@ -172,7 +171,7 @@ impl Shaper {
                 gaps: &[],
                 counts,
             }),
-            ..record_of(scan_own(text, &mut room.scanner).ok()?, emitted_at)
+            ..Record::new(scan_own(text, &mut room.scanner).ok()?, emitted_at)
         })
     }
 
