@@ -30,10 +30,11 @@ RUN set -eu; \
     chmod 1777 tmp
 
 FROM ${RUST_IMAGE} AS builder
-# librdkafka and OpenSSL are built from source, and linked into the binary.
+# librdkafka and OpenSSL are built from source, and linked into the binary. librdkafka's build
+# needs g++, though its C++ library is not used.
 RUN set -eu; \
     apt-get update; \
-    DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends make perl
+    DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends g++ make perl
 # The dependencies are built against an empty crate, so that a change of source keeps this layer.
 COPY Cargo.toml Cargo.lock /build/
 RUN set -eu; \
