@@ -38,13 +38,7 @@ fn layout(changes: Value) -> Layout {
 fn partition(layout: &Layout, data: &Value, time: jiff::Timestamp) -> String {
     let (text, mut scanner, mut partition) = (data.to_string(), Scanner::default(), String::new());
     let data = scanner.scan(&text, MAX_DEPTH).unwrap().root;
-    let record = Record {
-        data,
-        emitted_at: time.as_millisecond(),
-        changes: Vec::new(),
-        has_non_finite: false,
-        row: None,
-    };
+    let record = Record::new(data, time.as_millisecond());
     if let Some(partitioner) = &layout.partitioner {
         partitioner
             .push(&record, time, &mut RowChanges::default(), &mut partition)

@@ -60,13 +60,7 @@ pub fn check(input: &[u8]) {
 
     let (mut scanner, mut partition) = (Scanner::default(), String::new());
     if let (Some(partitioner), Ok(scanned)) = (&layout.partitioner, scanner.scan(data, MAX_DEPTH)) {
-        let record = Record {
-            data: scanned.root,
-            emitted_at: 0,
-            changes: Vec::new(),
-            has_non_finite: false,
-            row: None,
-        };
+        let record = Record::new(scanned.root, 0);
         partitioner
             .push(&record, now, &mut RowChanges::default(), &mut partition)
             .unwrap();
