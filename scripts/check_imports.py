@@ -10,7 +10,7 @@ SOURCE = Path(__file__).resolve().parent.parent / "src"
 # A module imports only from the layers after its own.
 LAYERS = [
     {"commands"},
-    {"airbyte", "ddl", "kafka"},
+    {"airbyte", "ddl", "iceberg", "kafka"},
     {"pipeline"},
     {"connect", "format", "layout", "store"},
     {"config", "spool"},

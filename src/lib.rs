@@ -20,6 +20,8 @@ mod ddl;
 mod digest;
 mod error;
 mod format;
+#[cfg(feature = "iceberg")]
+mod iceberg;
 mod json;
 #[cfg(feature = "kafka")]
 mod kafka;

@@ -1,7 +1,6 @@
 //! Reads the configured catalog, and finds a message's stream in it.
 
 use foldhash::{HashMap, HashSet};
-use tracing::warn;
 
 use super::mapping::NameMapping;
 use crate::error::{Error, Result};
@@ -20,6 +19,8 @@ pub struct CatalogStream<'a> {
     pub primary_key: Vec<Vec<String>>,
     pub is_full_refresh: bool,
     pub is_overwrite: bool,
+    /// Its mode ends in `_dedup`.
+    pub is_dedup: bool,
     /// The three ids are 0 where the catalog has none.
     pub generation: i64,
     pub minimum_generation: i64,
@@ -207,6 +208,7 @@ impl<'a> Entry<'a> {
                 .find(&["sync_mode"])
                 .is_some_and(|mode| mode.name().eq_ignore_ascii_case(b"full_refresh")),
             is_overwrite: mode.starts_with("overwrite"),
+            is_dedup: mode.ends_with("_dedup"),
             generation: self.id("generation_id")?,
             minimum_generation: self.id("minimum_generation_id")?,
             sync_id: self.id("sync_id")?,
@@ -217,16 +219,9 @@ impl<'a> Entry<'a> {
             name,
         };
         match mode.as_str() {
-            "append" | "overwrite" => {}
-            "append_dedup" | "overwrite_dedup" => warn!(
-                "Stream {} is in mode {mode}, but files cannot be deduplicated: every record is \
-                 written, as in mode {}.",
-                stream.full_name(),
-                mode.trim_end_matches("_dedup")
-            ),
-            _ => return Err(self.invalid("destination_sync_mode", "must be append or overwrite")),
+            "append" | "overwrite" | "append_dedup" | "overwrite_dedup" => Ok(stream),
+            _ => Err(self.invalid("destination_sync_mode", "must be append or overwrite")),
         }
-        Ok(stream)
     }
 
     fn find(&self, path: &[&str]) -> Option<Json<'a>> {

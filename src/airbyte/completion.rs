@@ -28,6 +28,7 @@ pub struct Evidence {
     pub source_failed: bool,
     pub on_platform: bool,
     pub assume_complete: bool,
+    pub writes_tables: bool,
 }
 
 #[derive(Default)]
@@ -111,6 +112,10 @@ impl Completion {
         }
         let (mut completion, mut problems) = (Self::default(), Examples::default());
         problems.extend(source_error.map(|message| format!("the source failed with {message}")));
+        let fate = match input.writes_tables {
+            true => "and the new rows were dropped",
+            false => "beside the new",
+        };
         for (index, (name, replaces, seen)) in streams.enumerate() {
             match judge(seen, replaces, input) {
                 Verdict::Incomplete => {
@@ -126,14 +131,14 @@ impl Completion {
                     problems.push(format!("the input ended before stream {name} was COMPLETE"))
                 }
                 Verdict::Doubtful if input.source_failed => completion.warnings.push(format!(
-                    "The old data of stream {name} was kept beside the new, since the source \
+                    "The old data of stream {name} was kept {fate}, since the source \
                      reported an error. Not even assume_complete overrules that; fix the source, \
                      and run the sync again."
                 )),
                 Verdict::Doubtful => {
                     completion.doubtful.push(name.to_owned());
                     completion.warnings.push(format!(
-                        "The old data of stream {name} was kept beside the new, since nothing in \
+                        "The old data of stream {name} was kept {fate}, since nothing in \
                          the input shows that the source finished it. To have the end of input \
                          count as success, set assume_complete."
                     ))

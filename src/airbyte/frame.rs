@@ -8,6 +8,7 @@ use super::coverage::partition_name;
 use super::lines::{Chunk, LineReader};
 use super::messages::{FileReference, Message, Notice};
 use super::plan::SyncPlan;
+use super::tables::DELETED_AT;
 use super::transfer::{self, Transfer};
 use crate::error::{Error, Result};
 use crate::json::{MAX_DEPTH, Scanner};
@@ -90,10 +91,13 @@ impl LineFrame {
         match message {
             Message::Record {
                 stream,
-                record,
+                mut record,
                 partition_id,
                 file,
             } => {
+                if self.plan.writes_tables && self.plan.streams[stream].is_deduplicated() {
+                    record.is_delete = record.data.get(DELETED_AT).is_some();
+                }
                 let group = partition_id
                     .filter(|_| self.has_partitions)
                     .map(partition_name)

@@ -174,6 +174,7 @@ impl StreamIndex {
             stream: stream.id,
             partition_id,
             record: Record {
+                is_delete: false,
                 data,
                 emitted_at,
                 changes,

@@ -27,6 +27,7 @@ mod state_file;
 mod states;
 mod stdio;
 mod sync;
+mod tables;
 mod transfer;
 mod written;
 

@@ -10,12 +10,13 @@ use jiff::Timestamp;
 use super::catalog::{CatalogStream, StreamIndex, read_catalog};
 use super::generations::{Generations, Replaces};
 use super::mapping::NameMapping;
+use super::tables::{self, StreamTable};
 use crate::config::{Config, Environment, JsonFile, OverwriteScope, StreamSettings};
 use crate::error::{Error, Result};
 use crate::format::RowEncoder;
 use crate::layout::{KeyInputs, Layout, Partitioner, manifest_folder};
 use crate::pipeline::warnings::{self, StreamReview};
-use crate::pipeline::{Plan, PlanSpec, Plans};
+use crate::pipeline::{Plan, PlanSpec, Plans, TableName, TableRequest, Tables};
 use crate::schema::{Declaration, StreamSchema};
 use crate::store::ObjectMetadata;
 use crate::value::Conventions;
@@ -31,6 +32,7 @@ pub struct SyncPlan {
     pub(super) overwrite_scope: OverwriteScope,
     pub(super) assume_complete: bool,
     pub(super) writes_manifests: bool,
+    pub(super) writes_tables: bool,
     /// Set even if this run writes none, since an overwrite must keep those of other runs.
     pub(super) manifest_folder: String,
     pub(super) on_platform: bool,
@@ -53,9 +55,17 @@ pub(super) struct SyncStream {
     pub is_overwrite: bool,
     pub replaces: Replaces,
     pub transfers_files: bool,
+    /// Set if the format is Iceberg.
+    pub table: Option<StreamTable>,
 }
 
 impl SyncStream {
+    pub fn is_deduplicated(&self) -> bool {
+        self.table
+            .as_ref()
+            .is_some_and(|table| table.identity.is_some())
+    }
+
     pub fn generation(&self) -> i64 {
         self.plan.metadata.generation.unwrap_or(0)
     }
@@ -73,6 +83,7 @@ impl SyncPlan {
             overwrite_scope: config.overwrite_scope,
             assume_complete: config.assume_complete,
             writes_manifests: config.write_manifest,
+            writes_tables: config.table.is_some(),
             manifest_folder: manifest_folder(&config.bucket_path),
             on_platform: environment.on_platform,
             is_dry_run: false,
@@ -155,6 +166,14 @@ impl SyncPlan {
             sync_id: stream.sync_id,
         };
         let replaces = Replaces::decide(ids, stream.is_overwrite, self.on_platform)?;
+        let transfers_files = stream.includes_files || self.legacy_file_transfer;
+        if transfers_files && self.writes_tables {
+            return Err(Error::config(
+                "It transfers files, which have no place in an Iceberg table. Sync it to a \
+                 destination with another format.",
+            ));
+        }
+        let table = StreamTable::new(stream, &settings, replaces, self.overwrite_scope)?;
         let (plan, encoder) = self.resolve(config, &settings, stream, replaces, visit)?;
         if plan
             .layout
@@ -167,13 +186,14 @@ impl SyncPlan {
 
         let extension = config.format.extension();
         let keys = self.key_inputs(config, &settings, &extension, stream);
-        self.review.add_keys(&plan.name, &keys)?;
+        if table.is_none() {
+            self.review.add_keys(&plan.name, &keys)?;
+        }
         self.review
             .add_schema(&plan, config, &read_schema(stream), &*encoder);
 
         let plan = Arc::new(plan);
         self.plans.register(plan.clone(), encoder);
-        let transfers_files = stream.includes_files || self.legacy_file_transfer;
         self.streams.push(SyncStream {
             plan,
             namespace: stream.stored_namespace().map(str::to_owned),
@@ -183,7 +203,36 @@ impl SyncPlan {
             is_overwrite: stream.is_overwrite,
             replaces,
             transfers_files,
+            table,
         });
+        Ok(())
+    }
+
+    /// Opens each stream's table, and gives it the stream's columns.
+    pub async fn bind_tables(&mut self, tables: &dyn Tables, config: &Config) -> Result<()> {
+        let streams = self.streams.iter().enumerate();
+        let streams = streams.filter_map(|(id, stream)| Some((id, stream.table.as_ref()?)));
+        for plan in tables::bind_all(tables, config, &self.plans, streams.collect()).await? {
+            let id = plan.stream;
+            self.streams[id].plan = plan;
+        }
+        Ok(())
+    }
+
+    /// Shows `visit` what each stream would ask of its table, with the stream's name in messages.
+    pub fn visit_tables(
+        &self,
+        mut visit: impl FnMut(&str, &TableName, &TableRequest) -> Result<()>,
+    ) -> Result<()> {
+        for (id, stream) in self.streams.iter().enumerate() {
+            if let Some(table) = &stream.table
+                && let Some(request) = table.request(&self.plans, id)?
+            {
+                let name = &stream.plan.name;
+                visit(name, &table.name, &request)
+                    .map_err(|error| error.at(format!("Stream {name}")))?;
+            }
+        }
         Ok(())
     }
 
@@ -310,7 +359,10 @@ impl SyncPlan {
             .samples
             .iter()
             .any(|sample| sample.layout.has_unique_folders());
-        if self.overwrite_scope == OverwriteScope::Partition && has_unique_folders {
+        if self.overwrite_scope == OverwriteScope::Partition
+            && has_unique_folders
+            && !self.writes_tables
+        {
             warnings.push(
                 "With overwrite_scope partition, nothing is ever deleted under a folder that is \
                  named by ${EPOCH} or a UUID, since no later sync writes to it."

@@ -119,6 +119,7 @@ impl AirbyteSource {
             evidence: Evidence {
                 on_platform: plan.on_platform,
                 assume_complete: plan.assume_complete,
+                writes_tables: plan.writes_tables,
                 ..Evidence::default()
             },
             seen: vec![Seen::default(); plan.streams.len()],

@@ -20,6 +20,7 @@ use super::sockets::Socket;
 use super::source::AirbyteSource;
 use super::states::{States, StdinStates};
 use super::stdio::Stdin;
+use super::tables;
 use super::written::Written;
 use crate::config::Environment;
 use crate::error::{Error, Result};
@@ -105,6 +106,12 @@ pub fn run_sync(
         manifests.check_versions().await?;
         Snapshot::take(&plan, &bucket).await
     };
+    if plan.writes_tables {
+        let source = channel.into_source(&plan, &mut pipeline, acknowledger, &lists);
+        let outcome = write_and_finish(&plan, &pipeline, source, None);
+        bucket.log_troubles();
+        return outcome;
+    }
     let outcome = pipeline.block_on(prepare).and_then(|snapshot| {
         pipeline.budget.set_aside(snapshot.memory());
         let source = channel.into_source(&plan, &mut pipeline, acknowledger, &lists);
@@ -114,17 +121,23 @@ pub fn run_sync(
             snapshot: &snapshot,
             lists: &lists,
         };
-        write_and_finish(&plan, &pipeline, source, &Finish { survey, manifests })
+        write_and_finish(
+            &plan,
+            &pipeline,
+            source,
+            Some(&Finish { survey, manifests }),
+        )
     });
     bucket.log_troubles();
     outcome
 }
 
+/// `finish` is `None` for tables, which end themselves.
 fn write_and_finish(
     plan: &SyncPlan,
     pipeline: &Pipeline,
     mut source: AirbyteSource,
-    finish: &Finish,
+    finish: Option<&Finish>,
 ) -> Result<Summary> {
     // This also fails if stdout was closed, which is how the platform cancels a sync.
     let (summary, stored) = pipeline::run(pipeline, &mut source);
@@ -134,9 +147,12 @@ fn write_and_finish(
         warn_of_doubts(plan, &completion);
     }
     let finished = pipeline.block_on(async {
-        Ok(match stored {
-            Ok(()) => finish.run(&completion, written).await,
-            Err(_) => finish.after_failure(written).await,
+        let plans = plan.streams.iter().map(|stream| &stream.plan);
+        Ok(match (finish, &stored) {
+            (Some(finish), Ok(())) => finish.run(&completion, written).await,
+            (Some(finish), Err(_)) => finish.after_failure(written).await,
+            (None, Ok(())) => tables::finish_all(plans, &completion).await,
+            (None, Err(_)) => Vec::new(),
         })
     });
     summary.log(&pipeline.bucket);

@@ -1,14 +1,16 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::arguments::CheckArguments;
 use super::probe::probe;
 use super::reporter::Reporter;
 use super::setup::{config_file, parse_config, warn_all, with_runtime};
+use super::tables;
 use crate::airbyte::{NameMapping, SyncPlan};
-use crate::config::{Config, Endpoint, Environment, Retries};
+use crate::config::{CatalogSettings, Config, Endpoint, Environment, Retries};
 use crate::error::Result;
 #[cfg(feature = "kafka")]
 use crate::kafka::{self, ConsumeConfig, SettingsFile, Topics};
@@ -56,10 +58,15 @@ fn check_consumer(config: &Arc<ConsumeConfig>, environment: &Environment) -> Res
     warn_of_plain_http(&config.output);
     with_runtime(environment, |runtime| {
         runtime.block_on(async {
-            let bucket = connect(&config.output, environment).await?;
+            let bucket = Arc::new(connect(&config.output, environment).await?);
             let outcome = kafka::check(config, &topics, &bucket).await;
             bucket.log_troubles();
-            outcome
+            outcome?;
+            if config.output.table.is_some() {
+                let plan = SyncPlan::new(&config.output, environment, jiff::Timestamp::now())?;
+                check_tables(&config.output, environment, &plan, &bucket).await?;
+            }
+            Ok(())
         })
     })
 }
@@ -83,9 +90,14 @@ fn check_sync(config: &Config, catalog: Option<&Path>, environment: &Environment
     warn_all(&plan.undeclared_fields());
     warn_all(&plan.take_warnings(config));
     warn_of_plain_http(config);
-    warn_of_moved_keys(config, &plan)?;
+    if config.table.is_none() {
+        warn_of_moved_keys(config, &plan)?;
+    }
     with_runtime(environment, |runtime| {
-        let bucket = runtime.block_on(connect(config, environment))?;
+        let bucket = Arc::new(runtime.block_on(connect(config, environment))?);
+        if config.table.is_some() {
+            return runtime.block_on(check_tables(config, environment, &plan, &bucket));
+        }
         let first = plan.first();
         let url = bucket.url(&first.layout.sample_key(plan.started_at));
         info!(
@@ -94,6 +106,37 @@ fn check_sync(config: &Config, catalog: Option<&Path>, environment: &Environment
         );
         runtime.block_on(probe(&plan, config.format.content_type(), &bucket))
     })
+}
+
+async fn check_tables(
+    config: &Config,
+    environment: &Environment,
+    plan: &SyncPlan,
+    bucket: &Arc<Bucket>,
+) -> Result<()> {
+    if let Some(first) = tables::preview(config, plan)?.first() {
+        info!(
+            "The stream {} would get the table {}.{}, at {}",
+            first.stream, first.namespace, first.name, first.location
+        );
+    }
+    let is_rest = config
+        .table
+        .as_ref()
+        .is_some_and(|table| matches!(table.catalog, CatalogSettings::Rest(_)));
+    match probe(plan, config.format.content_type(), bucket).await {
+        Err(error)
+            if is_rest && config.access.keys.is_none() && config.access.role_arn.is_none() =>
+        {
+            warn!(
+                "A sync will work only if the catalog hands out credentials for its tables. {error}"
+            );
+        }
+        outcome => outcome?,
+    }
+    tables::connect(config, environment, bucket, &CancellationToken::new())
+        .await
+        .map(drop)
 }
 
 fn warn_of_plain_http(config: &Config) {

@@ -8,6 +8,7 @@ use tracing::info;
 use super::arguments::ConsumeArguments;
 use super::setup::{adopt_config, config_file, with_runtime};
 use super::signals::Signals;
+use super::tables;
 use crate::config::{Environment, Retries};
 use crate::error::{Error, Result};
 use crate::kafka::{self, ConsumeConfig, Consumer, Options, SettingsFile, Shutdown, Topics};
@@ -35,12 +36,19 @@ pub fn run(arguments: &ConsumeArguments) -> Result<()> {
         let (signals, shutdown) = (Signals::watch(runtime)?, Arc::new(Shutdown::default()));
         let bucket = Arc::new(runtime.block_on(connect(&config, &environment))?);
         runtime.spawn(stop_on_signal(signals, shutdown.clone(), bucket.clone()));
-        let preparing =
-            Consumer::prepare(config.clone(), options, bucket.clone(), shutdown.clone());
-        let Some(consumer) = runtime.block_on(shutdown.drain.run_until_cancelled(preparing)) else {
+        let preparing = async {
+            let consumer =
+                Consumer::prepare(config.clone(), options, bucket.clone(), shutdown.clone());
+            tokio::try_join!(
+                consumer,
+                tables::connect(&config.output, &environment, &bucket, &shutdown.abandon)
+            )
+        };
+        let Some(prepared) = runtime.block_on(shutdown.drain.run_until_cancelled(preparing)) else {
             return shutdown.outcome();
         };
-        let consumer = consumer?;
+        let (consumer, tables) = prepared?;
+        let _closer = tables::Closer(runtime, tables.clone());
         let pipeline = pipeline(
             &config,
             &environment,
@@ -49,7 +57,7 @@ pub fn run(arguments: &ConsumeArguments) -> Result<()> {
             runtime,
             &shutdown,
         );
-        let summary = consumer.run(topics, &pipeline)?;
+        let summary = consumer.run(topics, &pipeline, tables)?;
         bucket.log_troubles();
         info!("{summary}");
         shutdown.outcome()
@@ -75,10 +83,10 @@ async fn connect(config: &ConsumeConfig, environment: &Environment) -> Result<Bu
     };
     let bucket = Bucket::new(store::connect(output, environment).await?, retries);
     info!(
-        "The group {} reads from {}, and writes {} files to {}{}.",
+        "The group {} reads from {}, and writes {} to {}{}.",
         config.commits.group,
         config.client.brokers,
-        config.files.values.extension,
+        output.describe_output(&config.files.values.extension),
         bucket.url(output.bucket_path.trim_matches('/')),
         output.access.endpoint.describe()
     );
@@ -97,7 +105,7 @@ fn pipeline(
         &config.output,
         environment,
         &topics.plans,
-        Consumer::own_memory(config),
+        Consumer::own_memory(config) + config.output.table_memory(),
     );
     Pipeline {
         run_id: uuid::Uuid::new_v4().simple().to_string(),

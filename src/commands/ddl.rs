@@ -1,6 +1,7 @@
 use super::arguments::DdlArguments;
 use super::console::print_result;
 use super::setup::{load_config, warn_all};
+use super::tables;
 use crate::airbyte::{CatalogStream, NameMapping, SyncPlan};
 use crate::config::Environment;
 use crate::ddl::{self, Identity, Table};
@@ -14,6 +15,17 @@ pub fn run(arguments: &DdlArguments) -> Result<()> {
     let config = load_config(&arguments.config, &environment)?;
     let bucket_url = store::bucket_url(&config)?;
     let mut plan = SyncPlan::new(&config, &environment, jiff::Timestamp::now())?;
+    if let Some(options) = &config.table {
+        plan.add_catalog(&config, &arguments.catalog, &NameMapping::default())?;
+        warn_all(&plan.take_warnings(&config));
+        let tables = tables::preview(&config, &plan)?;
+        return print_result(&ddl::iceberg_statements(
+            arguments.engine,
+            &config,
+            options,
+            &tables,
+        )?);
+    }
     let mut tables = Vec::new();
     let add_table = |stream: &CatalogStream, spec: &PlanSpec, plan: &Plan| {
         let identity = Identity {

@@ -12,6 +12,7 @@ mod reporter;
 mod setup;
 mod signals;
 mod spec;
+mod tables;
 mod write;
 
 use std::ffi::OsString;

@@ -5,7 +5,7 @@ use std::path::Path;
 use secrecy::ExposeSecret;
 use tracing::warn;
 
-use crate::config::{Config, Environment, JsonFile};
+use crate::config::{Config, Environment, JsonFile, TableOptions};
 use crate::error::{Error, Result};
 use crate::json::Document;
 use crate::telemetry;
@@ -30,7 +30,8 @@ pub fn parse_config(document: &Document, environment: &Environment) -> Result<Co
 
 /// Keeps its secrets out of the log, and logs its warnings.
 pub fn adopt_config(config: &Config) {
-    for secret in config.access.secrets() {
+    let of_catalog = config.table.as_ref().and_then(TableOptions::secret);
+    for secret in config.access.secrets().iter().chain(of_catalog) {
         telemetry::hide_secret(secret.expose_secret());
     }
     warn_all(&config.warnings);

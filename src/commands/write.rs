@@ -11,10 +11,11 @@ use super::arguments::WriteArguments;
 use super::reporter::Reporter;
 use super::setup::{load_config, warn_all, with_runtime};
 use super::signals::Signals;
+use super::tables;
 use crate::airbyte::{Channel, NameMapping, StateFile, SyncPlan, run_sync};
 use crate::config::{Config, Environment};
 use crate::error::Result;
-use crate::pipeline::{Acknowledger, Budget, Pipeline, Summary};
+use crate::pipeline::{self, Acknowledger, Budget, Pipeline, Summary};
 use crate::spool::SpillFile;
 use crate::store::{self, Bucket};
 use crate::telemetry::Progress;
@@ -30,23 +31,32 @@ pub fn run(
     let (environment, started) = (Environment::detect(), Instant::now());
     let channel = Channel::new(&environment)?;
     let config = load_config(&arguments.config, &environment)?;
-    let plan = Arc::new(plan_sync(arguments, &config, &environment)?);
-    let state_file = match &arguments.save_state {
-        Some(path) => Some(Arc::new(StateFile::open(
-            path,
-            plan.clone(),
-            reporter.acknowledger(),
-        )?)),
-        None => None,
-    };
-    let acknowledger: Arc<dyn Acknowledger> = match &state_file {
-        Some(file) => file.clone(),
-        None => reporter.acknowledger(),
-    };
+    let mut plan = plan_sync(arguments, &config, &environment)?;
     with_runtime(&environment, |runtime| {
         let stop = stop_on_signal(runtime)?;
         let bucket = Arc::new(runtime.block_on(connect(arguments, &config, &environment))?);
-        let budget = Budget::new(&config, &environment, &plan.plans, 0);
+        let connecting = tables::connect(&config, &environment, &bucket, &stop);
+        let tables = runtime
+            .block_on(stop.run_until_cancelled(connecting))
+            .ok_or_else(pipeline::stopped)??;
+        let _closer = tables::Closer(runtime, tables.clone());
+        if let Some(tables) = &tables {
+            runtime.block_on(plan.bind_tables(&**tables, &config))?;
+        }
+        let plan = Arc::new(plan);
+        let state_file = match &arguments.save_state {
+            Some(path) => Some(Arc::new(StateFile::open(
+                path,
+                plan.clone(),
+                reporter.acknowledger(),
+            )?)),
+            None => None,
+        };
+        let acknowledger: Arc<dyn Acknowledger> = match &state_file {
+            Some(file) => file.clone(),
+            None => reporter.acknowledger(),
+        };
+        let budget = Budget::new(&config, &environment, &plan.plans, config.table_memory());
         let spill = SpillFile::new(environment.temp_folder.clone(), budget.spill);
         let pipeline = Pipeline {
             run_id: plan.run_id.clone(),
@@ -84,6 +94,8 @@ fn plan_sync(
     plan.is_dry_run = arguments.dry_run;
     plan.add_catalog(config, &arguments.catalog, &NameMapping::load(environment)?)?;
     warn_all(&plan.take_warnings(config));
+    // One stream's mistake must not leave the others' tables changed.
+    tables::preview(config, &plan)?;
     if environment.sockets.is_none() && io::stdin().is_terminal() {
         warn!("Waiting for Airbyte messages on stdin. Pipe in a source's read, or press Ctrl-C.");
     }
@@ -105,8 +117,8 @@ async fn connect(
     };
     let bucket = Bucket::new(store, config.retries);
     info!(
-        "{action} {} files to {}{}.",
-        config.format.extension(),
+        "{action} {} to {}{}.",
+        config.describe_output(&config.format.extension()),
         bucket.url(config.bucket_path.trim_matches('/')),
         config.access.endpoint.describe()
     );
@@ -120,12 +132,11 @@ fn conclusion(summary: &Summary, bucket: &Bucket, started: Instant) -> String {
         ("Done", "Stored")
     };
     let (total, seconds) = (summary.total(), started.elapsed().as_secs_f64());
-    let files = match summary.folder() {
+    let files = match summary.folder_url(bucket) {
         Some(folder) => format!(
-            "{} ({}) under {}",
+            "{} ({}) under {folder}",
             total.describe(),
             HumanBytes(total.bytes),
-            bucket.url(&folder)
         ),
         None => "no file, since no record came.".to_owned(),
     };

@@ -16,12 +16,15 @@ const DEFAULT_ZSTD_LEVEL: i32 = 3;
 /// Spark cannot read an LZ4 block over 256 KB, and Polars cannot read a page of several blocks.
 /// This limit leaves room for a page's repetition and definition levels.
 const MAX_LZ4_PAGE_KB: u64 = 192;
+const DEFAULT_PAGE_KB: u64 = 1024;
+const DEFAULT_ROW_GROUP_MB: u64 = 128;
 
 #[derive(Deserialize)]
 enum FormatType {
     Avro,
     #[serde(rename = "CSV")]
     Csv,
+    Iceberg,
     #[serde(rename = "JSON")]
     Json,
     #[serde(rename = "JSONL")]
@@ -29,6 +32,7 @@ enum FormatType {
     Parquet,
 }
 
+/// The format of the files. Those of an Iceberg table are Parquet.
 #[derive(Debug, Clone)]
 pub enum Format {
     Json {
@@ -118,6 +122,11 @@ impl Format {
             },
             FormatType::Avro => Format::Avro(AvroCodec::parse(section)?),
             FormatType::Parquet => Format::Parquet(ParquetOptions::parse(section)?),
+            FormatType::Iceberg => Format::Parquet(ParquetOptions::of_table(
+                section
+                    .get("compression_codec")?
+                    .unwrap_or(ParquetCodec::Zstd),
+            )),
         };
         if section.has("part_size_mb") && section.value("part_size_mb").is_some() {
             section.warn(
@@ -290,6 +299,22 @@ impl AvroCodec {
 }
 
 impl ParquetOptions {
+    /// The defaults of the Parquet format.
+    pub fn of_table(codec: ParquetCodec) -> Self {
+        let page_kb = if codec == ParquetCodec::Lz4 {
+            MAX_LZ4_PAGE_KB
+        } else {
+            DEFAULT_PAGE_KB
+        };
+        let page_size = page_kb as usize * 1024;
+        Self {
+            codec,
+            row_group_size: DEFAULT_ROW_GROUP_MB * MB,
+            page_size,
+            dictionary_size: Some(page_size),
+        }
+    }
+
     fn parse(format: &Section) -> Result<Self> {
         if format.text("compression_codec")?.as_deref() == Some(UNSUPPORTED_CODEC) {
             let reason = "is LZO, which this connector cannot write. Choose SNAPPY or LZ4 for \
@@ -300,7 +325,9 @@ impl ParquetOptions {
             .get("compression_codec")?
             .unwrap_or(ParquetCodec::Uncompressed);
         let page_bytes = |key, least| -> Result<usize> {
-            let mut kilobytes = format.number_within(key, least..=1 << 20)?.unwrap_or(1024);
+            let mut kilobytes = format
+                .number_within(key, least..=1 << 20)?
+                .unwrap_or(DEFAULT_PAGE_KB);
             if codec == ParquetCodec::Lz4 {
                 kilobytes = kilobytes.min(MAX_LZ4_PAGE_KB);
             }
@@ -317,7 +344,7 @@ impl ParquetOptions {
             .filter(|&size| size > 0);
         Ok(Self {
             codec,
-            row_group_size: block_size.unwrap_or(128) * MB,
+            row_group_size: block_size.unwrap_or(DEFAULT_ROW_GROUP_MB) * MB,
             page_size: page_bytes("page_size_kb", 1)?,
             dictionary_size: (has_dictionary && dictionary_size > 0).then_some(dictionary_size),
         })

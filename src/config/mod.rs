@@ -4,6 +4,7 @@
 //! files read the checked values, and hold the rules that the spec cannot state.
 
 mod access;
+mod catalog;
 mod environment;
 mod file;
 mod format;
@@ -13,12 +14,16 @@ mod section;
 mod settings;
 mod spec;
 mod stream;
+mod table;
 #[cfg(test)]
 mod tests;
 mod units;
 mod validate;
 
 pub use access::{Access, Addressing, Endpoint};
+pub use catalog::{
+    CatalogSettings, GlueSettings, Login, OAuthSettings, RestSettings, TableOptions,
+};
 pub use environment::{Environment, SocketSettings};
 pub use file::{JsonFile, decode_text};
 pub use format::{
@@ -31,4 +36,5 @@ pub use spec::SPEC;
 #[cfg(feature = "kafka")]
 pub use stream::locale_named;
 pub use stream::{Extractor, JointRotation, Rotation, StreamSettings, TimestampUnit};
+pub use table::{FieldPath, PartitionTerm, PartitionTransform, TableSettings};
 pub use units::MB;

@@ -7,11 +7,13 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::access::Access;
+use super::catalog::TableOptions;
 use super::environment::Environment;
 use super::format::Format;
 use super::objects::ObjectOptions;
 use super::section::{Findings, Section};
 use super::stream::StreamSettings;
+use super::table::TableSettings;
 use super::units::MB;
 use super::validate::validate;
 use crate::error::Result;
@@ -19,6 +21,7 @@ use crate::error::Result;
 /// The default memory limit is half of the container's, within these bounds.
 const MIN_DEFAULT_MEMORY_MB: u64 = 128;
 const MAX_DEFAULT_MEMORY_MB: u64 = 512;
+const TABLE_MEMORY_PERCENT: u64 = 20;
 
 /// A config that has passed every check that needs no catalog and no request.
 #[derive(Debug)]
@@ -27,6 +30,8 @@ pub struct Config {
     pub objects: ObjectOptions,
     pub bucket_path: String,
     pub format: Format,
+    /// Set if the format is Iceberg.
+    pub table: Option<TableOptions>,
     pub stream_defaults: StreamSettings,
     pub stream_overrides: Vec<StreamOverride>,
     pub overwrite_scope: OverwriteScope,
@@ -82,8 +87,14 @@ impl Config {
         let root = Section::root(&settings, findings);
         let access = Access::parse(&root, environment)?;
         let bucket_path = parse_bucket_path(&root)?;
-        let format = Format::parse(&root.required_section("format")?)?;
-        let stream_defaults = StreamSettings::parse(&root, &StreamSettings::default(), &format)?;
+        let format_section = root.required_section("format")?;
+        let table = TableOptions::parse(&root, &format_section)?;
+        let format = Format::parse(&format_section)?;
+        let unset = StreamSettings {
+            table: table.as_ref().map(|_| TableSettings::default()),
+            ..StreamSettings::default()
+        };
+        let stream_defaults = StreamSettings::parse(&root, &unset, &format)?;
         let stream_overrides = root
             .sections("stream_overrides")
             .map(|entry| StreamOverride::parse(&entry, &stream_defaults, &format))
@@ -104,11 +115,19 @@ impl Config {
             access,
             bucket_path,
             format,
+            table,
             stream_defaults,
             stream_overrides,
             warnings: Vec::new(),
             moved_keys: Vec::new(),
         };
+        if config.table.is_some() {
+            TableOptions::check_objects(&root, &config.objects)?;
+            if std::mem::take(&mut config.write_manifest) {
+                let reason = "has no effect, since an Iceberg table lists its own files";
+                root.warn("write_manifest", reason);
+            }
+        }
         // If some streams have a timestamp_field, only the catalog tells whether one that needs it
         // has none.
         if config
@@ -123,6 +142,21 @@ impl Config {
         config.warnings = findings.warnings.take();
         config.moved_keys = findings.moved_keys.take();
         Ok(config)
+    }
+
+    /// What a run writes, if its files have `extension`.
+    pub fn describe_output(&self, extension: &str) -> String {
+        self.table.as_ref().map_or_else(
+            || format!("{extension} files"),
+            |_| "Iceberg tables".to_owned(),
+        )
+    }
+
+    /// What the commits of tables may take of the memory limit, in bytes.
+    pub fn table_memory(&self) -> usize {
+        self.table.as_ref().map_or(0, |_| {
+            (self.memory_limit / 100 * TABLE_MEMORY_PERCENT) as usize
+        })
     }
 
     /// Returns the index and settings of the first override that matches `namespace.name` or

@@ -8,12 +8,13 @@ use serde_json::Value;
 
 use super::format::Format;
 use super::section::Section;
+use super::table::TableSettings;
 use super::units::MB;
 use super::validate::is_blank;
 use crate::error::{Error, Result};
-use crate::schema::ColumnType;
 use crate::schema::names::Spelling;
 use crate::schema::supplied;
+use crate::schema::{ColumnType, Target};
 use crate::value::temporal;
 
 /// Languages whose usual country does not share their code, as `de_DE` does.
@@ -42,6 +43,8 @@ pub struct StreamSettings {
     pub min_overwrite_percent: u8,
     pub column_types: Vec<ColumnType>,
     pub avro_schema: Option<Value>,
+    /// Set if the format is Iceberg.
+    pub table: Option<TableSettings>,
     /// If set, a file of Kafka's records is tagged with its offsets and its count, and with these.
     pub offset_tags: Option<Vec<(String, String)>>,
     pub joint_rotation: Option<JointRotation>,
@@ -128,6 +131,7 @@ impl Default for StreamSettings {
             min_overwrite_percent: 0,
             column_types: Vec::new(),
             avro_schema: None,
+            table: None,
             offset_tags: None,
             joint_rotation: None,
             sibling_extensions: Vec::new(),
@@ -192,6 +196,7 @@ impl StreamSettings {
             } else {
                 parse_avro_schema(section, format)?
             },
+            table: TableSettings::parse(section, base.table.as_ref())?,
             ..base.clone()
         };
         if settings.avro_schema.is_some() && !settings.column_types.is_empty() {
@@ -203,7 +208,64 @@ impl StreamSettings {
                 "has no effect, since this format keeps every field of a record",
             );
         }
-        Ok(settings)
+        Ok(match settings.table {
+            Some(_) => settings.without_keys(section),
+            None => settings,
+        })
+    }
+
+    /// A table chooses its own keys, and keeps the source's names.
+    fn without_keys(self, section: &Section) -> Self {
+        let unset = Self::default();
+        let changed = [
+            ("s3_path_format", self.path_format != unset.path_format),
+            (
+                "file_name_pattern",
+                self.file_name_pattern != unset.file_name_pattern,
+            ),
+            ("timestamp_extractor", self.extractor != unset.extractor),
+            ("timestamp_field", self.timestamp_field.is_some()),
+            (
+                "timestamp_unit",
+                self.timestamp_unit != unset.timestamp_unit,
+            ),
+            ("locale", self.locale != unset.locale),
+            (
+                "partition_duration_ms",
+                self.partition_duration_ms.is_some(),
+            ),
+            ("drop_partition_fields", self.drop_partition_fields),
+        ];
+        for (key, _) in changed.iter().filter(|(_, is_changed)| *is_changed) {
+            let reason = "has no effect, since an Iceberg table names its own files. To partition \
+                the table, set partition_by";
+            section.warn(key, reason);
+        }
+        Self {
+            rotation: self.rotation,
+            timezone: self.timezone,
+            metadata_columns: self.metadata_columns,
+            rescue_column: self.rescue_column,
+            preserve_names: true,
+            min_overwrite_percent: self.min_overwrite_percent,
+            column_types: self.column_types,
+            avro_schema: self.avro_schema,
+            table: self.table,
+            ..unset
+        }
+    }
+
+    /// Whether the settings ask for it. A stream's mode may too.
+    pub fn is_deduplicated(&self) -> bool {
+        self.table.as_ref().is_some_and(|table| table.deduplicate)
+    }
+
+    /// What decides the columns of a Parquet file.
+    pub fn parquet_target(&self) -> Target {
+        match self.table {
+            Some(_) => Target::Iceberg,
+            None => Target::Parquet,
+        }
     }
 
     pub fn spelling(&self) -> Spelling {

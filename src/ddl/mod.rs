@@ -8,12 +8,14 @@ mod columns;
 mod current;
 mod duckdb;
 mod hive;
+mod iceberg;
 mod partitions;
 mod spark;
 mod sql;
 mod table;
 mod trino;
 
+pub use iceberg::{IcebergTable, iceberg_statements};
 pub use sql::{Engine, comment};
 pub use table::{Identity, Table};
 

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::codec::Compressors;
 use super::metadata::{FILE_PATH, Metadata};
 use super::raw_ids::RawIds;
+use super::statistics::FileStatistics;
+use super::table_columns::TableColumns;
 use crate::config::StreamSettings;
 use crate::error::Result;
 use crate::json::{Json, RepeatFilter};
@@ -44,6 +46,9 @@ pub trait RowEncoder: Send + Sync {
     /// The record's own fields in a typed format. A text format has none.
     fn typed_fields(&self) -> &[Field];
 
+    /// The columns that the rows would have in a table, if they are meant for one.
+    fn table_columns(&self) -> Option<TableColumns>;
+
     /// What the settings made of the schema that their author may not expect.
     fn warnings(&self) -> &[String];
 }
@@ -62,6 +67,9 @@ pub trait FileEncoder: Send {
 
     /// What the joined blocks have not put in `out` yet.
     fn buffered(&self) -> Buffered;
+
+    /// Takes what a table's manifest says of a file that is whole. Other files have nothing.
+    fn take_statistics(&mut self) -> FileStatistics;
 
     /// Moves [`Buffered::file_memory`] to disk. After an error it is still in memory, and nothing
     /// is lost.

@@ -23,6 +23,7 @@ pub fn reserved(metadata: bool, rescuing: bool) -> Vec<&'static str> {
 }
 
 /// The values that are the same for every row of a stream.
+#[derive(Debug, Clone)]
 pub struct Metadata {
     sync_id: i64,
     pub generation: i64,

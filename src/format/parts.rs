@@ -7,6 +7,8 @@ use bytes::Bytes;
 
 use super::codec::Compressors;
 use super::encoder::{Block, Buffered, RowScratch, Sizes};
+use super::statistics::FileStatistics;
+use super::table_columns::TableColumns;
 use crate::error::Result;
 use crate::schema::Field;
 use crate::spool::{SpillFile, Spool};
@@ -26,6 +28,11 @@ pub trait Rows: Send + Sync + 'static {
     /// The record's own fields, if the rows are typed.
     fn typed_fields(&self) -> &[Field] {
         &[]
+    }
+
+    /// The columns that the rows would have in a table, if they are meant for one.
+    fn table_columns(&self) -> Option<TableColumns> {
+        None
     }
 
     /// What the settings made of the schema that their author may not expect.
@@ -69,6 +76,11 @@ pub trait Container: Send + Sync + 'static {
     /// What `append` has kept back so far.
     fn buffered(_file: &Self::File) -> Buffered {
         Buffered::default()
+    }
+
+    /// Takes what a table's manifest says of a file that has ended.
+    fn take_statistics(_file: &mut Self::File) -> FileStatistics {
+        FileStatistics::default()
     }
 
     /// Moves [`Buffered::file_memory`] to disk. After an error it must still be in memory.

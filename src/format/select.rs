@@ -1,15 +1,19 @@
 //! Chooses the two parts of each format.
 
+use std::sync::Arc;
+
 use super::avro::AvroContainer;
 use super::csv::CsvRows;
 use super::encoder::{RowForm, StreamShape};
 use super::json::JsonRows;
 use super::parquet::ParquetContainer;
 use super::stream::{self, NewEncoder};
+use super::table_columns::TableColumns;
+use super::table_writer::MESSAGE_NAME;
 use super::text_file::{Frame, TextContainer};
 use super::typed::{self, TypedRows};
 use super::verbatim::VerbatimRows;
-use crate::config::{Format, JsonLayout};
+use crate::config::{Format, JsonLayout, ParquetOptions};
 use crate::error::Result;
 use crate::json::Json;
 use crate::schema::Target;
@@ -86,7 +90,7 @@ pub fn stream_encoder(
         Format::Parquet(options) => {
             stream::new(shape, schema, is_rescuing, move |shape, schema| {
                 let rows = TypedRows::new(
-                    Target::Parquet,
+                    shape.settings.parquet_target(),
                     shape.metadata(),
                     is_rescuing,
                     shape,
@@ -95,10 +99,31 @@ pub fn stream_encoder(
                 let container = ParquetContainer::new(
                     &typed::message_name(shape),
                     &rows.columns().all(),
+                    None,
                     options,
                 )?;
                 Ok((rows, container))
             })
         }
     }
+}
+
+/// The encoder for columns that have been fitted to a table.
+pub fn table_encoder(columns: Arc<TableColumns>, options: ParquetOptions) -> Result<NewEncoder> {
+    stream::new(
+        StreamShape::default(),
+        None,
+        columns.is_rescuing,
+        move |_, _| {
+            let rescued = columns.is_rescuing.then(TableColumns::rescue_column);
+            let all: Vec<_> = columns
+                .before
+                .iter()
+                .chain(&columns.own)
+                .chain(&rescued)
+                .collect();
+            let container = ParquetContainer::new(MESSAGE_NAME, &all, Some(&columns.ids), options)?;
+            Ok((TypedRows::of_table(&columns), container))
+        },
+    )
 }

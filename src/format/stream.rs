@@ -10,6 +10,8 @@ use super::encoder::{
     StreamShape,
 };
 use super::parts::{Container, Rows};
+use super::statistics::FileStatistics;
+use super::table_columns::TableColumns;
 use crate::error::{Error, Result};
 use crate::json::{CompressedJson, Json};
 use crate::schema::{Field, StreamSchema};
@@ -147,6 +149,10 @@ impl<R: Rows, C: Container> RowEncoder for Resolved<R, C> {
         self.rows.typed_fields()
     }
 
+    fn table_columns(&self) -> Option<TableColumns> {
+        self.rows.table_columns()
+    }
+
     fn warnings(&self) -> &[String] {
         self.rows.warnings()
     }
@@ -237,6 +243,10 @@ impl<R: Rows, C: Container> FileEncoder for File<R, C> {
 
     fn buffered(&self) -> Buffered {
         C::buffered(&self.state)
+    }
+
+    fn take_statistics(&mut self) -> FileStatistics {
+        C::take_statistics(&mut self.state)
     }
 
     fn spill(&mut self, spill: &Arc<SpillFile>) -> io::Result<()> {

@@ -8,6 +8,7 @@ use super::json::push_data;
 use super::metadata::{self, DATA, Metadata, RESCUED, json_column};
 use super::parquet;
 use super::parts::Rows;
+use super::table_columns::{FieldIds, TableColumns};
 use crate::error::{Error, Result};
 use crate::json::text;
 use crate::schema::avro::SchemaWriter;
@@ -41,7 +42,7 @@ impl Rows for TypedRows {
         let counts = self.push_row(record, scratch, out)?;
         let added = match self.target {
             Target::Avro => 0,
-            Target::Parquet => parquet::bytes_added_to_row(&counts),
+            Target::Parquet | Target::Iceberg => parquet::bytes_added_to_row(&counts),
         };
         Ok(out.len() - start + added)
     }
@@ -52,6 +53,20 @@ impl Rows for TypedRows {
 
     fn typed_fields(&self) -> &[Field] {
         &self.fields.fields
+    }
+
+    fn table_columns(&self) -> Option<TableColumns> {
+        (self.target == Target::Iceberg).then(|| TableColumns {
+            before: self.columns().before,
+            own: self.fields.fields.clone(),
+            is_rescuing: self.rescuing,
+            ids: FieldIds::default(),
+            declared_count: self.declared_count,
+            is_supplied: self.fields.index.is_supplied,
+            has_data_column: self.has_data_column,
+            metadata: self.metadata.clone(),
+            conventions: self.conventions,
+        })
     }
 
     fn warnings(&self) -> &[String] {
@@ -67,7 +82,9 @@ impl TypedRows {
         shape: &StreamShape,
         declared: StreamSchema,
     ) -> Result<Self> {
-        let mut reserved = metadata::reserved(metadata.is_some(), rescuing);
+        // A table adds the rescue column unasked, once a column's type has changed.
+        let may_rescue = rescuing || target == Target::Iceberg;
+        let mut reserved = metadata::reserved(metadata.is_some(), may_rescue);
         let is_storable = |fields: &Vec<Field>| {
             metadata.is_some() || fields.iter().any(|field| field.slot.columns > 0)
         };
@@ -120,6 +137,23 @@ impl TypedRows {
             left_out: shape.left_out.to_vec(),
             conventions: shape.conventions,
         })
+    }
+
+    pub fn of_table(columns: &TableColumns) -> Self {
+        let mut fields = RecordType::new(columns.own.clone());
+        fields.index.is_supplied = columns.is_supplied;
+        fields.index.keeps_other_keys = columns.has_data_column;
+        Self {
+            target: Target::Iceberg,
+            metadata: columns.metadata.clone(),
+            has_data_column: columns.has_data_column,
+            fields,
+            declared_count: columns.declared_count,
+            warnings: Vec::new(),
+            rescuing: columns.is_rescuing,
+            left_out: Vec::new(),
+            conventions: columns.conventions,
+        }
     }
 
     pub fn columns(&self) -> Columns<'_> {

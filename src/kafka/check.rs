@@ -69,7 +69,8 @@ pub async fn subscribed_partitions(
 }
 
 pub async fn probe_store(config: &ConsumeConfig, bucket: &Bucket) -> Result<()> {
-    if config.commits.delivery == Delivery::AtLeastOnce {
+    // A table keeps the state, and its catalog has its own check.
+    if config.commits.delivery == Delivery::AtLeastOnce || config.output.table.is_some() {
         return Ok(());
     }
     probe_swaps(bucket, &probe_key(&config.commits.state_folder)).await
@@ -92,6 +93,9 @@ pub async fn check(config: &ConsumeConfig, topics: &Topics, bucket: &Bucket) -> 
              the addresses in their advertised.listeners.",
         )
     })??;
+    if config.output.table.is_some() {
+        return Ok(());
+    }
     let name = partitions
         .first()
         .map_or("test".into(), |partition| partition.topic.clone());

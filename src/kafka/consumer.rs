@@ -20,10 +20,11 @@ use super::settings::{ConsumeConfig, Delivery, OnBadRecord};
 use super::shutdown::Shutdown;
 use super::source::KafkaSource;
 use super::subscription::subscribe;
+use super::tables::TopicTables;
 use super::topics::Topics;
 use super::until_end::Ends;
 use crate::error::{Error, Result};
-use crate::pipeline::{self, Pipeline};
+use crate::pipeline::{self, Pipeline, Tables};
 use crate::store::Bucket;
 
 /// How long the brokers have for their first answer.
@@ -105,7 +106,12 @@ impl Consumer {
 
     /// Joins the group, and runs on the calling thread until the shutdown. Returns a sentence on
     /// what was stored; a failure is in the shutdown.
-    pub fn run(self, topics: Arc<Topics>, pipeline: &Pipeline) -> Result<String> {
+    pub fn run(
+        self,
+        topics: Arc<Topics>,
+        pipeline: &Pipeline,
+        tables: Option<Arc<dyn Tables>>,
+    ) -> Result<String> {
         let Self {
             config,
             connection,
@@ -120,13 +126,18 @@ impl Consumer {
             cluster,
             ..
         } = connection;
+        let tables =
+            tables.map(|tables| TopicTables::new(tables, config.clone(), pipeline.runtime.clone()));
+        let tables = tables.map(|tables| topics.tables.get_or_init(|| Arc::new(tables)).clone());
         let protocol = Arc::new(Protocol {
+            tables: tables.clone().map(|tables| tables as _),
             bucket: pipeline.bucket.clone(),
             brokers: cluster.clone(),
             settings: config.commits.clone(),
         });
         let (order_sender, orders) = crossbeam_channel::unbounded();
-        let stages_files = config.commits.delivery == Delivery::ExactlyOnce;
+        let stages_files = config.commits.delivery == Delivery::ExactlyOnce && tables.is_none();
+        let has_end = ends.is_some();
         let readings = Arc::new(Readings::new(
             topics,
             order_sender,
@@ -190,7 +201,12 @@ impl Consumer {
                 shutdown.fail(error);
             }
             readings.close();
-            Ok(metrics.summary())
-        })
+            Result::<()>::Ok(())
+        })?;
+        // A consumer that a signal has stopped must not keep its successor waiting.
+        if let Some(tables) = tables.filter(|_| has_end && shutdown.outcome().is_ok()) {
+            pipeline.runtime.block_on(tables.finish());
+        }
+        Ok(metrics.summary())
     }
 }

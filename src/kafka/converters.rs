@@ -10,6 +10,7 @@ use super::schema_id;
 use super::schemas::{Resolved, SchemaTable};
 use super::settings::{Converter, ValueSettings};
 use super::split::Split;
+use super::upsert::KnownSchemas;
 use crate::connect::avro::{AvroDecoder, WriterSchema};
 use crate::connect::envelope::{self, Envelope};
 use crate::connect::transforms::Memo;
@@ -25,6 +26,7 @@ pub struct Converters {
     key: PartReader,
     value: PartReader,
     memo: Memo,
+    upserted: KnownSchemas,
 }
 
 #[derive(Default)]
@@ -38,6 +40,8 @@ struct PartReader {
 pub struct Converted<'a> {
     pub record: SinkRecord<'a>,
     pub origin: Option<Origin<'a>>,
+    /// It deletes its key from a deduplicated table.
+    pub is_delete: bool,
 }
 
 /// What the value came as, if the transforms have left that valid.
@@ -108,7 +112,7 @@ impl Converters {
                 .collect();
         }
         if settings.transforms.is_empty() {
-            return Ok(Some(Converted { record, origin }));
+            return for_table(record, origin, input.split, &mut self.upserted).map(Some);
         }
         let decoded = record.value.schema.as_ref().map(Arc::as_ptr);
         let transformed = settings.transforms.apply(record, &mut self.memo);
@@ -120,8 +124,43 @@ impl Converters {
             Origin::Avro(_) => record.value.schema.as_ref().map(Arc::as_ptr) == decoded,
             Origin::Json(_) => !settings.transforms.changes_values(),
         });
-        Ok(Some(Converted { record, origin }))
+        for_table(record, origin, input.split, &mut self.upserted).map(Some)
     }
+}
+
+/// Applies the rules of the topic's table, if it has one.
+#[inline]
+fn for_table<'a>(
+    mut record: SinkRecord<'a>,
+    origin: Option<Origin<'a>>,
+    split: &Split,
+    known: &mut KnownSchemas,
+) -> Result<Converted<'a>, Failure> {
+    let topic = &split.topic;
+    if let Some(table) = topic
+        .table
+        .as_deref()
+        .filter(|table| *table != record.topic)
+    {
+        return Err(Stage::Transformation.failure(format!(
+            "a transform has routed it to {}, but all of a topic's records must go to the table \
+             {table}, which keeps its offsets. Route by the topic's name alone",
+            record.topic
+        )));
+    }
+    let Some(upsert) = &topic.upsert else {
+        return Ok(Converted {
+            record,
+            origin,
+            is_delete: false,
+        });
+    };
+    let is_delete = upsert.apply(&mut record, topic.config.values.has_kafka_columns, known);
+    Ok(Converted {
+        is_delete: is_delete.map_err(|reason| Stage::Put.failure(reason))?,
+        record,
+        origin: None,
+    })
 }
 
 impl PartReader {

@@ -231,9 +231,10 @@ impl PlainReader {
         let Some(row) = row.map_err(|reason| Stage::ValueConverter.failure(reason))? else {
             return Ok(Fate::Tombstone);
         };
-        if version
-            .inferred()
-            .is_some_and(|inferred| !inferred.fits(row))
+        if version.lacks_table()
+            || version
+                .inferred()
+                .is_some_and(|inferred| !inferred.fits(row))
         {
             *version = widen(split, messages, place)?;
         }

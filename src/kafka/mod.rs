@@ -7,6 +7,7 @@ mod client;
 mod consumer;
 mod converters;
 mod dead_letters;
+mod debezium;
 mod frame;
 mod inference;
 mod kafka_columns;
@@ -34,9 +35,11 @@ mod source;
 mod split;
 mod stream;
 mod subscription;
+mod tables;
 mod time_columns;
 mod topics;
 mod until_end;
+mod upsert;
 
 pub use check::check;
 pub use consumer::{Consumer, Options};
@@ -47,6 +50,6 @@ pub use topics::Topics;
 #[cfg(test)]
 pub use {
     partition::Partition,
-    protocol::{Brokers, Committed, Cut, Head, Protocol, Reader, Reading, TopicId, hold},
+    protocol::{Brokers, Committed, Cut, Files, Head, Protocol, Reader, Reading, TopicId, hold},
     settings::CommitSettings,
 };

@@ -1,6 +1,6 @@
 //! Makes the pipeline's plans for one stream.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::HashSet;
 use serde_json::{Map, Value, json};
@@ -10,16 +10,19 @@ use super::inference::Inferred;
 use super::rows::RowMaker;
 use super::settings::{ConsumeConfig, Converter, FileKind};
 use super::shaper::{Role, Shaper, ShaperSpec};
+use super::tables::TopicTables;
 use super::time_columns::TimeColumns;
 use crate::config::{Format, Rotation, StreamSettings};
 use crate::connect::Schema;
 use crate::connect::avro::WriterSchema;
 use crate::error::{Error, Result};
-use crate::format::RowForm;
+use crate::format::{RowForm, TableColumns};
 use crate::json::Document;
 use crate::layout::{KeyInputs, Partitioner};
 use crate::pipeline::warnings::StreamReview;
-use crate::pipeline::{Lineage, Plan, PlanId, PlanSpec, Plans, StreamId};
+use crate::pipeline::{
+    Lineage, Plan, PlanId, PlanSpec, Plans, RowIdentity, SchemaKnowledge, StreamId, TableRequest,
+};
 use crate::schema::StreamSchema;
 use crate::store::ObjectMetadata;
 use crate::sync::lock;
@@ -48,6 +51,8 @@ pub struct Planner {
     pub config: Arc<ConsumeConfig>,
     pub settings: Arc<StreamSettings>,
     pub plans: Arc<Plans>,
+    /// It is set before the first record, if the format is Iceberg.
+    pub tables: Arc<OnceLock<Arc<TopicTables>>>,
     pub warned: Mutex<HashSet<String>>,
 }
 
@@ -90,8 +95,9 @@ impl Planner {
         }
     }
 
+    /// A plan that `is_reviewed` has a schema that records have brought, so a table gets its columns.
     pub fn register(&self, spec: &PlanSpec, is_reviewed: bool) -> Result<Registered> {
-        let (plan, encoder) = Plan::new(&self.config.output, spec)?;
+        let (mut plan, mut encoder) = Plan::new(&self.config.output, spec)?;
         if is_reviewed {
             let schema = spec.schema.map(|schema| StreamSchema::read(schema, None));
             let mut review = StreamReview::default();
@@ -102,6 +108,10 @@ impl Planner {
                 &*encoder,
             );
             self.warn_once(review.into_warnings());
+            if let Some((columns, tables)) = encoder.table_columns().zip(self.tables.get()) {
+                let table = tables.bind(&self.name, table_request(columns, spec))?;
+                (plan, encoder) = plan.for_table(&self.config.output, table)?;
+            }
         }
         let plan = Arc::new(plan);
         Ok(Registered {
@@ -191,6 +201,7 @@ impl Planner {
             style: values.style,
             name: &self.name,
             role,
+            converted: &[],
             has_originals: values.value.converter == Converter::JsonSchema
                 && !values.transforms.changes_values(),
         }
@@ -276,6 +287,29 @@ impl Planner {
                 warned.insert(warning);
             }
         }
+    }
+}
+
+fn table_request(columns: TableColumns, spec: &PlanSpec) -> TableRequest {
+    let deduplicated = spec
+        .settings
+        .table
+        .as_ref()
+        .filter(|table| table.deduplicate);
+    let is_inferred = matches!(spec.form, RowForm::Json) && spec.settings.avro_schema.is_none();
+    TableRequest {
+        columns,
+        settings: spec.settings.clone(),
+        // The later offset wins.
+        identity: deduplicated.map(|table| RowIdentity {
+            key: table.primary_key.clone(),
+            cursor: None,
+        }),
+        knowledge: if is_inferred {
+            SchemaKnowledge::Inferred
+        } else {
+            SchemaKnowledge::Partial
+        },
     }
 }
 

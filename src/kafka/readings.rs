@@ -13,12 +13,11 @@ use tracing::{debug, info, warn};
 use super::dead_letters::Undelivered;
 use super::metrics::Metrics;
 use super::partition::Partition;
-use super::protocol::{Cut, Head, Reader, Reading};
+use super::protocol::{Cut, Files, Head, Reader, Reading};
 use super::split::{Order, Split};
 use super::topics::Topics;
 use crate::error::Result;
 use crate::pipeline::{Commit, Committer, SplitId};
-use crate::store::StagedUpload;
 use crate::sync::lock;
 use crate::telemetry::counted;
 
@@ -251,8 +250,14 @@ impl Cut for Commit {
         self.offset
     }
 
-    fn take_uploads(&mut self) -> Vec<StagedUpload> {
-        let staged = self.files.drain(..).filter_map(|file| file.uploaded.staged);
-        staged.map(|staged| *staged).collect()
+    fn take_files(&mut self) -> Files {
+        let mut files = Files::default();
+        for mut file in self.files.drain(..) {
+            files
+                .uploads
+                .extend(file.uploaded.staged.take().map(|staged| *staged));
+            files.of_table.extend(file.into_table_file(u64::MAX));
+        }
+        files
     }
 }

@@ -36,6 +36,8 @@ pub struct RecordReader {
 struct Route {
     key: Option<Arc<Schema>>,
     has_key: bool,
+    /// Those by which its table is deduplicated, if they are the message key's.
+    key_fields: Vec<String>,
     value: Option<Arc<Schema>>,
     stream: Arc<Stream>,
     version: Arc<Version>,
@@ -68,7 +70,12 @@ impl RecordReader {
         }
         let (split, config, notes) = (input.split, &input.split.topic.config, &mut self.notes);
         notes.0.clear();
-        let Some(Converted { mut record, origin }) = self.converters.convert(input, notes)? else {
+        let Some(Converted {
+            mut record,
+            origin,
+            is_delete,
+        }) = self.converters.convert(input, notes)?
+        else {
             return Ok(Fate::Filtered);
         };
         let is_tombstone = record.value.value.is_null();
@@ -76,6 +83,7 @@ impl RecordReader {
             _ if !is_tombstone => {}
             OnTombstone::Skip | OnTombstone::Report => return Ok(Fate::Tombstone),
             OnTombstone::Fail => return Err(put(super::rows::TOMBSTONE.to_owned())),
+            OnTombstone::Write if split.topic.upsert.is_some() => return Ok(Fate::Tombstone),
             OnTombstone::Write => record.value.schema = None,
         }
         let writer = match origin {
@@ -146,6 +154,7 @@ impl RecordReader {
             (Rows::Plain { .. }, _) => plain.map(|row| Record::new(row, emitted_at)),
         };
         let row = row.ok_or_else(|| put("it has no row".to_owned()))?;
+        let row = Record { is_delete, ..row };
         let mut companions = Vec::new();
         for (companion, room) in version.companions.iter().zip(&mut rooms.companions) {
             let shaper: &Shaper = &companion.shaper;
@@ -248,10 +257,18 @@ fn route<'a>(
     writer: Option<&Arc<WriterSchema>>,
 ) -> Result<&'a mut Route, Failure> {
     let address = |schema: &Option<Arc<Schema>>| schema.as_ref().map(Arc::as_ptr);
+    let key_fields = || {
+        split
+            .topic
+            .upsert
+            .iter()
+            .flat_map(|upsert| upsert.key_fields(&record.key.value))
+    };
     let is_its = |route: &Route| {
         address(&route.value) == address(&record.value.schema)
             && address(&route.key) == address(&record.key.schema)
             && route.has_key != record.key.value.is_null()
+            && route.key_fields.iter().eq(key_fields())
             && route.stream.planner.stream == split.topic.own.planner.stream
             && *route.stream.planner.name == *record.topic
     };
@@ -269,6 +286,7 @@ fn route<'a>(
     Ok(routes.push_mut(Route {
         key: record.key.schema.clone(),
         has_key: !record.key.value.is_null(),
+        key_fields: key_fields().map(str::to_owned).collect(),
         value: record.value.schema.clone(),
         stream,
         version,

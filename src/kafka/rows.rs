@@ -65,7 +65,10 @@ impl RowMaker {
         Self {
             labels,
             settings: Settings {
-                value: own_or_json(values.value.converter, values.is_plain(&config.files)),
+                value: own_or_json(
+                    values.value.converter,
+                    values.is_plain(&config.files, stream),
+                ),
                 key: own_or_json(values.key.converter, has_own_keys),
                 header: values.header,
                 has_kafka_columns: values.has_kafka_columns,

@@ -70,6 +70,7 @@ impl PlainRoom {
 
 pub fn fits(version: &Version, row: Json, value: &Value) -> bool {
     match &version.rows {
+        _ if version.lacks_table() => false,
         Rows::Plain {
             inferred: Some(inferred),
             times,

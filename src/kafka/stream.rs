@@ -11,7 +11,7 @@ use super::kafka_columns;
 use super::planner::{Planner, Registered};
 use super::rows::RowMaker;
 use super::settings::Compatibility;
-use super::shaper::{Role, Shaper};
+use super::shaper::{Role, Shaper, ShaperSpec};
 use super::time_columns::TimeColumns;
 use crate::connect::Schema;
 use crate::connect::avro::WriterSchema;
@@ -64,6 +64,13 @@ pub struct Companion {
 }
 
 impl Version {
+    /// A stream's first version is made before any record, and would give a table the wrong columns.
+    #[inline]
+    pub fn lacks_table(&self) -> bool {
+        let plan = &self.registered.plan;
+        plan.settings.table.is_some() && plan.table.is_none()
+    }
+
     pub fn inferred(&self) -> Option<&Inferred> {
         match &self.rows {
             Rows::Plain { inferred, .. } => inferred.as_ref(),
@@ -102,28 +109,33 @@ impl Stream {
     ) -> Result<Arc<Version>> {
         let mut current = lock(&self.plain);
         let Rows::Plain {
-            inferred: Some(before),
+            inferred: before,
             times: earlier,
         } = &current.rows
         else {
             return Ok(current.clone());
         };
-        let (mut after, mut times) = (before.clone(), earlier.clone());
-        widen(&mut after, &mut times);
-        let is_same = after.is_full() == before.is_full()
-            && after.properties() == before.properties()
-            && times == *earlier;
-        let (registered, companions) = if is_same {
+        let (mut inferred, mut times) = (before.clone(), earlier.clone());
+        if let Some(after) = &mut inferred {
+            widen(after, &mut times);
+        }
+        let outline = |inferred: &Inferred| (inferred.is_full(), inferred.properties());
+        let is_same =
+            inferred.as_ref().map(outline) == before.as_ref().map(outline) && times == *earlier;
+        let (registered, companions) = if is_same && !current.lacks_table() {
             (current.registered.clone(), current.companions.clone())
         } else {
-            self.log_schema(after.properties().len());
-            let registered = self.planner.plain(&self.rows, Some(&after), &times, true)?;
+            if let Some(after) = &inferred {
+                self.log_schema(after.properties().len());
+            }
+            let registered = self
+                .planner
+                .plain(&self.rows, inferred.as_ref(), &times, true)?;
             (
                 registered,
                 companions(&self.planner, self.key_schema.as_ref(), None)?.into(),
             )
         };
-        let inferred = Some(after);
         *current = Arc::new(Version {
             registered,
             rows: Rows::Plain { inferred, times },
@@ -161,25 +173,27 @@ impl Stream {
                 files.format.is_typed(),
             )
         };
-        let role = Role::Value(values.has_kafka_columns.then_some(&add_columns));
         let plain = self.plain();
         let partitioner = plain.registered.plan.layout.partitioner.as_ref();
-        let shaper = Shaper::new(&planner.shaper_spec(
-            schema,
-            writer,
+        let new_shaper = |converted: &[String]| {
+            let role = Role::Value(values.has_kafka_columns.then_some(&add_columns));
+            let spec =
+                planner.shaper_spec(schema, writer, files, &planner.settings, partitioner, role);
+            Shaper::new(&ShaperSpec { converted, ..spec })
+        };
+        let mut shaper = new_shaper(&[]);
+        self.log_schema(shaper.column_names().count().max(1));
+        let registered = planner.typed(
+            &shaper,
             files,
             &planner.settings,
-            partitioner,
-            role,
-        ));
-        self.log_schema(shaper.column_names().count().max(1));
+            Some(self.lineage(schema)),
+        )?;
+        if let Some(table) = &registered.plan.table {
+            shaper = new_shaper(table.binding.converted_fields());
+        }
         let version = Arc::new(Version {
-            registered: planner.typed(
-                &shaper,
-                files,
-                &planner.settings,
-                Some(self.lineage(schema)),
-            )?,
+            registered,
             rows: Rows::Typed {
                 schema: schema.clone(),
                 shaper,

@@ -1,6 +1,6 @@
 //! The topics that are being read, each with the streams that its records go to.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::{HashMap, HashSet};
 use tracing::warn;
@@ -12,6 +12,8 @@ use super::planner::{Planner, Registered};
 use super::rows::RowMaker;
 use super::settings::{ConsumeConfig, OnBadRecord, Subscription};
 use super::stream::Stream;
+use super::tables::TopicTables;
+use super::upsert::Upsert;
 use crate::config::StreamSettings;
 use crate::connect::{Data, Schema};
 use crate::error::{Error, Result};
@@ -31,6 +33,8 @@ const MAX_NAME_BYTES: usize = 249;
 pub struct Topics {
     config: Arc<ConsumeConfig>,
     pub plans: Arc<Plans>,
+    /// It must be set before the first record, if the format is Iceberg.
+    pub tables: Arc<OnceLock<Arc<TopicTables>>>,
     known: Mutex<Known>,
     /// A topic under the default settings, whose plan tells the budget what a plan takes.
     sample: Option<Arc<Topic>>,
@@ -42,14 +46,19 @@ struct Known {
     last_stream: StreamId,
 }
 
-/// A stream's name, and the schema of its keys if they are stored.
-type StreamKey = (String, Option<Arc<Schema>>);
+/// A stream's name, the schema of its keys if they are stored, and their fields if its table is
+/// deduplicated by those.
+type StreamKey = (String, Option<Arc<Schema>>, Vec<String>);
 
 pub struct Topic {
     pub config: Arc<ConsumeConfig>,
     /// Its messages become their rows with no decoded record between.
     pub is_plain: bool,
     pub labels: Arc<Labels>,
+    /// The name of its table, if the format is Iceberg.
+    pub table: Option<String>,
+    /// Set if that is deduplicated.
+    pub upsert: Option<Upsert>,
     /// Set if its dead letters go to files.
     pub letters: Option<Registered>,
     /// The stream under its own name, for keys that have no schema or are not stored.
@@ -65,6 +74,7 @@ impl Topics {
         let mut topics = Self {
             config: config.clone(),
             plans,
+            tables: Arc::default(),
             known: Mutex::default(),
             sample: None,
         };
@@ -87,6 +97,9 @@ impl Topics {
 
     fn sample_of(&self, settings: &StreamSettings) -> Result<Topic> {
         let topic = self.new_topic(KeyInputs::SAMPLE_NAME.into(), 0, settings)?;
+        if topic.table.is_some() {
+            return Ok(topic);
+        }
         let keys = topic.own.planner.keys(settings, "");
         let is_routed = self.config.values.transforms.routes();
         let shared_by = if !tells_partitions_apart(&keys) {
@@ -122,7 +135,9 @@ impl Topics {
         let topic = self.new_topic(name.clone(), *last_stream, settings);
         let topic = Arc::new(topic.map_err(|error| error.at(format!("Topic {name}")))?);
         let mut review = StreamReview::default();
-        review.add_keys(name, &topic.own.planner.keys(settings, ""))?;
+        if topic.table.is_none() {
+            review.add_keys(name, &topic.own.planner.keys(settings, ""))?;
+        }
         topic.own.planner.warn_once(review.into_warnings());
         known.insert(name.clone(), topic.clone());
         Ok(topic)
@@ -135,6 +150,15 @@ impl Topics {
         settings: &StreamSettings,
     ) -> Result<Topic> {
         let (config, labels) = (&self.config, Arc::new(Labels::new(name.clone())));
+        let table = config
+            .output
+            .table
+            .as_ref()
+            .map(|_| config.values.transforms.route_of(&name));
+        let of_table = table
+            .as_ref()
+            .and_then(|table| config.output.settings_for(None, table).1.table.as_ref());
+        let upsert = of_table.and_then(|table| Upsert::new(table, &config.values));
         let planner = Planner {
             name: name.clone(),
             topic: name,
@@ -142,6 +166,7 @@ impl Topics {
             config: config.clone(),
             settings: Arc::new(settings.clone()),
             plans: self.plans.clone(),
+            tables: self.tables.clone(),
             warned: Mutex::default(),
         };
         let has_letter_files = config.values.on_bad_record == OnBadRecord::WriteFile;
@@ -150,7 +175,9 @@ impl Topics {
             .transpose()?;
         Ok(Topic {
             config: config.clone(),
-            is_plain: config.values.is_plain(&config.files),
+            is_plain: config.values.is_plain(&config.files, settings),
+            table,
+            upsert,
             own: new_stream(planner, &labels, None)?,
             labels,
             letters,
@@ -206,8 +233,14 @@ impl Topic {
     pub fn stream(&self, name: &str, key: &Data) -> Result<Arc<Stream>, Failure> {
         let (own, config) = (&self.own.planner, &self.config);
         let stores_keys = config.values.has_kafka_columns || config.files.keys.is_some();
+        let key_fields = self
+            .upsert
+            .iter()
+            .flat_map(|upsert| upsert.key_fields(&key.value));
+        let mut key_fields: Vec<String> = key_fields.map(str::to_owned).collect();
+        key_fields.sort();
         let key = stores_keys.then(|| self.key_schema(key)).flatten();
-        if key.is_none() && *own.name == *name {
+        if key.is_none() && key_fields.is_empty() && *own.name == *name {
             return Ok(self.own.clone());
         }
         if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
@@ -217,7 +250,10 @@ impl Topic {
             );
             return Err(Stage::Transformation.failure(reason));
         }
-        let (mut others, identity) = (lock(&self.others), (name.to_owned(), key.clone()));
+        let (mut others, identity) = (
+            lock(&self.others),
+            (name.to_owned(), key.clone(), key_fields),
+        );
         if let Some(stream) = others.get(&identity) {
             return Ok(stream.clone());
         }
@@ -225,13 +261,20 @@ impl Topic {
             others.retain(|_, stream| Arc::strong_count(stream) > 1 || stream.has_files());
             own.plans.drop_unused();
         }
+        let mut settings = config.output.settings_for(None, name).1.clone();
+        if let Some(table) = &mut settings.table {
+            table
+                .primary_key
+                .extend(identity.2.iter().map(|field| vec![field.clone()]));
+        }
         let planner = Planner {
             name: name.into(),
             topic: own.topic.clone(),
             stream: own.stream,
             config: config.clone(),
-            settings: Arc::new(config.output.settings_for(None, name).1.clone()),
+            settings: Arc::new(settings),
             plans: own.plans.clone(),
+            tables: own.tables.clone(),
             warned: Mutex::default(),
         };
         let stream = new_stream(planner, &self.labels, key)?;

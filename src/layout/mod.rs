@@ -21,7 +21,9 @@ pub use hive::DEFAULT_PARTITION;
 pub use inputs::{FileStart, KeyInputs};
 pub use matcher::Fit;
 pub use outline::KeySegment;
-pub use own_folders::{dead_letter_folder, manifest_folder, manifest_subfolder, state_folder};
+pub use own_folders::{
+    dead_letter_folder, manifest_folder, manifest_subfolder, state_folder, warehouse_folder,
+};
 pub use partition::Partitioner;
 pub use piece::Piece;
 pub use slips::find as find_slips;

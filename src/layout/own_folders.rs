@@ -20,6 +20,16 @@ pub fn state_folder(bucket_path: &str, group: &str) -> String {
     folder + "/"
 }
 
+/// The folder that holds Iceberg's namespaces, or `None` if the path has a variable.
+pub fn warehouse_folder(bucket_path: &str) -> Option<String> {
+    let is_fixed = |segment: &Segment| matches!(segment, Segment::Text(_));
+    let segments = template::split(bucket_path).ok()?;
+    segments
+        .iter()
+        .all(is_fixed)
+        .then(|| own_folder(bucket_path, ""))
+}
+
 fn own_folder(bucket_path: &str, name: &str) -> String {
     let fixed = match template::split(bucket_path).as_deref() {
         Ok([Segment::Text(whole)]) => whole,

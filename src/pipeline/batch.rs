@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use super::ids::{PlanId, SplitId, SplitOffset, StreamId};
 use super::plan::Plan;
 use super::plans::Plans;
+use super::table_rows::push_identity;
 use crate::compare::same;
 use crate::error::{Error, Result};
 use crate::format::{RowEncoder, RowScratch};
@@ -35,6 +36,8 @@ pub struct Batch<C> {
     pub offsets: Vec<i64>,
     /// For each of those, the time that its path uses, in milliseconds since 1970.
     pub times: Vec<Option<i64>>,
+    /// One for each row of a deduplicated table, with its length in front.
+    pub identities: Vec<u8>,
     /// The rows of each run's first companion, then those of its second.
     pub companions: Vec<RowList>,
     /// The runs' partitions and groups.
@@ -90,6 +93,8 @@ pub struct Run {
     pub rows: Range<usize>,
     /// Where the first row starts in the batch's bytes.
     pub start: usize,
+    /// Its rows' part of the batch's identities.
+    pub identities: Range<usize>,
     pub input_bytes: u64,
     /// Whether its plan has a joint rotation.
     pub is_joint: bool,
@@ -157,6 +162,7 @@ impl<'a, C> BatchBuilder<'a, C> {
             rows: Vec::new(),
             offsets: Vec::new(),
             times: Vec::new(),
+            identities: Vec::new(),
             companions: Vec::new(),
             text: String::new(),
             findings: Vec::new(),
@@ -183,6 +189,7 @@ impl<'a, C> BatchBuilder<'a, C> {
         let batch = &self.batch;
         let memory = batch.bytes.len()
             + batch.text.len()
+            + batch.identities.len()
             + size_of_val(&batch.items[..])
             + size_of_val(&batch.rows[..])
             + size_of_val(&batch.offsets[..])
@@ -216,8 +223,8 @@ impl<'a, C> BatchBuilder<'a, C> {
         findings.note(finding, path);
     }
 
-    /// Fails only if the record cannot fill a field that the stream's `avro_schema` requires, or
-    /// one of Confluent's folders. The batch is then as it was.
+    /// Fails only if the record cannot fill a field that the stream's `avro_schema` requires, one
+    /// of Confluent's folders, or a table's key. The batch is then as it was.
     pub fn add_record(&mut self, id: PlanId, record: &Record, origin: Origin) -> Result<()> {
         let (plan, encoder) = self.plans.get(id)?;
         let (batch, scratch) = (&mut self.batch, &mut *self.scratch);
@@ -233,6 +240,16 @@ impl<'a, C> BatchBuilder<'a, C> {
             });
         let pushed =
             time.and_then(|time| Ok((time, encoder.push_row(record, scratch, &mut batch.bytes)?)));
+        let identity_start = batch.identities.len();
+        let pushed = pushed.and_then(|pushed| {
+            if let Some(table) = &plan.table {
+                let (row, partition) = (&batch.bytes[start..], &mut batch.text);
+                push_identity(&mut batch.identities, |out| {
+                    table.binding.inspect(record, row, partition, out)
+                })?;
+            }
+            Ok(pushed)
+        });
         let (time, size_bound) = pushed.inspect_err(|_| {
             batch.bytes.truncate(start);
             batch.text.truncate(text_start);
@@ -257,6 +274,7 @@ impl<'a, C> BatchBuilder<'a, C> {
         {
             batch.text.truncate(text_start);
             run.rows.end += 1;
+            run.identities.end = batch.identities.len();
             run.input_bytes += origin.bytes;
             return Ok(());
         }
@@ -269,6 +287,7 @@ impl<'a, C> BatchBuilder<'a, C> {
             partition,
             rows: batch.rows.len() - 1..batch.rows.len(),
             start,
+            identities: identity_start..batch.identities.len(),
             input_bytes: origin.bytes,
             is_joint: plan.settings.joint_rotation.is_some(),
             companions: Vec::new(),

@@ -66,6 +66,11 @@ impl Checkpoints {
         self.ledger.is_awaited(hold)
     }
 
+    /// The ordinal of the last checkpoint that covers the stream, or 0.
+    pub fn last_of(&self, stream: StreamId) -> Ordinal {
+        self.ledger.last_checkpoint(stream)
+    }
+
     pub fn push(&mut self, scope: Scope, ordinal: Ordinal, message: &[u8]) {
         self.ledger.checkpoint(scope, ordinal, message.len());
         let messages = self.messages.entry(scope).or_default();

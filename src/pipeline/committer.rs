@@ -23,8 +23,8 @@ pub struct Commit {
     pub split: SplitId,
     /// The offset to read next.
     pub offset: i64,
-    /// The uploads that are still in here when this is dropped are aborted. So take them out before
-    /// any request that may name them to another process.
+    /// The uploads that are still in here when this is dropped are aborted, and a table's files are
+    /// deleted. So take them out before any request that may name them to another process.
     pub files: Vec<DataFile>,
     /// The split has ended.
     pub is_last: bool,
@@ -53,11 +53,11 @@ impl Commit {
 
 impl Drop for Commit {
     fn drop(&mut self) {
-        let staged = self.files.drain(..).filter_map(|file| file.uploaded.staged);
+        let unwanted = self.files.drain(..).filter_map(DataFile::into_unwanted);
         self.events.send(Event::CommitEnded {
             split: self.split,
             files: self.file_count,
-            unwanted: staged.map(|staged| *staged).collect(),
+            unwanted: unwanted.collect(),
         });
     }
 }

@@ -51,7 +51,7 @@ impl Pipeline {
     }
 }
 
-pub(super) fn stopped() -> Error {
+pub fn stopped() -> Error {
     Error::transient(
         "The run was stopped by a signal. The records of every acknowledged checkpoint are in the \
          bucket.",

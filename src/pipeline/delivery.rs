@@ -1,5 +1,5 @@
-//! Everything after the open files: the encode queue, the uploads, the checkpoints and the
-//! splits.
+//! Everything after the open files: the encode queue, the uploads, the checkpoints, the
+//! splits and the tables' commits.
 //!
 //! The sequencer waits for other threads only here, and handles their events meanwhile. An event
 //! can change these parts, and has no way to reach an open file.
@@ -14,8 +14,12 @@ use super::checkpoints::Checkpoints;
 use super::context::{Pipeline, stopped};
 use super::encode_queue::EncodeQueue;
 use super::events::{Event, UploadId, Uploaded};
+use super::ids::StreamId;
 use super::ledger::Order;
 use super::splits::Splits;
+use super::summary::Files;
+use super::table_rows::Arrivals;
+use super::transactions::Transactions;
 use super::uploads::{DataFile, Uploads};
 use crate::error::Result;
 use crate::spool::SpillFile;
@@ -33,11 +37,15 @@ pub struct Delivery {
     pub uploads: Uploads,
     pub checkpoints: Checkpoints,
     pub splits: Splits,
+    pub transactions: Transactions,
+    pub arrivals: Arrivals,
     pub order: Order,
     /// What the progress line blames for a wait, unless the store is behind.
     pub waiting_for: Bottleneck,
     /// The files that have been stored since [`Delivery::take_stored`].
     stored: Vec<DataFile>,
+    /// What tables have committed since [`Delivery::take_committed`].
+    committed: Vec<(StreamId, Files)>,
     /// A hold has been released since checkpoints were last acknowledged.
     has_released: bool,
     events: Receiver<Event>,
@@ -61,6 +69,7 @@ impl Delivery {
         uploads: Uploads,
         checkpoints: Checkpoints,
         splits: Splits,
+        transactions: Transactions,
         events: Receiver<Event>,
     ) -> Self {
         Self {
@@ -68,6 +77,9 @@ impl Delivery {
             uploads,
             checkpoints,
             splits,
+            transactions,
+            arrivals: Arrivals::new(&pipeline.spill),
+            committed: Vec::new(),
             order: Order::PerStream,
             waiting_for: Bottleneck::Input,
             stored: Vec::new(),
@@ -88,6 +100,10 @@ impl Delivery {
         std::mem::take(&mut self.stored)
     }
 
+    pub fn take_committed(&mut self) -> Vec<(StreamId, Files)> {
+        std::mem::take(&mut self.committed)
+    }
+
     /// Handles the events that have come, and acknowledges what is due. It fails if an upload has
     /// failed, if the run was stopped, or if the source's peer has gone.
     pub fn poll(&mut self) -> Result<()> {
@@ -99,6 +115,7 @@ impl Delivery {
         if is_tick {
             self.ticker.next = now + self.ticker.interval;
             self.report_progress();
+            self.transactions.wake();
         }
         if is_tick || self.has_released {
             self.has_released = false;
@@ -136,6 +153,7 @@ impl Delivery {
     /// Aborts the uploads that still run. Those that finish meanwhile count as stored.
     pub fn abort_uploads(&mut self) {
         self.uploads.cancel();
+        self.transactions.abandon();
         let deadline = Instant::now() + ABORT_TIME;
         while !self.uploads.is_idle() {
             match self.events.recv_deadline(deadline) {
@@ -174,7 +192,17 @@ impl Delivery {
                 self.splits.on_commit_ended(split, files);
                 unwanted
                     .into_iter()
-                    .for_each(|staged| self.uploads.abort(staged));
+                    .for_each(|file| self.uploads.remove(file));
+                Ok(())
+            }
+            Event::Committed(stream, outcome) => {
+                outcome?;
+                let (holds, files) = self.transactions.on_committed(stream);
+                holds
+                    .into_iter()
+                    .for_each(|hold| self.checkpoints.release(hold));
+                self.has_released = true;
+                self.committed.push((stream, files));
                 Ok(())
             }
             Event::Wake => Ok(()),
@@ -182,23 +210,29 @@ impl Delivery {
     }
 
     fn on_upload_ended(&mut self, id: UploadId, outcome: Result<Option<Uploaded>>) -> Result<()> {
-        if let Some((file, hold)) = self.uploads.ended(id, outcome)? {
-            self.checkpoints.release(hold);
-            self.has_released = true;
-            match file.contents.split {
-                None => self.stored.push(file),
-                Some(id) => {
-                    let unwanted = self.splits.on_uploaded(id, file);
-                    self.abort_staged(unwanted);
-                }
+        let Some((file, hold)) = self.uploads.ended(id, outcome)? else {
+            return Ok(());
+        };
+        if file.contents.table.is_some() && file.contents.split.is_none() {
+            self.transactions.on_uploaded(file, hold);
+            return Ok(());
+        }
+        self.checkpoints.release(hold);
+        self.has_released = true;
+        match file.contents.split {
+            None => self.stored.push(file),
+            Some(id) => {
+                let unwanted = self.splits.on_uploaded(id, file);
+                self.remove(unwanted);
             }
         }
         Ok(())
     }
 
-    pub fn abort_staged(&mut self, files: impl IntoIterator<Item = DataFile>) {
-        for staged in files.into_iter().filter_map(|file| file.uploaded.staged) {
-            self.uploads.abort(*staged);
+    /// Removes files that no commit will name.
+    pub fn remove(&mut self, files: impl IntoIterator<Item = DataFile>) {
+        for unwanted in files.into_iter().filter_map(DataFile::into_unwanted) {
+            self.uploads.remove(unwanted);
         }
     }
 

@@ -157,7 +157,9 @@ impl EncodeQueue {
             plan: file.plan,
             rows: file.rows,
             bytes: 0,
+            file: file.id,
             split: file.split,
+            table: file.table,
             last_ordinal: file.last_ordinal,
             was_quiet: file.is_quiet,
         };
@@ -228,8 +230,11 @@ impl Writer {
         Ok(joined)
     }
 
-    fn finish(self, uploads: &mut Uploads) {
-        if let Some((contents, hold)) = self.closed {
+    fn finish(mut self, uploads: &mut Uploads) {
+        if let Some((mut contents, hold)) = self.closed {
+            if let Some(table_rows) = &mut contents.table {
+                table_rows.statistics = self.encoder.take_statistics();
+            }
             let bytes = self.sent + self.unsent.len() as u64;
             uploads.finish(
                 self.upload,

@@ -76,12 +76,13 @@ impl<T: Copy> Ledger<T> {
 
     /// Whether a checkpoint has come that covers the first of the held records.
     pub fn is_awaited(&self, hold: &Hold) -> bool {
-        let is_later = |scope| {
-            self.last_checkpoint
-                .get(&scope)
-                .is_some_and(|&last| last > hold.ordinal)
-        };
-        is_later(Scope::Stream(hold.stream)) || is_later(Scope::All)
+        self.last_checkpoint(hold.stream) > hold.ordinal
+    }
+
+    /// The ordinal of the last checkpoint that covers the stream, or 0.
+    pub fn last_checkpoint(&self, stream: StreamId) -> Ordinal {
+        let last = |scope| self.last_checkpoint.get(&scope).copied().unwrap_or(0);
+        last(Scope::Stream(stream)).max(last(Scope::All))
     }
 
     pub fn memory(&self) -> usize {

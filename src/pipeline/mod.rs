@@ -28,6 +28,9 @@ mod source;
 mod splits;
 mod stats;
 mod summary;
+mod table;
+mod table_rows;
+mod transactions;
 mod upload_task;
 mod uploads;
 pub mod warnings;
@@ -39,7 +42,7 @@ pub use batch::{BatchBuilder, Origin};
 pub use budget::{Budget, MEMORY_PER_INPUT_BYTE};
 pub use checkpoints::Acknowledger;
 pub use committer::{Commit, Committer};
-pub use context::Pipeline;
+pub use context::{Pipeline, stopped};
 pub use ids::{PlanId, Position, Scope, SplitId, SplitOffset, StreamId};
 pub use memory::{Reservation, Share};
 pub use plan::{Lineage, Plan, PlanSpec};
@@ -48,4 +51,8 @@ pub use sequencer::run;
 pub use source::{Command, Fetched, Frame, Lane, Source, Uncovered};
 pub use stats::Stats;
 pub use summary::{Files, Summary};
+pub use table::{
+    Binding, BookmarkSwap, Ending, Overwrite, RowIdentity, SchemaKnowledge, Table, TableBatch,
+    TableFile, TableName, TablePlan, TableRequest, Tables,
+};
 pub use uploads::DataFile;

@@ -14,6 +14,7 @@ use super::ledger::Hold;
 use super::memory::{Reservation, Share};
 use super::plan::Plan;
 use super::rotation;
+use super::table_rows::TableRows;
 use super::uploads::{Contents, SplitFile};
 use crate::format::{Block, Ends};
 use crate::layout::FileStart;
@@ -29,6 +30,8 @@ pub struct OpenFile {
     pub plan: Arc<Plan>,
     pub partition: Arc<str>,
     pub split: Option<SplitFile>,
+    /// Set if its plan has a table.
+    pub table: Option<Box<TableRows>>,
     pub hold: Hold,
     pub opened_at: jiff::Timestamp,
     /// All its rows so far, and the ordinal of the last.
@@ -96,8 +99,12 @@ impl OpenFile {
     }
 
     fn account(&mut self) {
+        let table = self
+            .table
+            .as_ref()
+            .map_or(0, |rows| size_of::<TableRows>() + rows.identities.memory());
         self.memory
-            .resize(self.fixed_memory() + self.waiting.memory());
+            .resize(self.fixed_memory() + self.waiting.memory() + table);
     }
 }
 
@@ -105,7 +112,7 @@ pub struct OpenFiles {
     files: HashMap<FileId, Box<OpenFile>>,
     /// For each plan and split, the file that takes each partition's rows.
     by_partition: HashMap<(PlanId, Option<SplitId>), HashMap<Arc<str>, FileId>>,
-    /// A split's files are not in here, since they close together.
+    /// A split's files are not in here, nor a table's, since they close together.
     deadlines: BTreeSet<(i64, FileId)>,
     /// Files that the next checkpoint of their stream may close.
     nearly_full: BTreeSet<FileId>,
@@ -160,13 +167,17 @@ impl OpenFiles {
             let deadline = rotation::deadline(&plan.rotation, &plan.settings.timezone, now);
             self.next_id += 1;
             by_partition.insert(partition.clone(), id);
-            if split.is_none() {
+            if split.is_none() && plan.table.is_none() {
                 self.deadlines.insert((deadline, id));
                 self.backlog.opened(id, plan.stream);
             }
             Box::new(OpenFile {
                 id,
                 plan_id,
+                table: plan
+                    .table
+                    .as_ref()
+                    .map(|_| Box::new(TableRows::new(partition.clone()))),
                 plan,
                 partition,
                 split: split.map(|split| SplitFile {

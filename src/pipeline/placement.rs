@@ -24,6 +24,7 @@ impl<'a> RunRows<'a> {
             rows: &batch.rows[places.clone()],
             bytes: &batch.bytes[run.start..],
             offsets: batch.offsets.get(places).unwrap_or_default(),
+            identities: &batch.identities[run.identities.clone()],
             ordinal,
         };
         let companions = run

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use super::ids::StreamId;
+use super::table::TablePlan;
 use crate::config::{Config, Format, JsonLayout, Rotation, StreamSettings, TextCodec};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::{
     NewEncoder, RowEncoder, RowForm, Sizes, StreamEncoder, StreamShape, stream_encoder,
+    table_encoder,
 };
 use crate::json::Json;
 use crate::layout::{KeyInputs, Layout, Partitioner};
-use crate::store::{MAX_PARTS, ObjectMetadata};
+use crate::store::{Bucket, MAX_PARTS, ObjectMetadata};
 use crate::value::Conventions;
 
 /// What a source knows of a stream.
@@ -42,12 +44,15 @@ pub struct Lineage {
     pub rank: Option<i64>,
 }
 
+#[derive(Clone)]
 pub struct Plan {
     pub stream: StreamId,
     /// The stream's name in messages.
     pub name: String,
     pub settings: Arc<StreamSettings>,
-    pub layout: Layout,
+    /// A table chooses its own keys instead.
+    pub layout: Arc<Layout>,
+    pub table: Option<TablePlan>,
     /// What every object of the stream carries, apart from its file id.
     pub metadata: ObjectMetadata,
     pub(super) lineage: Option<Lineage>,
@@ -92,7 +97,8 @@ impl Plan {
             stream: spec.stream,
             name: spec.display_name.clone(),
             settings: spec.settings.clone(),
-            layout,
+            layout: Arc::new(layout),
+            table: None,
             metadata: spec.metadata.clone(),
             lineage: spec.lineage,
             content_type: match (&spec.form, spec.format) {
@@ -111,6 +117,34 @@ impl Plan {
             sizes,
         };
         Ok((plan, loaded))
+    }
+
+    /// The same plan with the columns of a table, to which its files then go.
+    pub fn for_table(
+        &self,
+        config: &Config,
+        table: TablePlan,
+    ) -> Result<(Self, Arc<dyn RowEncoder>)> {
+        let Format::Parquet(options) = config.format else {
+            return Err(Error::system("A table's files must be Parquet."));
+        };
+        let new = table_encoder(table.binding.columns().clone(), options)?;
+        let plan = Self {
+            encoder: new.encoder,
+            sizes: new.sizes,
+            table: Some(table),
+            metadata: ObjectMetadata::of_table(),
+            ..self.clone()
+        };
+        Ok((plan, new.loaded))
+    }
+
+    /// The URL of the folder that holds all of this run's files.
+    pub fn folder_url(&self, bucket: &Bucket) -> String {
+        match &self.table {
+            Some(table) => format!("{}/", table.table.location()),
+            None => bucket.url(&self.layout.folder()),
+        }
     }
 }
 

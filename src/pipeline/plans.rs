@@ -51,6 +51,18 @@ impl Plans {
         let mut state = lock(&self.state);
         let id = state.next_id;
         state.next_id += 1;
+        self.insert(&mut state, id, plan, loaded);
+        id
+    }
+
+    /// Call it only before the plan has a record.
+    pub fn replace(&self, id: PlanId, plan: Arc<Plan>, loaded: Arc<dyn RowEncoder>) {
+        let mut state = lock(&self.state);
+        state.loaded.swap_remove(&id);
+        self.insert(&mut state, id, plan, loaded);
+    }
+
+    fn insert(&self, state: &mut State, id: PlanId, plan: Arc<Plan>, loaded: Arc<dyn RowEncoder>) {
         if let Some(reservation) = self
             .memory
             .try_reserve(plan.sizes.encoder_memory, Duration::ZERO)
@@ -58,7 +70,6 @@ impl Plans {
             state.loaded.insert(id, (loaded, reservation));
         }
         state.plans.insert(id, plan);
-        id
     }
 
     /// Forgets the plans that nobody else holds. A source that calls this must hold each plan for as
@@ -107,7 +118,7 @@ impl Plans {
     }
 
     /// The plan's resolved schema. It stays in memory for as long as the caller holds it.
-    pub(super) fn load(&self, id: PlanId) -> Result<Arc<dyn RowEncoder>> {
+    pub fn load(&self, id: PlanId) -> Result<Arc<dyn RowEncoder>> {
         if let Some(loaded) = self.loaded(id) {
             return Ok(loaded);
         }

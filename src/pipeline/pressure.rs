@@ -89,6 +89,9 @@ impl Pressure {
             if self.held.used() <= target {
                 break;
             }
+            if let Some(table_rows) = &mut file.table {
+                delivery.arrivals.spill(table_rows)?;
+            }
             let spilled = file
                 .spill(&self.spill)
                 .and_then(|()| delivery.encode_queue.spill(id, &self.spill));

@@ -21,6 +21,7 @@ use super::source::{Command, Frame, Source, Uncovered};
 use super::splits::Splits;
 use super::stats::Stats;
 use super::summary::Summary;
+use super::transactions::Transactions;
 use super::uploads::{Contents, Uploads};
 use super::warnings::ValueWarnings;
 use super::workers::Workers;
@@ -111,6 +112,7 @@ impl<'a, S: Source> Sequencer<'a, S> {
             .as_ref()
             .is_some_and(|committer| committer.stages_files());
         let splits = Splits::new(committer, pipeline.clock.clone(), sender.clone());
+        let transactions = Transactions::new(pipeline.runtime.clone(), sender.clone());
         let sequencer = Self {
             pipeline,
             source,
@@ -122,6 +124,7 @@ impl<'a, S: Source> Sequencer<'a, S> {
                 Uploads::new(pipeline, stages_files, sender),
                 checkpoints,
                 splits,
+                transactions,
                 events,
             ),
             stats: Stats::default(),
@@ -175,7 +178,23 @@ impl<'a, S: Source> Sequencer<'a, S> {
             writing::close(file, &mut self.delivery)?;
         }
         let due = self.delivery.splits.take_due(now);
-        due.into_iter().try_for_each(|id| self.close(id))
+        due.into_iter().try_for_each(|id| self.close(id))?;
+        self.cut_tables(false)
+    }
+
+    /// `is_joint` says that a checkpoint has just come which covers every stream.
+    fn cut_tables(&mut self, is_joint: bool) -> Result<()> {
+        let Delivery {
+            transactions,
+            checkpoints,
+            ..
+        } = &mut self.delivery;
+        if transactions.is_unused() {
+            return Ok(());
+        }
+        let now = (self.pipeline.clock)();
+        let open = transactions.cut_due(now, is_joint, |stream| checkpoints.last_of(stream));
+        open.into_iter().try_for_each(|id| self.close(id))
     }
 
     fn take_batch(
@@ -289,7 +308,7 @@ impl<'a, S: Source> Sequencer<'a, S> {
             }
             self.pressure.relieve(&mut self.files, &mut self.delivery)?;
         }
-        Ok(())
+        self.cut_tables(scope == Scope::All)
     }
 
     fn attach(&mut self, attachment: Attachment, position: Position) -> Result<(), Halt> {
@@ -315,7 +334,9 @@ impl<'a, S: Source> Sequencer<'a, S> {
             plan,
             rows: 0,
             bytes: file.size(),
+            file: 0,
             split: None,
+            table: None,
             last_ordinal: self.ordinal,
             was_quiet: false,
         };
@@ -336,7 +357,7 @@ impl<'a, S: Source> Sequencer<'a, S> {
             self.delivery.encode_queue.discard(file.id);
             self.delivery.checkpoints.release(file.hold);
         }
-        self.delivery.abort_staged(uploaded);
+        self.delivery.remove(uploaded);
     }
 
     fn close(&mut self, id: FileId) -> Result<()> {
@@ -352,11 +373,21 @@ impl<'a, S: Source> Sequencer<'a, S> {
             self.files.on_stored(&file.contents);
             self.source.on_stored(&file);
         }
+        for (stream, files) in self.delivery.take_committed() {
+            self.stats.note_committed(stream, files);
+        }
     }
 
     fn store_the_rest(&mut self, uncovered: &Uncovered) -> Result<()> {
         self.delivery.order = Order::OfInput;
         self.delivery.waiting_for = Bottleneck::Store;
+        let checkpoints = &self.delivery.checkpoints;
+        self.delivery
+            .transactions
+            .end(|stream| match uncovered.is_stored(stream) {
+                true => Ordinal::MAX,
+                false => checkpoints.last_of(stream),
+            });
         for id in self.files.ids_by(|file| file.id) {
             let Some(file) = self.files.remove(id) else {
                 continue;
@@ -368,10 +399,13 @@ impl<'a, S: Source> Sequencer<'a, S> {
             } else {
                 // Its hold is never released, so no checkpoint that covers it is acknowledged.
                 self.delivery.encode_queue.discard(file.id);
+                self.delivery
+                    .transactions
+                    .on_discarded(file.plan.stream, file.id);
             }
         }
         self.delivery
-            .wait_until(|delivery| delivery.splits.is_idle())?;
+            .wait_until(|delivery| delivery.splits.is_idle() && delivery.transactions.is_idle())?;
         // The last commits may have left uploads to abort.
         self.delivery.wait_until_stored()
     }

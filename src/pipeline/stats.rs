@@ -70,6 +70,14 @@ impl Stats {
         );
     }
 
+    pub(super) fn note_committed(&mut self, stream: StreamId, files: Files) {
+        let stream = self.get_mut(stream);
+        stream.stored.count += files.count;
+        stream.stored.rows += files.rows;
+        stream.stored.bytes += files.bytes;
+        stream.last_stored = Some(Instant::now());
+    }
+
     /// `unconfirmed` are the files that a failure cut off, which may be in the bucket too.
     pub(super) fn summarise<'a>(
         &self,
@@ -77,7 +85,8 @@ impl Stats {
         unconfirmed: impl Iterator<Item = &'a Contents>,
     ) -> Summary {
         let mut at_most = HashMap::<StreamId, Files>::default();
-        for contents in unconfirmed {
+        // A table's file counts only with its commit.
+        for contents in unconfirmed.filter(|contents| contents.table.is_none()) {
             let stream = contents.plan.stream;
             at_most
                 .entry(stream)

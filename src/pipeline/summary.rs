@@ -66,7 +66,7 @@ impl Summary {
                 stream.stored.describe(),
                 stream.stored.bytes,
                 stream.duration.as_secs_f64(),
-                bucket.url(&stream.plan.layout.folder())
+                stream.plan.folder_url(bucket)
             );
             match stream.at_most.filter(|_| !bucket.is_dry_run()) {
                 None => info!("{read}; {verb} {stored}"),
@@ -88,8 +88,8 @@ impl Summary {
         self.streams.iter().fold(Files::default(), add)
     }
 
-    /// The deepest folder that holds every stored file; `None` if there is no file.
-    pub fn folder(&self) -> Option<String> {
+    /// The URL of the deepest folder that holds every stored file; `None` if there is no file.
+    pub fn folder_url(&self, bucket: &Bucket) -> Option<String> {
         let shared = |first: String, second: String| {
             let pairs = first.split_inclusive('/').zip(second.split_inclusive('/'));
             pairs
@@ -98,7 +98,7 @@ impl Summary {
         };
         let written = self.streams.iter().filter(|stream| stream.stored.count > 0);
         written
-            .map(|stream| stream.plan.layout.folder())
+            .map(|stream| stream.plan.folder_url(bucket))
             .reduce(shared)
     }
 }

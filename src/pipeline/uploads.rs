@@ -12,18 +12,20 @@ use tokio_util::sync::CancellationToken;
 
 use super::attachment::AttachedFile;
 use super::context::Pipeline;
-use super::events::{Event, EventSender, UploadId, Uploaded};
+use super::events::{Event, EventSender, Unwanted, UploadId, Uploaded};
 use super::ids::{FileId, Ordinal, SplitId};
 use super::ledger::Hold;
 use super::memory::{Reservation, Share};
-use super::naming::{FileKey, Numbering};
+use super::naming::Numbering;
 use super::plan::Plan;
+use super::table::TableFile;
+use super::table_rows::TableRows;
 use super::upload_task::{Target, Task};
 use crate::error::Result;
 use crate::layout::FileStart;
 use crate::spool::{Frozen, Spool};
 use crate::store::{
-    Bucket, MAX_PARTS, MAX_REQUESTS, NewObject, ObjectMetadata, Part, Payload, StagedUpload, Tags,
+    Bucket, MAX_PARTS, MAX_REQUESTS, NewObject, ObjectMetadata, Part, Payload, Tags, WriteMode,
 };
 
 /// Twice the requests that may run at once, so that the next body is always ready.
@@ -50,11 +52,44 @@ pub struct Contents {
     pub plan: Arc<Plan>,
     pub rows: u64,
     pub bytes: u64,
+    pub(super) file: FileId,
     pub(super) split: Option<SplitFile>,
+    /// Set if its plan has a table.
+    pub(super) table: Option<Box<TableRows>>,
     /// The ordinal of its last record.
     pub(super) last_ordinal: Ordinal,
     /// It was closed because it held a checkpoint back.
     pub(super) was_quiet: bool,
+}
+
+impl DataFile {
+    /// `None` unless it is a table's. Its rows from the ordinal `end` on are not to be kept, and
+    /// that must be its stream's last checkpoint, or later than all of them.
+    pub fn into_table_file(self, end: Ordinal) -> Option<TableFile> {
+        let contents = self.contents;
+        let rows = *contents.table?;
+        Some(TableFile {
+            binding: contents.plan.table.as_ref()?.binding.clone(),
+            key: self.uploaded.key,
+            bytes: contents.bytes,
+            rows: contents.rows,
+            kept_rows: rows.covered_rows(end, contents.rows, contents.last_ordinal),
+            partition: rows.partition,
+            statistics: rows.statistics,
+            identities: rows.identities.freeze(),
+        })
+    }
+
+    /// `None` if readers can see the file already, so that it must stay.
+    pub(super) fn into_unwanted(self) -> Option<Unwanted> {
+        match &self.contents.plan.table {
+            Some(table) => Some(Unwanted::Stored(
+                table.binding.bucket().clone(),
+                self.uploaded.key,
+            )),
+            None => self.uploaded.staged.map(Unwanted::Staged),
+        }
+    }
 }
 
 impl Contents {
@@ -98,7 +133,7 @@ pub struct Upload {
     parts: mpsc::UnboundedSender<Part>,
     tags: Arc<OnceLock<Tags>>,
     /// Until the first part. Most files are a single PUT, and need no task before their end.
-    unstarted: Option<(Arc<Plan>, FileKey, mpsc::UnboundedReceiver<Part>)>,
+    unstarted: Option<(Arc<Plan>, Target, mpsc::UnboundedReceiver<Part>)>,
 }
 
 impl Uploads {
@@ -151,15 +186,20 @@ impl Uploads {
         partition: &str,
         opened_at: jiff::Timestamp,
     ) -> Upload {
-        let start = split.map(|file| file.start).unwrap_or_default();
-        let series = plan.layout.series_from(start, partition, opened_at);
-        let key = self.numbering.next_key(series);
+        let target = match &plan.table {
+            Some(table) => Target::Fixed(table.binding.new_key(), WriteMode::Replace),
+            None => {
+                let start = split.map(|file| file.start).unwrap_or_default();
+                let series = plan.layout.series_from(start, partition, opened_at);
+                Target::Numbered(plan.clone(), self.numbering.next_key(series))
+            }
+        };
         let (parts, queue) = mpsc::unbounded_channel();
         Upload {
             id: self.new_id(),
             parts,
             tags: Arc::default(),
-            unstarted: Some((plan.clone(), key, queue)),
+            unstarted: Some((plan.clone(), target, queue)),
         }
     }
 
@@ -187,18 +227,19 @@ impl Uploads {
         });
         // If the task has ended, it has reported why.
         let _ = upload.parts.send(Part { body, is_last });
-        if let Some((plan, key, mut queue)) = upload.unstarted.take() {
+        if let Some((plan, target, mut queue)) = upload.unstarted.take() {
+            let own_bucket = plan.table.as_ref().map(|table| table.binding.bucket());
             let task = Task {
+                bucket: own_bucket.unwrap_or(&self.bucket).clone(),
                 tags: upload.tags.clone(),
                 ..self.task(upload.id, &plan.metadata, plan.content_type)
             };
             let parts = stream::poll_fn(move |context| queue.poll_recv(context));
             let is_staged = self.stages_files;
             self.spawn(upload.id, async move {
-                if is_staged {
-                    task.stage(&plan, key, parts).await
-                } else {
-                    task.store(Target::Numbered(plan, key), parts).await
+                match target {
+                    Target::Numbered(plan, key) if is_staged => task.stage(&plan, key, parts).await,
+                    target => task.store(target, parts).await,
                 }
             });
         }
@@ -236,11 +277,13 @@ impl Uploads {
         });
     }
 
-    /// Discards a staged upload that no commit will name.
-    pub fn abort(&mut self, staged: StagedUpload) {
+    pub fn remove(&mut self, unwanted: Unwanted) {
         let (id, bucket) = (self.new_id(), self.bucket.clone());
         self.spawn(id, async move {
-            bucket.abort(&staged.upload).await;
+            match unwanted {
+                Unwanted::Staged(staged) => bucket.abort(&staged.upload).await,
+                Unwanted::Stored(bucket, key) => bucket.delete_unused(&[key]).await,
+            }
             Ok(None)
         });
     }

@@ -7,6 +7,7 @@ use super::delivery::Delivery;
 use super::ids::{Ordinal, SplitOffset};
 use super::open_files::OpenFile;
 use super::rotation::FileSize;
+use super::transactions::Written;
 use crate::error::Result;
 use crate::format::Ends;
 
@@ -18,6 +19,8 @@ pub struct Rows<'a> {
     pub bytes: &'a [u8],
     /// One for each row of a split. Other rows have none.
     pub offsets: &'a [i64],
+    /// One for each row of a deduplicated table, which has no companion and no joint rotation.
+    pub identities: &'a [u8],
     pub ordinal: Ordinal,
 }
 
@@ -69,6 +72,9 @@ pub fn append(
 
     let (fitting, rest) = rows.rows.split_at(count);
     let bound_before = file.waiting_bound();
+    if file.table.is_some() {
+        note_table_rows(file, rows, count, delivery)?;
+    }
     let length = file.push(fitting, rows.bytes, rows.ordinal);
     rows.rows = rest;
     rows.bytes = &rows.bytes[length..];
@@ -92,6 +98,33 @@ pub fn append(
     } else {
         Fullness::HasRoom
     })
+}
+
+/// Call it before the first `count` of `rows` go into the file.
+fn note_table_rows(
+    file: &mut OpenFile,
+    rows: &mut Rows,
+    count: usize,
+    delivery: &mut Delivery,
+) -> Result<()> {
+    let (plan, Some(table_rows)) = (&file.plan, &mut file.table) else {
+        return Ok(());
+    };
+    if let Some(table) = plan.table.as_ref().filter(|_| file.split.is_none()) {
+        let checkpoint = delivery.checkpoints.last_of(plan.stream);
+        table_rows.note_checkpoint(checkpoint, file.rows, file.last_ordinal);
+        delivery.transactions.on_rows(Written {
+            stream: plan.stream,
+            table: &table.table,
+            file: file.id,
+            ordinal: rows.ordinal,
+            deadline: file.deadline,
+            max_age_ms: plan.rotation.max_age_ms,
+        });
+    }
+    delivery
+        .arrivals
+        .add(table_rows, &mut rows.identities, count)
 }
 
 /// The next row may not fit. Rows count at their worst until they are encoded, so encoding some of
@@ -139,7 +172,7 @@ pub fn end_row_group(file: &mut OpenFile, delivery: &mut Delivery) -> Result<()>
     Ok(())
 }
 
-pub fn close(file: OpenFile, delivery: &mut Delivery) -> Result<()> {
+pub fn close(mut file: OpenFile, delivery: &mut Delivery) -> Result<()> {
     if file.is_quiet {
         debug!(
             "Stream {}: closing a quiet file that holds back a checkpoint.",
@@ -152,6 +185,10 @@ pub fn close(file: OpenFile, delivery: &mut Delivery) -> Result<()> {
     if let Some(file) = file.split {
         delivery.wait_until(|delivery| delivery.splits.has_room())?;
         delivery.splits.on_closed(file);
+    }
+    if let Some(table_rows) = &mut file.table {
+        delivery.arrivals.spill(table_rows)?;
+        delivery.transactions.on_closed(file.plan.stream, file.id);
     }
     delivery.encode_queue.close(file, &mut delivery.uploads)
 }

@@ -123,7 +123,7 @@ pub struct KeyIndex {
     quoted: Vec<QuotedKey>,
     places: HashMap<Box<[u8]>, usize>,
     /// The keys are Avro names, which cannot spell every key of a record.
-    is_supplied: bool,
+    pub is_supplied: bool,
     /// The whole record is stored too, so a key that is not among these is not lost.
     pub keeps_other_keys: bool,
 }
@@ -190,6 +190,19 @@ impl Type {
     /// The bytes that a decimal of `precision` digits needs.
     pub fn decimal_size(precision: u32) -> usize {
         ((f64::from(precision) * std::f64::consts::LOG2_10 + 1.0) / 8.0).ceil() as usize
+    }
+
+    pub fn is_in_millis(&self) -> bool {
+        matches!(
+            self,
+            Type::Timestamp {
+                unit: Unit::Millis,
+                ..
+            } | Type::Time {
+                unit: Unit::Millis,
+                ..
+            }
+        )
     }
 
     /// The slots right below it.

@@ -9,11 +9,13 @@ use super::types::{Field, JsonShape, Slot, Type, Unit};
 /// pyarrow refuses a whole file whose schema is deeper, and a list takes two levels of it.
 const MAX_PARQUET_DEPTH: usize = 99;
 
-/// The two formats refuse different unions.
+/// The formats refuse different unions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Target {
     Avro,
     Parquet,
+    /// Parquet with no unions, which are JSON text.
+    Iceberg,
 }
 
 /// How a stream's fields become columns.
@@ -27,7 +29,7 @@ impl Style {
     /// A field's name in the file, unless another field has that too.
     pub fn spell(self, key: &str) -> String {
         match (self.target, self.spelling) {
-            (Target::Parquet, Spelling::Preserved) => key.to_owned(),
+            (Target::Parquet | Target::Iceberg, Spelling::Preserved) => key.to_owned(),
             (_, spelling) => spelling.avro_name(key),
         }
     }
@@ -71,7 +73,7 @@ fn slot(declared: Vec<Declared>, style: Style, depth: usize) -> Slot {
     let may_be_union = declared.len() > 1 && !declared.iter().all(Declared::is_object);
     let depth = depth + usize::from(may_be_union);
     // What an array holds lies two levels down, and its union's members one more.
-    let is_too_deep = target == Target::Parquet && depth + 3 > MAX_PARQUET_DEPTH;
+    let is_too_deep = target != Target::Avro && depth + 3 > MAX_PARQUET_DEPTH;
     let last_object = declared.iter().rposition(Declared::is_object);
     let mut options = Vec::new();
     for (place, option) in declared.into_iter().enumerate() {
@@ -81,7 +83,7 @@ fn slot(declared: Vec<Declared>, style: Style, depth: usize) -> Slot {
             Declared::Array(_) if is_too_deep => Type::Json(JsonShape::Array),
             Declared::Array(items) => match slot(items, style, depth + 2) {
                 // Parquet has no group without columns.
-                items if target == Target::Parquet && items.columns == 0 => {
+                items if target != Target::Avro && items.columns == 0 => {
                     Type::Json(JsonShape::Array)
                 }
                 items => Type::Array(Box::new(items)),
@@ -106,13 +108,13 @@ fn slot(declared: Vec<Declared>, style: Style, depth: usize) -> Slot {
     };
     let labels: HashSet<&str> = options.iter().map(label).collect();
     let unknown = Type::Json(JsonShape::Unknown);
-    Slot::nullable(
-        if labels.len() < options.len() || options.contains(&unknown) {
-            vec![unknown]
-        } else {
-            options
-        },
-    )
+    let is_refused =
+        labels.len() < options.len() || (target == Target::Iceberg && options.len() > 1);
+    Slot::nullable(if is_refused || options.contains(&unknown) {
+        vec![unknown]
+    } else {
+        options
+    })
 }
 
 /// Gives the items of the arrays among `extras` to the array in `declared`. Returns the other
@@ -148,7 +150,7 @@ fn record(objects: Vec<Declared>, style: Style, depth: usize) -> Type {
     let (properties, own_count) = merged_properties(objects);
     let fields = fields(properties, own_count, style, &[], depth);
     // Parquet has no group without columns, and extras do not turn JSON text into a record.
-    if style.target == Target::Parquet
+    if style.target != Target::Avro
         && fields[..own_count]
             .iter()
             .all(|field| field.slot.columns == 0)

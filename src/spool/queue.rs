@@ -196,6 +196,23 @@ impl Frozen {
         self.len
     }
 
+    /// Copies some of the bytes from `offset` on, and returns how many. It is 0 only at the end.
+    pub fn read_at(&self, offset: usize, buffer: &mut [u8]) -> io::Result<usize> {
+        if let Some(spilled) = self
+            .spilled
+            .as_ref()
+            .filter(|spilled| offset < spilled.len())
+        {
+            let count = buffer.len().min(spilled.len() - offset);
+            spilled.read_at(offset, &mut buffer[..count])?;
+            return Ok(count);
+        }
+        let frame = self.frame_at(offset)?;
+        let count = buffer.len().min(frame.len());
+        buffer[..count].copy_from_slice(&frame[..count]);
+        Ok(count)
+    }
+
     /// Returns some of the bytes from `offset` on. The result is empty only at the end.
     pub fn frame_at(&self, offset: usize) -> io::Result<Bytes> {
         if let Some(spilled) = self

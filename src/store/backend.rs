@@ -1,5 +1,7 @@
 //! The trait that each kind of store implements, and the types of its requests and replies.
 
+use std::ops::Range;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 
@@ -144,6 +146,10 @@ pub trait Store: Send + Sync {
     ///
     /// It sees every swap that has returned, and is safe to cancel.
     async fn get(&self, key: &str) -> Attempt<Option<Versioned>>;
+
+    /// Reads a part of an object that never changes, or returns `None` if there is no object. The
+    /// range must not be empty, and must lie within the object.
+    async fn get_range(&self, key: &str, range: Range<u64>) -> Attempt<Option<Bytes>>;
 
     /// Writes a small JSON object, with the promises of [`Store::put`], and returns its version.
     ///

@@ -1,5 +1,6 @@
 //! The reliable operations on a store, which the rest of the crate uses.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use super::backend::{Cursor, Listed, NewObject, Store, Tags, Upload, Versioned};
 use super::commit::{Commit, ConditionSupport};
 use super::commit::{WriteMode, WriteOutcome};
 use super::delete::Deleter;
+use super::dry_run::DryRun;
 use super::metadata::ObjectMetadata;
 use super::multipart::{self, Part, StagedUpload};
 use super::payload::Body;
@@ -30,6 +32,7 @@ pub struct Bucket {
     deleter: Deleter,
     tagger: Tagger,
     first_abort_error: OnceLock<Error>,
+    has_undeleted: OnceLock<()>,
 }
 
 impl Bucket {
@@ -41,7 +44,22 @@ impl Bucket {
             deleter: Deleter::default(),
             tagger: Tagger::default(),
             first_abort_error: OnceLock::new(),
+            has_undeleted: OnceLock::new(),
         }
+    }
+
+    /// A bucket on another store, with the same retries. It changes nothing if this one does not.
+    pub fn like_this(&self, store: Arc<dyn Store>) -> Self {
+        let store = if self.is_dry_run() {
+            Arc::new(DryRun::new(store))
+        } else {
+            store
+        };
+        Self::new(store, self.retry_settings())
+    }
+
+    pub fn retry_settings(&self) -> Retries {
+        self.requests.retries.settings
     }
 
     /// Where a user finds `key`, such as `s3://bucket/key`.
@@ -241,6 +259,24 @@ impl Bucket {
         Ok(requests.retrying(|| requests.store.get(key)).await?)
     }
 
+    /// Reads a part of an object, or returns `None` if there is no object. The range must not be
+    /// empty, and must lie within the object.
+    pub async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Option<Bytes>> {
+        let (requests, wanted) = (&self.requests, range.end - range.start);
+        match requests
+            .retrying(|| requests.store.get_range(key, range.clone()))
+            .await?
+        {
+            Some(bytes) if bytes.len() as u64 != wanted => Err(Error::system(format!(
+                "The store gave {} bytes of {} where {wanted} were asked for. Either the object \
+                 has been cut short, or the store ignores the Range header.",
+                bytes.len(),
+                self.url(key)
+            ))),
+            found => Ok(found),
+        }
+    }
+
     /// Writes a small object if the key holds the `expected` version, or with `None` no object.
     /// `body` must differ from every other that the key has held.
     pub async fn swap(&self, key: &str, body: Bytes, expected: Option<&str>) -> Result<Swap> {
@@ -278,6 +314,19 @@ impl Bucket {
         let staged = StagedUpload::new(upload, parts);
         self.complete(&staged).await?.unless_gone()?;
         Ok(Some(abort_error.into()))
+    }
+
+    /// Deletes objects that nothing refers to. A failure is only logged.
+    pub async fn delete_unused(&self, keys: &[String]) {
+        let Err(error) = self.delete(keys, |_| {}).await else {
+            return;
+        };
+        let is_first = self.has_undeleted.set(()).is_ok();
+        if is_first {
+            warn!(
+                "Some files that nothing uses stay in the bucket, where they only take room. {error}"
+            );
+        }
     }
 
     /// Deletes `keys`, and calls `on_deleted` with each that is gone, even if a later one fails.

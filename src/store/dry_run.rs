@@ -1,5 +1,6 @@
 //! A store that reads another, and only logs what it would change there.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -82,6 +83,10 @@ impl Store for DryRun {
 
     async fn get(&self, key: &str) -> Attempt<Option<Versioned>> {
         self.store.get(key).await
+    }
+
+    async fn get_range(&self, key: &str, range: Range<u64>) -> Attempt<Option<Bytes>> {
+        self.store.get_range(key, range).await
     }
 
     async fn swap(&self, key: &str, body: Bytes, _: Option<&str>) -> Attempt<String> {

@@ -27,6 +27,14 @@ pub struct ObjectMetadata {
 }
 
 impl ObjectMetadata {
+    /// No Airbyte stream has this hash, so no overwrite of plain files takes a table's for its own.
+    pub fn of_table() -> Self {
+        Self {
+            stream: Some(Self::stream_hash(Some("\0iceberg"), "")),
+            ..Self::default()
+        }
+    }
+
     /// Names a stream in ASCII of a fixed length, whatever it is called.
     pub fn stream_hash(namespace: Option<&str>, name: &str) -> String {
         sha256_hex(serde_json::json!([namespace, name]).to_string(), 32)

@@ -4,6 +4,7 @@ mod activity;
 mod backend;
 mod bucket;
 mod commit;
+mod conditions;
 mod connect;
 mod delete;
 mod dry_run;
@@ -21,16 +22,16 @@ mod tags;
 pub use backend::{Listed, NewObject, SentPart, Tags, Upload};
 pub use bucket::Bucket;
 pub use commit::{WriteMode, WriteOutcome};
+pub use conditions::{delete_probe, probe_conditions};
 pub use connect::{bucket_url, connect, connect_for_dry_run};
+pub use error::{Attempt, StoreError, StoreErrorKind};
 pub use metadata::ObjectMetadata;
 pub use multipart::{MAX_PARTS, Part, StagedUpload};
 pub use payload::{Body, FileRange, Payload};
 pub use requests::MAX_REQUESTS;
-pub use s3::{http_client, http_connector};
+pub use retry::RetryPolicy;
+pub use s3::{S3Store, http_client, http_connector, identity};
 pub use swap::Swap;
 // The simulation brings a store of its own.
 #[cfg(test)]
-pub use {
-    backend::{Cursor, Listing, Store, Versioned},
-    error::{Attempt, StoreError, StoreErrorKind},
-};
+pub use backend::{Cursor, Listing, Store, Versioned};

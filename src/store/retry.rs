@@ -30,7 +30,7 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 
 /// The retry settings and counts that all requests to one store share.
 pub struct RetryPolicy {
-    settings: Retries,
+    pub settings: Retries,
     has_answered: AtomicBool,
     by_cause: Mutex<IndexMap<String, RetryCount>>,
 }

@@ -15,6 +15,8 @@ pub struct Record<'a> {
     pub has_non_finite: bool,
     /// Set if the source has encoded the fields itself. `data` then serves only the path.
     pub row: Option<EncodedRow<'a>>,
+    /// In a deduplicated table, it removes its key's row.
+    pub is_delete: bool,
 }
 
 impl<'a> Record<'a> {
@@ -27,6 +29,7 @@ impl<'a> Record<'a> {
             changes: Vec::new(),
             has_non_finite: false,
             row: None,
+            is_delete: false,
         }
     }
 }

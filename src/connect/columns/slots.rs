@@ -73,6 +73,7 @@ impl ColumnRules {
         let is_union = match self.style.target {
             Target::Avro => options.iter().all(is_distinct),
             Target::Parquet => self.dialect == Dialect::Own,
+            Target::Iceberg => return vec![JSON_TEXT],
         };
         if is_union {
             return options;
@@ -159,6 +160,7 @@ impl ColumnRules {
         let most = match self.style.target {
             Target::Avro => MOST_DIGITS,
             Target::Parquet => MOST_PARQUET_DIGITS,
+            Target::Iceberg => MAX_PRECISION,
         };
         let precision = Some(precision.max(scale)).filter(|&digits| digits <= most)?;
         Some(Type::Decimal {

@@ -98,6 +98,25 @@ impl Transforms {
         })
     }
 
+    /// The name that the routers give to a record of `topic` that has a value and no header.
+    pub fn route_of(&self, topic: &str) -> String {
+        let (mut record, mut memo) = (
+            SinkRecord {
+                topic: topic.into(),
+                ..SinkRecord::default()
+            },
+            Memo::default(),
+        );
+        record.value.value = crate::connect::value::Value::Struct(Vec::new());
+        for (step, memo) in self.0.iter().zip(memo.steps(self.0.len())) {
+            if matches!(step.action, Action::Route(_)) {
+                // A router does not fail.
+                _ = step.apply(&mut record, memo);
+            }
+        }
+        record.topic.into_owned()
+    }
+
     pub fn changes_values(&self) -> bool {
         self.0
             .iter()

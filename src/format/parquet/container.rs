@@ -13,6 +13,8 @@ use crate::error::Result;
 use crate::format::codec::Compressors;
 use crate::format::encoder::{Block, Buffered, Sizes};
 use crate::format::parts::Container;
+use crate::format::statistics::FileStatistics;
+use crate::format::table_columns::FieldIds;
 use crate::schema::Field;
 use crate::spool::{SpillFile, Spool};
 
@@ -21,8 +23,14 @@ pub struct ParquetContainer {
 }
 
 impl ParquetContainer {
-    pub fn new(message_name: &str, fields: &[&Field], options: ParquetOptions) -> Result<Self> {
-        let plan = ParquetPlan::new(message_name, fields, options)?;
+    /// `ids` is set for the files of a table.
+    pub fn new(
+        message_name: &str,
+        fields: &[&Field],
+        ids: Option<&FieldIds>,
+        options: ParquetOptions,
+    ) -> Result<Self> {
+        let plan = ParquetPlan::new(message_name, fields, ids, options)?;
         Ok(Self { plan })
     }
 }
@@ -60,6 +68,10 @@ impl Container for ParquetContainer {
 
     fn buffered(file: &ParquetFile) -> Buffered {
         file.buffered()
+    }
+
+    fn take_statistics(file: &mut ParquetFile) -> FileStatistics {
+        std::mem::take(&mut file.statistics)
     }
 
     fn spill(file: &mut ParquetFile, spill: &Arc<SpillFile>) -> io::Result<()> {

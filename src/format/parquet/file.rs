@@ -7,8 +7,10 @@ use super::block::{EncodedBlock, Task};
 use super::footer::{Footer, MAGIC};
 use super::pages::Chunk;
 use super::plan::ParquetPlan;
+use super::totals::Totals;
 use super::turn::Turns;
 use crate::format::encoder::{Block, Buffered, Ends};
+use crate::format::statistics::FileStatistics;
 use crate::spool::{SpillFile, Spool};
 
 /// The share of its size bound that a block is assumed to take, until one has been measured.
@@ -28,6 +30,9 @@ pub struct ParquetFile {
     /// ratio predicts how large a row group will be.
     encoded_size_bound: u64,
     encoded_size: u64,
+    totals: Totals,
+    /// Set once a table's file has ended.
+    pub statistics: FileStatistics,
 }
 
 struct OpenGroup {
@@ -90,6 +95,7 @@ impl ParquetFile {
             let footer = std::mem::take(&mut self.footer);
             footer.write(&plan.schema, plan.leaves.len(), self.written, out)?;
             self.buffered = Buffered::default();
+            self.statistics = std::mem::take(&mut self.totals).finish(&plan.leaves, &plan.measured);
         }
         Ok(())
     }
@@ -120,6 +126,10 @@ impl ParquetFile {
         if rows == 0 {
             return;
         }
+        if !plan.measured.is_empty() {
+            self.totals
+                .add_group(self.written, &chunks, &plan.leaves, &plan.measured);
+        }
         self.footer.add_group(
             rows,
             self.written,
@@ -139,7 +149,7 @@ impl ParquetFile {
 
     pub fn buffered(&self) -> Buffered {
         Buffered {
-            file_memory: self.footer.memory(),
+            file_memory: self.footer.memory() + self.totals.memory(),
             ..self.buffered
         }
     }

@@ -22,6 +22,7 @@ mod size_bound;
 #[cfg(test)]
 mod tests;
 mod thrift;
+mod totals;
 mod turn;
 
 pub use container::ParquetContainer;

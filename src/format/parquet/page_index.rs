@@ -17,6 +17,7 @@ pub struct DataPage {
     pub bytes: Bytes,
     pub rows: u32,
     pub nulls: u32,
+    pub nans: u32,
     pub has_values: bool,
     pub bounds: Option<Bounds>,
 }

@@ -14,6 +14,7 @@ use super::hybrid;
 use super::leaf::{Leaf, LeafKind};
 use super::page_index::{self, DataPage};
 use super::size_bound::{MAX_EXPANSION, PAGE_OVERHEAD};
+use super::totals::count_nans;
 use super::turn::{SharedColumn, Turn};
 use crate::config::{ParquetCodec, ParquetOptions};
 use crate::format::codec::{self, Compressors};
@@ -269,6 +270,7 @@ impl PageEncoder<'_> {
             bytes: compressed,
             rows: page.rows(),
             nulls: entries - values,
+            nans: count_nans(page.values, leaf.kind),
             has_values: values > 0,
             bounds,
         });

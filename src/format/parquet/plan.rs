@@ -7,18 +7,25 @@ use parquet::basic::{Repetition, Type as Physical};
 use super::footer;
 use super::leaf::{Leaf, LeafKind};
 use super::page_index;
-use super::schema::{Logical, Schema};
+use super::schema::{Annotation, Logical, Schema};
 use super::size_bound::{MAX_EXPANSION, PAGE_OVERHEAD};
+use super::totals::Measured;
 use crate::config::{ParquetCodec, ParquetOptions};
 use crate::error::{Error, Result};
 use crate::format::codec::LIGHT_MEMORY;
 use crate::format::encoder::{Overhead, Sizes};
+use crate::format::table_columns::FieldIds;
 use crate::schema::{Field, Slot, Source, Type, Unit, names};
+
+/// Iceberg's own writers keep statistics for this many columns, so that manifests stay small.
+const MAX_MEASURED: usize = 100;
 
 pub struct ParquetPlan {
     pub(super) schema: Schema,
     pub(super) fields: Vec<Node>,
     pub(super) leaves: Vec<Leaf>,
+    /// Empty unless the file is a table's.
+    pub(super) measured: Vec<Measured>,
     pub(super) options: ParquetOptions,
     /// The most that one row group adds to the footer.
     pub(super) group_footer_bound: u64,
@@ -42,6 +49,8 @@ pub enum Shape {
     Enum(Vec<String>),
     /// A decimal that has its length in front.
     SizedDecimal,
+    /// Milliseconds that are stored as microseconds.
+    Millis,
     Group(Vec<Node>),
     /// A list's element, or a map's key and value.
     Repeated {
@@ -59,7 +68,12 @@ struct Levels {
 }
 
 impl ParquetPlan {
-    pub fn new(message_name: &str, fields: &[&Field], options: ParquetOptions) -> Result<Self> {
+    pub fn new(
+        message_name: &str,
+        fields: &[&Field],
+        ids: Option<&FieldIds>,
+        options: ParquetOptions,
+    ) -> Result<Self> {
         let slots: Vec<_> = fields
             .iter()
             .map(|field| (field.column.as_str(), &field.slot))
@@ -68,18 +82,24 @@ impl ParquetPlan {
             schema: Schema::new(message_name, stored_count(&slots)),
             leaves: Vec::new(),
             node_count: 0,
+            ids,
+            next_id: 0,
+            measured: Vec::new(),
         };
         let fields = builder.slots(&slots, Levels::default())?;
         let Builder {
             schema,
             leaves,
             node_count,
+            measured,
+            ..
         } = builder;
         Ok(Self {
             group_footer_bound: footer::group_bound(&schema, &leaves),
             schema,
             fields,
             leaves,
+            measured,
             options,
             node_count,
         })
@@ -126,10 +146,14 @@ impl ParquetPlan {
     }
 }
 
-struct Builder {
+struct Builder<'a> {
     schema: Schema,
     leaves: Vec<Leaf>,
     node_count: usize,
+    ids: Option<&'a FieldIds>,
+    /// The place in `ids` of the next slot's.
+    next_id: usize,
+    measured: Vec<Measured>,
 }
 
 /// Counts the slots that are in the schema, which leaves out those of the null type.
@@ -140,7 +164,14 @@ fn stored_count(slots: &[(&str, &Slot)]) -> usize {
         .count()
 }
 
-impl Builder {
+impl Builder<'_> {
+    /// Call it once for each slot that is in the schema.
+    fn annotate(&mut self, logical: Option<Logical>) -> Annotation {
+        let id = self.ids.and_then(|ids| ids.all.get(self.next_id)).copied();
+        self.next_id += 1;
+        Annotation { logical, id }
+    }
+
     fn slots(&mut self, slots: &[(&str, &Slot)], levels: Levels) -> Result<Vec<Node>> {
         let mut nodes = Vec::with_capacity(slots.len());
         for (name, slot) in slots {
@@ -191,7 +222,7 @@ impl Builder {
         levels: Levels,
     ) -> Result<Shape> {
         self.schema
-            .start_group(name, repetition, None, 1 + options.len());
+            .start_group(name, repetition, Annotation::default(), 1 + options.len());
         self.leaf("type", &Type::Text, Repetition::REQUIRED, levels);
         let labels: Vec<&str> = options.iter().map(Type::member_name).collect();
         let mut members = Vec::new();
@@ -225,8 +256,9 @@ impl Builder {
                     .iter()
                     .map(|field| (field.column.as_str(), &field.slot))
                     .collect();
+                let annotation = self.annotate(None);
                 return self
-                    .group(name, repetition, &slots, levels)
+                    .group(name, repetition, annotation, &slots, levels)
                     .map(Shape::Group);
             }
             Type::Array(items) => (Logical::List, "list", vec![("element", &**items)]),
@@ -241,8 +273,15 @@ impl Builder {
             definition: levels.definition + 1,
             repetition: levels.repetition + 1,
         };
-        self.schema.start_group(name, repetition, Some(logical), 1);
-        let entry = self.group(entry_name, Repetition::REPEATED, &entry, inside)?;
+        let annotation = self.annotate(Some(logical));
+        self.schema.start_group(name, repetition, annotation, 1);
+        let entry = self.group(
+            entry_name,
+            Repetition::REPEATED,
+            Annotation::default(),
+            &entry,
+            inside,
+        )?;
         self.schema.end_group();
         Ok(Shape::Repeated {
             repetition: inside.repetition,
@@ -254,23 +293,35 @@ impl Builder {
         &mut self,
         name: &str,
         repetition: Repetition,
+        annotation: Annotation,
         slots: &[(&str, &Slot)],
         levels: Levels,
     ) -> Result<Vec<Node>> {
         self.schema
-            .start_group(name, repetition, None, stored_count(slots));
+            .start_group(name, repetition, annotation, stored_count(slots));
         let nodes = self.slots(slots, levels)?;
         self.schema.end_group();
         Ok(nodes)
     }
 
     fn leaf(&mut self, name: &str, scalar: &Type, repetition: Repetition, levels: Levels) -> Shape {
-        let (kind, logical) = stored_as(scalar);
+        let (kind, logical) = match self.ids {
+            Some(_) => stored_in_table_as(scalar),
+            None => stored_as(scalar),
+        };
+        let annotation = self.annotate(logical);
+        if let Some((id, ids)) = annotation.id.zip(self.ids)
+            && levels.repetition == 0
+            && (self.measured.len() < MAX_MEASURED || ids.measured.contains(&id))
+        {
+            let leaf = self.leaves.len();
+            self.measured.push(Measured { leaf, id });
+        }
         let length = kind
             .width()
             .filter(|_| kind.physical() == Physical::FIXED_LEN_BYTE_ARRAY);
         self.schema
-            .add_column(name, repetition, kind.physical(), length, logical);
+            .add_column(name, repetition, kind.physical(), length, annotation);
         self.leaves.push(Leaf {
             kind,
             max_definition: levels.definition,
@@ -279,8 +330,31 @@ impl Builder {
         match scalar {
             Type::Enum(symbols) => Shape::Enum(symbols.clone()),
             Type::Decimal { fixed: false, .. } => Shape::SizedDecimal,
+            _ if self.ids.is_some() && scalar.is_in_millis() => Shape::Millis,
             _ => Shape::Leaf(kind),
         }
+    }
+}
+
+/// Iceberg has only microseconds, and only its `timestamptz` is in UTC.
+fn stored_in_table_as(scalar: &Type) -> (LeafKind, Option<Logical>) {
+    let unit = Unit::Micros;
+    match *scalar {
+        Type::Timestamp { zoned, .. } => (
+            LeafKind::Int64,
+            Some(Logical::Timestamp {
+                is_utc: zoned,
+                unit,
+            }),
+        ),
+        Type::Time { .. } => (
+            LeafKind::Int64,
+            Some(Logical::Time {
+                is_utc: false,
+                unit,
+            }),
+        ),
+        _ => stored_as(scalar),
     }
 }
 
@@ -310,8 +384,8 @@ fn stored_as(scalar: &Type) -> (LeafKind, Option<Logical>) {
         Type::Time {
             unit: unit @ Unit::Millis,
             ..
-        } => (LeafKind::Int32, Some(Logical::Time(unit))),
-        Type::Time { unit, .. } => (LeafKind::Int64, Some(Logical::Time(unit))),
+        } => (LeafKind::Int32, Some(Logical::Time { is_utc: true, unit })),
+        Type::Time { unit, .. } => (LeafKind::Int64, Some(Logical::Time { is_utc: true, unit })),
         Type::Decimal {
             precision,
             scale,

@@ -12,8 +12,15 @@ pub enum Logical {
     List,
     Decimal { precision: u32, scale: u32 },
     Date,
-    Time(Unit),
+    Time { is_utc: bool, unit: Unit },
     Timestamp { is_utc: bool, unit: Unit },
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Annotation {
+    pub logical: Option<Logical>,
+    /// Iceberg's field id.
+    pub id: Option<i32>,
 }
 
 /// The encoded schema. Its elements must be added parent first.
@@ -44,16 +51,14 @@ impl Schema {
         &mut self,
         name: &str,
         repetition: Repetition,
-        logical: Option<Logical>,
+        annotation: Annotation,
         children: usize,
     ) {
         self.push_element(|element| {
             element.i32(3, repetition as i32);
             element.binary(4, name.as_bytes());
             element.i32(5, children as i32);
-            if let Some(logical) = logical {
-                logical.write(element);
-            }
+            annotation.write(element);
         });
         self.open_starts.push(self.open_path.len());
         thrift::push_binary(name.as_bytes(), &mut self.open_path);
@@ -71,7 +76,7 @@ impl Schema {
         repetition: Repetition,
         physical: Physical,
         length: Option<usize>,
-        logical: Option<Logical>,
+        annotation: Annotation,
     ) {
         self.push_element(|element| {
             element.i32(1, physical as i32);
@@ -80,9 +85,7 @@ impl Schema {
             }
             element.i32(3, repetition as i32);
             element.binary(4, name.as_bytes());
-            if let Some(logical) = logical {
-                logical.write(element);
-            }
+            annotation.write(element);
         });
         thrift::push_list_header(Kind::Binary, self.open_starts.len() + 1, &mut self.paths);
         self.paths.extend_from_slice(&self.open_path);
@@ -110,33 +113,50 @@ impl Schema {
     }
 }
 
-impl Logical {
+impl Annotation {
     /// Writes the type twice: as the `converted_type` that old readers know, and as the
     /// `logicalType`.
     fn write(self, element: &mut Fields) {
-        let (converted, id) = match self {
+        if let Some(logical) = self.logical {
+            element.i32(6, logical.codes().0 as i32);
+        }
+        if let Some(Logical::Decimal { precision, scale }) = self.logical {
+            element.i32(7, scale as i32);
+            element.i32(8, precision as i32);
+        }
+        if let Some(id) = self.id {
+            element.i32(9, id);
+        }
+        if let Some(logical) = self.logical {
+            element.structure(10, |union| {
+                union.structure(logical.codes().1, |details| logical.write_details(details))
+            });
+        }
+    }
+}
+
+impl Logical {
+    /// Its converted type, and its member of the union of logical types.
+    fn codes(self) -> (ConvertedType, u8) {
+        match self {
             Logical::String => (ConvertedType::UTF8, 1),
             Logical::Map => (ConvertedType::MAP, 2),
             Logical::List => (ConvertedType::LIST, 3),
             Logical::Decimal { .. } => (ConvertedType::DECIMAL, 5),
             Logical::Date => (ConvertedType::DATE, 6),
-            Logical::Time(Unit::Millis) => (ConvertedType::TIME_MILLIS, 7),
-            Logical::Time(Unit::Micros) => (ConvertedType::TIME_MICROS, 7),
+            Logical::Time {
+                unit: Unit::Millis, ..
+            } => (ConvertedType::TIME_MILLIS, 7),
+            Logical::Time {
+                unit: Unit::Micros, ..
+            } => (ConvertedType::TIME_MICROS, 7),
             Logical::Timestamp {
                 unit: Unit::Millis, ..
             } => (ConvertedType::TIMESTAMP_MILLIS, 8),
             Logical::Timestamp {
                 unit: Unit::Micros, ..
             } => (ConvertedType::TIMESTAMP_MICROS, 8),
-        };
-        element.i32(6, converted as i32);
-        if let Logical::Decimal { precision, scale } = self {
-            element.i32(7, scale as i32);
-            element.i32(8, precision as i32);
         }
-        element.structure(10, |union| {
-            union.structure(id, |details| self.write_details(details))
-        });
     }
 
     fn write_details(self, details: &mut Fields) {
@@ -146,8 +166,7 @@ impl Logical {
                 details.i32(2, precision as i32);
                 return;
             }
-            Logical::Time(unit) => (true, unit),
-            Logical::Timestamp { is_utc, unit } => (is_utc, unit),
+            Logical::Time { is_utc, unit } | Logical::Timestamp { is_utc, unit } => (is_utc, unit),
             _ => return,
         };
         details.boolean(1, is_utc);

@@ -115,6 +115,11 @@ impl Shredder<'_> {
                 let symbol = symbols.get(self.rows.long()? as usize)?;
                 push_sized(symbol.as_bytes(), self.entry(node, repetition));
             }
+            Shape::Millis => {
+                let micros = self.rows.long()?.saturating_mul(1000);
+                self.entry(node, repetition)
+                    .extend_from_slice(&micros.to_le_bytes());
+            }
             Shape::SizedDecimal => {
                 let bytes = self.rows.bytes()?;
                 self.entry(node, repetition).extend_from_slice(bytes);

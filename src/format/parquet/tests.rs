@@ -168,7 +168,7 @@ fn a_block_that_fails_leaves_no_values_for_the_next_file_on_its_thread() {
 fn a_task_that_is_dropped_leaves_no_later_block_waiting() {
     with_timeout(|| {
         let field = Field::new("id", Slot::required(Type::Long));
-        let container = ParquetContainer::new("r", &[&field], OPTIONS).unwrap();
+        let container = ParquetContainer::new("r", &[&field], None, OPTIONS).unwrap();
         let mut file = ParquetFile::default();
         let block = Block {
             rows: 1,

@@ -6,12 +6,14 @@ use std::time::Duration;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tracing::warn;
 
+use super::bookmark::{Bookmark, TableFinder};
 use super::brokers::{Brokers, Committed, patiently};
 use super::mark::{self, GroupOffset};
 use super::state::State;
 use crate::error::{Error, Result};
 use crate::kafka::partition::Partition;
 use crate::kafka::settings::{CommitSettings, Delivery};
+use crate::pipeline::TableFile;
 use crate::store::{Bucket, MAX_REQUESTS, StagedUpload, Swap, WriteOutcome};
 
 /// While another process completes an upload, a store may show neither the upload nor its object.
@@ -23,6 +25,8 @@ pub struct Protocol {
     pub bucket: Arc<Bucket>,
     pub brokers: Arc<dyn Brokers>,
     pub settings: CommitSettings,
+    /// Set if the format is Iceberg.
+    pub tables: Option<Arc<dyn TableFinder>>,
 }
 
 pub struct Journal<'a> {
@@ -31,12 +35,30 @@ pub struct Journal<'a> {
     key: String,
 }
 
+/// What a commit makes appear.
+#[derive(Default)]
+pub struct Files {
+    pub uploads: Vec<StagedUpload>,
+    pub of_table: Vec<TableFile>,
+}
+
 /// What this consumer last wrote to the state.
 pub struct Head {
     pub next: i64,
     pub topic_id: Option<String>,
     /// `None` if there is no state object.
     pub version: Option<String>,
+}
+
+impl Head {
+    /// Tells whether there is a new version.
+    fn move_to(&mut self, state: &State, version: Option<String>) -> bool {
+        let is_moved = version.is_some();
+        if is_moved {
+            (self.next, self.version) = (state.next, version);
+        }
+        is_moved
+    }
 }
 
 impl Protocol {
@@ -71,7 +93,18 @@ impl<'a> Journal<'a> {
 
     /// It leaves out the endpoint, since one store can have several.
     pub fn address(&self) -> String {
-        format!("{}/{}", self.protocol.settings.bucket, self.key)
+        match &self.protocol.tables {
+            Some(tables) => tables.address_of(&self.partition.topic),
+            None => format!("{}/{}", self.protocol.settings.bucket, self.key),
+        }
+    }
+
+    fn bookmark(&self) -> Option<Bookmark<'_>> {
+        let tables = self.protocol.tables.as_deref()?;
+        Some(Bookmark {
+            tables,
+            partition: self.partition,
+        })
     }
 
     /// Returns the state and its version.
@@ -79,6 +112,9 @@ impl<'a> Journal<'a> {
         let bucket = &self.protocol.bucket;
         if !self.is_kept() {
             return Ok(None);
+        }
+        if let Some(bookmark) = self.bookmark() {
+            return bookmark.read().await;
         }
         let Some(found) = bucket.get(&self.key).await? else {
             return Ok(None);
@@ -92,6 +128,12 @@ impl<'a> Journal<'a> {
     /// Replaces the state that `head` knows, and moves `head` on. Returns `false` if another
     /// consumer has replaced that state.
     pub async fn swap(&self, head: &mut Head, state: &State) -> Result<bool> {
+        if let Some(bookmark) = self.bookmark() {
+            return Ok(head.move_to(
+                state,
+                bookmark.swap(head.version.as_deref(), state, None).await?,
+            ));
+        }
         if self.is_kept() {
             let swapping =
                 self.protocol
@@ -113,7 +155,10 @@ impl<'a> Journal<'a> {
         &self,
         head: &mut Head,
         next: i64,
-        files: Vec<StagedUpload>,
+        Files {
+            uploads: files,
+            of_table,
+        }: Files,
     ) -> Result<bool> {
         let intent = State {
             topic_id: head.topic_id.clone(),
@@ -121,7 +166,16 @@ impl<'a> Journal<'a> {
             from: head.next,
             files,
         };
-        if !self.swap(head, &intent).await? {
+        let is_swapped = match self.bookmark() {
+            Some(bookmark) => {
+                let version = bookmark
+                    .swap(head.version.as_deref(), &intent, Some(of_table))
+                    .await?;
+                head.move_to(&intent, version)
+            }
+            None => self.swap(head, &intent).await?,
+        };
+        if !is_swapped {
             warn!(
                 "{}: another consumer has taken the partition over, so what this one had read \
                  from offset {} on is left to that one.",

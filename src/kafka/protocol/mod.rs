@@ -5,7 +5,10 @@
 //! The first swap is the commit point: whoever reads the list later completes it. A consumer that
 //! has been replaced holds a stale version, so its swap fails. Nothing rests on the group, whose
 //! offset only shows progress and takes an operator's resets.
+//!
+//! An Iceberg table keeps the state itself, and swaps it in the commit that adds the files.
 
+mod bookmark;
 mod brokers;
 mod journal;
 mod mark;
@@ -15,7 +18,8 @@ mod start;
 mod state;
 mod tenure;
 
+pub use bookmark::TableFinder;
 pub use brokers::{Brokers, Committed, TopicId, patiently};
-pub use journal::{Head, Protocol};
+pub use journal::{Files, Head, Protocol};
 pub use probe::{probe_swaps, probe_uploads};
 pub use tenure::{Cut, Reader, Reading, hold};

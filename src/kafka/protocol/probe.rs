@@ -5,46 +5,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::stream;
 use tokio_util::sync::CancellationToken;
-use tracing::warn;
 
-use super::state::State;
 use crate::error::{Error, Result};
-use crate::store::{Bucket, NewObject, ObjectMetadata, Part, Swap, WriteOutcome};
+use crate::store::{
+    Bucket, NewObject, ObjectMetadata, Part, WriteOutcome, delete_probe, probe_conditions,
+};
 
 /// Fails unless the store keeps the conditions of a write. `key` must be free.
 pub async fn probe_swaps(bucket: &Bucket, key: &str) -> Result<()> {
-    let first = swap(bucket, key, None).await?;
-    let outcome = try_conditions(bucket, key, first).await;
-    delete(bucket, key).await;
-    outcome
-}
-
-async fn try_conditions(bucket: &Bucket, key: &str, first: Option<String>) -> Result<()> {
-    let Some(first) = first else {
-        return Err(lacking("It calls a free key taken."));
-    };
-    if swap(bucket, key, None).await?.is_some() {
-        return Err(lacking("It ignores If-None-Match."));
-    }
-    if swap(bucket, key, Some(&first)).await?.is_none() {
-        return Err(lacking("It refuses an If-Match of the right ETag."));
-    }
-    if swap(bucket, key, Some(&first)).await?.is_some() {
-        return Err(lacking("It ignores If-Match."));
-    }
-    Ok(())
-}
-
-/// Returns the new version, or `None` after a conflict.
-async fn swap(bucket: &Bucket, key: &str, expected: Option<&str>) -> Result<Option<String>> {
-    match bucket
-        .swap(key, State::default().encode()?, expected)
-        .await?
-    {
-        Swap::Done(version) => Ok(Some(version)),
-        Swap::Conflict => Ok(None),
-        Swap::Refused(error) => Err(lacking(&error.message)),
-    }
+    probe_conditions(bucket, key, lacking).await
 }
 
 fn lacking(evidence: &str) -> Error {
@@ -80,7 +49,7 @@ pub async fn probe_uploads(bucket: &Bucket, key: &str, content_type: &'static st
         return Err(error);
     }
     let found = bucket.head(key).await;
-    delete(bucket, key).await;
+    delete_probe(bucket, key).await;
     if found?.is_none_or(|found| found != object.metadata) {
         return Err(Error::config(format!(
             "The store did not give back the metadata of {key}, by which a consumer recognises \
@@ -88,10 +57,4 @@ pub async fn probe_uploads(bucket: &Bucket, key: &str, content_type: &'static st
         )));
     }
     Ok(())
-}
-
-async fn delete(bucket: &Bucket, key: &str) {
-    if let Err(error) = bucket.delete(&[key.to_owned()], |_| {}).await {
-        warn!("The probe {key} stays in the bucket, where it does no harm. {error}");
-    }
 }

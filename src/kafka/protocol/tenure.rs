@@ -10,11 +10,10 @@ use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use super::brokers::{TopicId, patiently};
-use super::journal::{Head, Journal, Protocol};
+use super::journal::{Files, Head, Journal, Protocol};
 use super::recovery::PAUSE;
 use crate::error::{Error, Result};
 use crate::kafka::partition::Partition;
-use crate::store::StagedUpload;
 
 /// How long the last offset commit may take, once its records are stored.
 const LAST_MARK: Duration = Duration::from_secs(5);
@@ -50,12 +49,12 @@ pub trait Reading: Send {
     }
 }
 
-/// The files of all records from the previous cut up to an offset. Dropping it aborts the uploads
+/// The files of all records from the previous cut up to an offset. Dropping it removes those
 /// that have not been taken.
 pub trait Cut: Send {
     fn offset(&self) -> i64;
 
-    fn take_uploads(&mut self) -> Vec<StagedUpload>;
+    fn take_files(&mut self) -> Files;
 }
 
 /// Stores the partition's records until `stop` is cancelled, and then those that have been read.
@@ -128,7 +127,7 @@ async fn commit_all(
         if !is_same_topic(journal, &head).await? {
             return Ok(());
         }
-        let is_committed = journal.commit(&mut head, next, cut.take_uploads()).await?;
+        let is_committed = journal.commit(&mut head, next, cut.take_files()).await?;
         if !is_committed {
             return Ok(());
         }

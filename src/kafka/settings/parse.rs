@@ -10,7 +10,7 @@ use super::file::SettingsFile;
 use super::flat::{Flat, invalid};
 use super::providers;
 use super::values::{Compatibility, OnBadRecord, ValueSettings};
-use crate::config::{Config, Environment};
+use crate::config::{Config, Environment, StreamSettings};
 use crate::connect::Dialect;
 use crate::error::Result;
 use crate::layout::state_folder;
@@ -88,7 +88,33 @@ impl ConsumeConfig {
         worker: SettingsFile,
         environment: &Environment,
     ) -> Result<Self> {
-        let (mut config, mut worker) = (config.settings, worker.settings);
+        let parse = |deduplicates| {
+            Self::parse_settings(
+                config.settings.clone(),
+                worker.settings.clone(),
+                environment,
+                deduplicates,
+            )
+        };
+        // Only the whole config tells whether a table needs the keys, and so their converter.
+        let parsed = parse(false)?;
+        let deduplicates = parsed
+            .output
+            .all_settings()
+            .any(StreamSettings::is_deduplicated);
+        if deduplicates {
+            parse(true)
+        } else {
+            Ok(parsed)
+        }
+    }
+
+    fn parse_settings(
+        mut config: Map<String, Value>,
+        mut worker: Map<String, Value>,
+        environment: &Environment,
+        deduplicates: bool,
+    ) -> Result<Self> {
         worker.retain(|key, _| FROM_WORKER.iter().any(|start| key.starts_with(start)));
         providers::rename_aliases(&mut config, &mut worker)?;
         let (mut config, mut worker) = (Flat(config), Flat(worker));
@@ -117,7 +143,7 @@ impl ConsumeConfig {
         } else {
             Dialect::Own
         };
-        let values = ValueSettings::take(source, dialect)?;
+        let mut values = ValueSettings::take(source, dialect, deduplicates)?;
         let subscription = Subscription::take(&mut config)?;
         let producer = match &values.on_bad_record {
             OnBadRecord::Produce(topic) => {
@@ -148,7 +174,7 @@ impl ConsumeConfig {
             ("exactly_once", Delivery::ExactlyOnce),
             ("at_least_once", Delivery::AtLeastOnce),
         ];
-        let delivery = config
+        let mut delivery = config
             .take_choice("delivery", &deliveries)?
             .unwrap_or_default();
         let skip_lost_offsets = config.take_flag("skip_lost_offsets")?.unwrap_or(false);
@@ -178,6 +204,15 @@ impl ConsumeConfig {
             }
         }
         values.check_against(&files)?;
+        if output.table.is_some() {
+            if is_confluent {
+                return Err(invalid(
+                    "format",
+                    "is Iceberg, which Confluent's sink does not have. Remove connector.class, and use this connector's own settings",
+                ));
+            }
+            drop_file_settings(&output, &mut values, &mut delivery, &mut warnings);
+        }
         if values.compatibility != Compatibility::None {
             for settings in output.all_settings_mut() {
                 settings.joint_rotation.get_or_insert_default();
@@ -279,6 +314,47 @@ impl Subscription {
     }
 }
 
+/// Warns of the settings that a table has no use for, and undoes them.
+fn drop_file_settings(
+    output: &Config,
+    values: &mut ValueSettings,
+    delivery: &mut Delivery,
+    warnings: &mut Vec<String>,
+) {
+    let tables = || {
+        output
+            .all_settings()
+            .filter_map(|settings| settings.table.as_ref())
+    };
+    let idle = [
+        (
+            std::mem::take(delivery) != Delivery::ExactlyOnce,
+            "delivery",
+            "a table is always written exactly once",
+        ),
+        (
+            values.compatibility != Compatibility::None,
+            "schema.compatibility",
+            "a table has the columns of all versions",
+        ),
+        (
+            tables().any(|table| table.cursor_field.is_some()),
+            "cursor_field",
+            "from Kafka the later offset wins",
+        ),
+        (
+            tables().any(|table| !table.deduplicate && !table.primary_key.is_empty()),
+            "primary_key",
+            "deduplicate is not set",
+        ),
+    ];
+    values.compatibility = Compatibility::None;
+    let idle = idle.into_iter().filter(|(is_idle, ..)| *is_idle);
+    warnings.extend(
+        idle.map(|(_, key, reason)| format!("The setting {key} has no effect, since {reason}.")),
+    );
+}
+
 /// What is left, as a config of `write`.
 fn output_settings(mut config: Flat, warnings: &mut Vec<String>) -> Result<Map<String, Value>> {
     for key in WRITE_ONLY {
@@ -297,6 +373,11 @@ fn output_settings(mut config: Flat, warnings: &mut Vec<String>) -> Result<Map<S
         providers::resolve(key, value)?;
     }
     nest(&mut config)?;
+    let format_type = config
+        .0
+        .get("format")
+        .and_then(|format| format["format_type"].as_str());
+    let is_table = format_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("iceberg"));
     for (key, default) in [
         ("metadata_columns", json!(false)),
         (
@@ -305,7 +386,7 @@ fn output_settings(mut config: Flat, warnings: &mut Vec<String>) -> Result<Map<S
         ),
         ("file_name_pattern", json!("{topic}+{partition}+{offset}")),
     ] {
-        if !config.has(key) {
+        if !config.has(key) && (!is_table || key == "metadata_columns") {
             config.0.insert(key.to_owned(), default);
         }
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::confluent::FileSettings;
 use super::converters::{Converter, ConverterSettings, ConverterSource};
 use super::flat::{Flat, invalid};
+use crate::config::StreamSettings;
 use crate::connect::transforms::Transforms;
 use crate::connect::{Dialect, JsonStyle};
 use crate::error::{Error, Result};
@@ -59,11 +60,14 @@ pub struct ValueSettings {
     pub compatibility: Compatibility,
     pub has_kafka_columns: bool,
     pub on_tombstone: OnTombstone,
+    /// In a deduplicated table. No setting says that tombstones are to be skipped or refused.
+    pub deletes_on_tombstone: bool,
     pub on_bad_record: OnBadRecord,
 }
 
 impl ValueSettings {
-    pub fn take(mut source: ConverterSource, dialect: Dialect) -> Result<Self> {
+    /// `deduplicates` says that a table needs the keys.
+    pub fn take(mut source: ConverterSource, dialect: Dialect, deduplicates: bool) -> Result<Self> {
         let config = &mut *source.config;
         let has_kafka_columns = config.take_flag("kafka_columns")?.unwrap_or(false);
         let transforms = take_transforms(config, source.warnings)?;
@@ -72,6 +76,7 @@ impl ValueSettings {
             config.is_true("store.kafka.headers"),
         );
         let on_bad_record = OnBadRecord::take(config, source.warnings, source.ignored)?;
+        let has_tombstone_rule = config.has(ON_NULL);
         let on_tombstone = OnTombstone::take(config, dialect, &on_bad_record)?;
         if on_tombstone == OnTombstone::Write && !has_kafka_columns && !stores_keys {
             let remedy = if dialect == Dialect::Own {
@@ -99,7 +104,7 @@ impl ValueSettings {
                 "json.decimal.format",
                 &[("BASE64", false), ("NUMERIC", true)],
             )? == Some(true);
-        let reads_keys = has_kafka_columns || stores_keys || transforms.uses_keys();
+        let reads_keys = deduplicates || has_kafka_columns || stores_keys || transforms.uses_keys();
         let header = source
             .take(
                 "header.converter",
@@ -130,12 +135,13 @@ impl ValueSettings {
             compatibility: compatibility.unwrap_or(Compatibility::None),
             has_kafka_columns,
             on_tombstone,
+            deletes_on_tombstone: !has_tombstone_rule || on_tombstone == OnTombstone::Write,
             on_bad_record,
         })
     }
 
     /// Whether every message can become its row with no decoded record between.
-    pub fn is_plain(&self, files: &FileSettings) -> bool {
+    pub fn is_plain(&self, files: &FileSettings, stream: &StreamSettings) -> bool {
         let has_no_schema = match self.style.dialect {
             Dialect::Own => self.value.converter.is_plain(),
             Dialect::Confluent => self.value.converter == Converter::Json,
@@ -145,6 +151,7 @@ impl ValueSettings {
             && self.transforms.is_empty()
             && files.keys.is_none()
             && files.headers.is_none()
+            && !stream.is_deduplicated()
     }
 
     /// Whether anything reads a message's key and headers. A schema's id may be in a header.

@@ -38,6 +38,8 @@ pub struct ShaperSpec<'a> {
     pub role: Role<'a>,
     /// The values came as JSON text, and no transform changes them.
     pub has_originals: bool,
+    /// The fields whose columns in a table have other types.
+    pub converted: &'a [String],
 }
 
 type AddFields<'a> = &'a dyn Fn(&mut Vec<Field>);
@@ -74,12 +76,13 @@ impl ShaperSpec<'_> {
             && !self.schema.contains(&is_encoded)
     }
 
-    /// Whether `column_types` names the field, or something in it.
+    /// Whether `column_types` names the field, or something in it, or a table has decided its type.
     fn is_pinned(&self, name: &str) -> bool {
-        self.settings.column_types.iter().any(|column| {
-            let rest = column.path.strip_prefix(name);
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        })
+        self.converted.iter().any(|field| field == name)
+            || self.settings.column_types.iter().any(|column| {
+                let rest = column.path.strip_prefix(name);
+                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            })
     }
 
     /// Whether a row is the value and nothing else.
@@ -93,7 +96,7 @@ impl ShaperSpec<'_> {
         let target = if matches!(self.files.format, Format::Avro(_)) {
             Target::Avro
         } else {
-            Target::Parquet
+            self.settings.parquet_target()
         };
         ColumnRules {
             dialect: self.style.dialect,

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -233,6 +234,15 @@ impl Folders {
             version: version_of(&body),
             body: body.into(),
         }))
+    }
+
+    pub fn get_range(&self, key: &str, range: Range<u64>) -> io::Result<Option<Bytes>> {
+        let Some(file) = unless_missing(File::open(self.object(key)?))? else {
+            return Ok(None);
+        };
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        file.read_exact_at(&mut bytes, range.start)?;
+        Ok(Some(bytes.into()))
     }
 
     pub fn swap(&self, key: &str, body: Bytes, expected: Option<&str>) -> io::Result<String> {

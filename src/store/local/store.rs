@@ -1,6 +1,7 @@
 //! The [`Store`] trait on a local folder.
 
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
@@ -129,6 +130,13 @@ impl Store for LocalStore {
 
     async fn get(&self, key: &str) -> Attempt<Option<Versioned>> {
         self.run("read", key, Folders::get).await
+    }
+
+    async fn get_range(&self, key: &str, range: Range<u64>) -> Attempt<Option<Bytes>> {
+        self.run("read", key, move |folders, key| {
+            folders.get_range(key, range)
+        })
+        .await
     }
 
     async fn swap(&self, key: &str, body: Bytes, expected: Option<&str>) -> Attempt<String> {

@@ -14,7 +14,7 @@ use aws_sdk_s3::config::endpoint::{DefaultResolver, Params, ResolveEndpoint};
 use aws_sdk_s3::config::interceptors::BeforeTransmitInterceptorContextMut;
 use aws_sdk_s3::config::{
     ConfigBag, Intercept, RequestChecksumCalculation, ResponseChecksumValidation,
-    RuntimeComponents, SharedHttpClient, StalledStreamProtectionConfig,
+    RuntimeComponents, SharedCredentialsProvider, SharedHttpClient, StalledStreamProtectionConfig,
 };
 use aws_sdk_s3::error::BoxError;
 use aws_smithy_http_client::proxy::ProxyConfig;
@@ -35,7 +35,23 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// An instance's or a container's credentials come from these, which no proxy can reach.
 const LINK_LOCAL: &str = "169.254.0.0/16,fd00:ec2::/32";
 
-pub async fn build(access: &Access) -> Result<aws_sdk_s3::Client> {
+/// The region and the credentials that the bucket's requests are signed with.
+pub async fn identity(access: &Access) -> Result<(String, Option<SharedCredentialsProvider>)> {
+    let shared = load_shared(access).await?;
+    let region = shared.region().map(ToString::to_string);
+    Ok((region.unwrap_or_default(), credentials(access, &shared)))
+}
+
+fn credentials(access: &Access, shared: &SdkConfig) -> Option<SharedCredentialsProvider> {
+    match &access.role_arn {
+        Some(role) => Some(SharedCredentialsProvider::new(AssumedRole::new(
+            role, access, shared,
+        ))),
+        None => shared.credentials_provider(),
+    }
+}
+
+async fn load_shared(access: &Access) -> Result<SdkConfig> {
     // The instance's region is not asked for: off EC2 that costs a time-out on every start.
     let region = RegionProviderChain::first_try(access.region.clone().map(Region::new))
         .or_else(EnvironmentVariableRegionProvider::new())
@@ -57,7 +73,15 @@ pub async fn build(access: &Access) -> Result<aws_sdk_s3::Client> {
             "config",
         ));
     }
-    let shared = loader.load().await;
+    Ok(loader.load().await)
+}
+
+/// `given` stands in for the credentials that `access` names.
+pub async fn build(
+    access: &Access,
+    given: Option<SharedCredentialsProvider>,
+) -> Result<aws_sdk_s3::Client> {
+    let shared = load_shared(access).await?;
     check_endpoint(access, &shared).await?;
     // Retries, time-outs and checksums are ours, so that they suit every store and follow the
     // settings.
@@ -80,8 +104,8 @@ pub async fn build(access: &Access) -> Result<aws_sdk_s3::Client> {
             .use_fips(false)
             .use_dual_stack(false);
     }
-    if let Some(role) = &access.role_arn {
-        config = config.credentials_provider(AssumedRole::new(role, access, &shared));
+    if let Some(credentials) = given.or_else(|| credentials(access, &shared)) {
+        config = config.credentials_provider(credentials);
     }
     if access.requester_pays {
         config = config.interceptor(RequesterPays);

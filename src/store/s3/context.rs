@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::config::{Config, Endpoint, ObjectOptions};
+use crate::config::{Access, Endpoint, ObjectOptions};
 
 pub struct ErrorContext {
     pub bucket: String,
@@ -19,8 +19,7 @@ pub struct ErrorContext {
 }
 
 impl ErrorContext {
-    pub fn new(config: &Config, region: String) -> Self {
-        let access = &config.access;
+    pub fn new(access: &Access, objects: &ObjectOptions, region: String) -> Self {
         Self {
             bucket: access.bucket.clone(),
             endpoint: if let Endpoint::Custom(url) = &access.endpoint {
@@ -29,7 +28,7 @@ impl ErrorContext {
                 format!("AWS {region}")
             },
             region,
-            objects: config.objects.clone(),
+            objects: objects.clone(),
             has_role: access.role_arn.is_some(),
             has_proxy: access.proxy.is_some(),
             has_fixed_keys: access.keys.is_some() && access.role_arn.is_none(),

@@ -17,5 +17,5 @@ mod store;
 #[cfg(all(test, feature = "kafka"))]
 mod tests;
 
-pub use client::{http_client, http_connector};
+pub use client::{http_client, http_connector, identity};
 pub use store::S3Store;

@@ -1,11 +1,13 @@
 //! The [`Store`] trait on the SDK's client.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_s3::Client;
+use aws_sdk_s3::config::SharedCredentialsProvider;
 use aws_sdk_s3::error::BuildError;
 use aws_sdk_s3::types::{
     ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, Delete, ObjectIdentifier, Tag,
@@ -23,7 +25,7 @@ use super::head::head;
 use super::operation::Operation;
 use super::request::Request;
 use super::request_error::RequestError;
-use crate::config::{Config, Endpoint};
+use crate::config::{Access, Config, Endpoint, ObjectOptions, Retries};
 use crate::error::Result;
 use crate::store::backend::{
     Cursor, Listed, Listing, NewObject, SentPart, Store, Tags, Upload, Versioned,
@@ -79,27 +81,35 @@ macro_rules! watched {
 
 impl S3Store {
     pub async fn connect(config: &Config) -> Result<Self> {
-        let access = &config.access;
-        let client = client::build(access).await?;
+        Self::connect_with(&config.access, &config.objects, config.retries, None).await
+    }
+
+    /// `credentials` stand in for those that `access` names.
+    pub async fn connect_with(
+        access: &Access,
+        objects: &ObjectOptions,
+        retries: Retries,
+        credentials: Option<SharedCredentialsProvider>,
+    ) -> Result<Self> {
+        let client = client::build(access, credentials).await?;
         let region = client
             .config()
             .region()
             .map(ToString::to_string)
             .unwrap_or_default();
         let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
-        let tags: Vec<String> = config
-            .objects
+        let tags: Vec<String> = objects
             .tags
             .iter()
             .map(|(key, value)| format!("{}={}", encode(key), encode(value)))
             .collect();
         Ok(Self {
             client,
-            context: ErrorContext::new(config, region),
-            customer_key: CustomerKey(config.objects.customer_key.clone()),
+            context: ErrorContext::new(access, objects, region),
+            customer_key: CustomerKey(objects.customer_key.clone()),
             is_aws: access.endpoint == Endpoint::Aws,
             tagging: (!tags.is_empty()).then(|| tags.join("&")),
-            timeout: config.retries.timeout,
+            timeout: retries.timeout,
         })
     }
 
@@ -287,6 +297,20 @@ impl Store for S3Store {
         let version = request.confirm(reply.e_tag)?;
         let body = request.read(reply.body).await?;
         Ok(Some(Versioned { body, version }))
+    }
+
+    async fn get_range(&self, key: &str, range: Range<u64>) -> Attempt<Option<Bytes>> {
+        let request = self.request(Operation::GetObject, key);
+        let call = self
+            .client
+            .get_object()
+            .bucket(&self.context.bucket)
+            .key(key)
+            .range(format!("bytes={}-{}", range.start, range.end - 1));
+        match request.find(watched!(call, request)).await? {
+            Some(reply) => request.read(reply.body).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     async fn swap(&self, key: &str, body: Bytes, expected: Option<&str>) -> Attempt<String> {

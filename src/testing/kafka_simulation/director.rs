@@ -95,6 +95,7 @@ impl Director {
             bucket: bucket.clone(),
             brokers,
             settings: CommitSettings::default(),
+            tables: None,
         };
         let (reader, stop) = (RandomReader { link, bucket }, CancellationToken::new());
         let own_stop = stop.clone();

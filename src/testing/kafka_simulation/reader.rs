@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::world::{Bug, Link};
 use crate::error::Result;
-use crate::kafka::{Cut, Head, Partition, Reader, Reading};
+use crate::kafka::{Cut, Files, Head, Partition, Reader, Reading};
 use crate::store::{Bucket, NewObject, ObjectMetadata, Part, StagedUpload};
 
 #[derive(Clone)]
@@ -123,7 +123,10 @@ impl Cut for RandomCut {
         self.0
     }
 
-    fn take_uploads(&mut self) -> Vec<StagedUpload> {
-        std::mem::take(&mut self.1)
+    fn take_files(&mut self) -> Files {
+        Files {
+            uploads: std::mem::take(&mut self.1),
+            ..Files::default()
+        }
     }
 }

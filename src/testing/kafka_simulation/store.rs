@@ -206,6 +206,10 @@ impl Store for Link {
         Ok(found)
     }
 
+    async fn get_range(&self, _: &str, _: std::ops::Range<u64>) -> Attempt<Option<Bytes>> {
+        unreachable!("only a table reads a part of an object")
+    }
+
     async fn swap(&self, key: &str, body: Bytes, expected: Option<&str>) -> Attempt<String> {
         let state: Value = serde_json::from_slice(&body).unwrap();
         let (tenure, key, expected) = (self.tenure, key.to_owned(), expected.map(str::to_owned));

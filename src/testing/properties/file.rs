@@ -72,6 +72,7 @@ pub fn write_rows<'a>(
     let (mut rows, mut kept) = (Vec::new(), Vec::new());
     for (place, (text, encoded)) in records.enumerate() {
         let record = Record {
+            is_delete: false,
             data: scanner.scan(text, MAX_DEPTH).unwrap().root,
             emitted_at: 1_709_634_030_123,
             changes: Vec::new(),

@@ -212,7 +212,7 @@ fn read_back_row(schema: &Schema, row: &Value, dialect: Dialect, target: Target)
     let counts = writer.counts;
     let format = match target {
         Target::Avro => Format::Avro(AvroCodec::None),
-        Target::Parquet => Format::Parquet(ParquetOptions {
+        Target::Parquet | Target::Iceberg => Format::Parquet(ParquetOptions {
             codec: ParquetCodec::Uncompressed,
             row_group_size: 1 << 20,
             page_size: 24,
@@ -240,7 +240,7 @@ fn read_back_row(schema: &Schema, row: &Value, dialect: Dialect, target: Target)
     let written = file::write_rows(&format, &stream, RowForm::Fields(fields), records).unwrap();
     let rows = match target {
         Target::Avro => read_back::avro(&written.bytes, &[]),
-        Target::Parquet => {
+        Target::Parquet | Target::Iceberg => {
             page_index::check(&written.bytes);
             read_back::parquet(&written.bytes, &[])
         }

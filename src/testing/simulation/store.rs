@@ -269,6 +269,10 @@ impl Store for Shared {
         panic!("a sync reads no object, but read {key}")
     }
 
+    async fn get_range(&self, _: &str, _: std::ops::Range<u64>) -> Attempt<Option<Bytes>> {
+        unreachable!("only a table reads a part of an object")
+    }
+
     async fn swap(&self, key: &str, _: Bytes, _: Option<&str>) -> Attempt<String> {
         panic!("a sync swaps no object, but swapped {key}")
     }

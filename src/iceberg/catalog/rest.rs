@@ -1,0 +1,211 @@
+//! A server with Iceberg's REST protocol as a catalog. It writes the metadata files itself, from
+//! updates and from what they require of the table.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::Method;
+use iceberg::spec::{MAIN_BRANCH, TableMetadata};
+use iceberg::{TableRequirement, TableUpdate};
+use serde_json::{Value, json};
+use tracing::info;
+
+use super::backend::{Catalog, Change, Verdict};
+use super::buckets::Buckets;
+use super::rest_client::{RestClient, namespace_path, table_path};
+use super::vended::directions;
+use crate::config::{Config, RestSettings};
+use crate::error::{Error, Result};
+use crate::iceberg::loaded::{Loaded, Parsed};
+use crate::iceberg::names::Ident;
+use crate::store::StoreErrorKind;
+
+pub struct RestCatalog {
+    client: Arc<RestClient>,
+    buckets: Buckets,
+}
+
+impl RestCatalog {
+    pub async fn connect(
+        config: &Config,
+        settings: &RestSettings,
+        buckets: Buckets,
+    ) -> Result<Self> {
+        let client = RestClient::connect(settings, &config.access, buckets.retries()).await?;
+        Ok(Self {
+            client: Arc::new(client),
+            buckets,
+        })
+    }
+
+    async fn create_namespace(&self, namespace: &str) -> Result<()> {
+        // Many roles may create tables, and neither see nor create namespaces.
+        let found = self
+            .client
+            .call(Method::GET, &namespace_path(namespace), None, &[403, 404])
+            .await?;
+        if found.status == 404 {
+            let request = json!({"namespace": [namespace], "properties": {}});
+            self.client
+                .call(Method::POST, "namespaces", Some(&request), &[409])
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+/// Reads the reply to a load or to a commit, and returns the URL of its metadata file too.
+fn parse(table: &Value) -> Result<(Parsed, String)> {
+    let url = table["metadata-location"].as_str().unwrap_or_default();
+    let parsed = Parsed::from_json(url, table["metadata"].to_string().as_bytes())?;
+    Ok((parsed, url.to_owned()))
+}
+
+/// The protocol cannot assert a property. Ours are safe since they change only with a reference,
+/// or with the last field id, or else are the same whoever sets them.
+fn requirements(base: &Loaded, updates: &[TableUpdate]) -> Vec<TableRequirement> {
+    let metadata = &base.metadata;
+    let mut required = vec![TableRequirement::UuidMatch {
+        uuid: metadata.uuid(),
+    }];
+    let mut refs: BTreeSet<&str> = base
+        .refs
+        .keys()
+        .map(String::as_str)
+        .chain([MAIN_BRANCH])
+        .collect();
+    let (mut changes_schema, mut changes_spec) = (false, false);
+    for update in updates {
+        match update {
+            TableUpdate::SetSnapshotRef { ref_name, .. } => _ = refs.insert(ref_name),
+            TableUpdate::AddSchema { .. } | TableUpdate::SetCurrentSchema { .. } => {
+                changes_schema = true
+            }
+            TableUpdate::AddSpec { .. } | TableUpdate::SetDefaultSpec { .. } => changes_spec = true,
+            _ => {}
+        }
+    }
+    required.extend(
+        refs.into_iter()
+            .map(|name| TableRequirement::RefSnapshotIdMatch {
+                r#ref: name.to_owned(),
+                snapshot_id: base.refs.get(name).map(|reference| reference.snapshot_id),
+            }),
+    );
+    if changes_schema || changes_spec {
+        required.extend([
+            TableRequirement::CurrentSchemaIdMatch {
+                current_schema_id: metadata.current_schema_id(),
+            },
+            TableRequirement::LastAssignedFieldIdMatch {
+                last_assigned_field_id: metadata.last_column_id(),
+            },
+        ]);
+    }
+    if changes_spec {
+        required.extend([
+            TableRequirement::DefaultSpecIdMatch {
+                default_spec_id: metadata.default_partition_spec_id(),
+            },
+            TableRequirement::LastAssignedPartitionIdMatch {
+                last_assigned_partition_id: metadata.last_partition_id(),
+            },
+        ]);
+    }
+    required
+}
+
+#[async_trait]
+impl Catalog for RestCatalog {
+    async fn check(&self) -> Result<()> {
+        self.client
+            .call(Method::GET, &namespace_path("default"), None, &[403, 404])
+            .await
+            .map(drop)
+    }
+
+    async fn load(&self, ident: &Ident) -> Result<Option<Loaded>> {
+        let reply = self
+            .client
+            .call(Method::GET, &table_path(ident), None, &[404])
+            .await?;
+        if !reply.is_success() {
+            return Ok(None);
+        }
+        let table: Value = self.client.http.parse(&reply)?;
+        let (parsed, url) = parse(&table)?;
+        let directions = directions(&self.client, ident, &table);
+        let storage = self
+            .buckets
+            .storage_for(parsed.metadata.location(), directions)
+            .await?;
+        Ok(Some(parsed.at(url, storage, Value::Null)))
+    }
+
+    async fn create(&self, ident: &Ident, metadata: TableMetadata) -> Result<()> {
+        self.create_namespace(&ident.namespace).await?;
+        let path = format!("{}/tables", namespace_path(&ident.namespace));
+        let mut anywhere = json!({
+            "name": ident.name,
+            "schema": metadata.current_schema(),
+            "partition-spec": metadata.default_partition_spec(),
+            "properties": metadata.properties(),
+        });
+        anywhere["properties"]["format-version"] = "2".into();
+        let mut here = anywhere.clone();
+        here["location"] = metadata.location().into();
+        let reply = self
+            .client
+            .call(Method::POST, &path, Some(&here), &[400, 403, 409, 422])
+            .await?;
+        if !reply.is_success() && reply.status != 409 {
+            let said = self.client.describe(&Method::POST, &path, &reply);
+            self.client
+                .call(Method::POST, &path, Some(&anywhere), &[409])
+                .await?;
+            info!("{said} So it has chosen the place of the table {ident} itself.");
+        }
+        Ok(())
+    }
+
+    async fn commit(&self, ident: &Ident, base: &Loaded, change: Change) -> Result<Verdict> {
+        let path = table_path(ident);
+        let request = json!({
+            "identifier": {"namespace": [ident.namespace], "name": ident.name},
+            "requirements": requirements(base, &change.changes),
+            "updates": change.changes,
+        });
+        Ok(
+            match self
+                .client
+                .attempt(Method::POST, &path, Some(&request), &[409])
+                .await
+            {
+                Ok(reply) if reply.is_success() => match self
+                    .client
+                    .http
+                    .parse(&reply)
+                    .and_then(|table| parse(&table))
+                {
+                    Ok((parsed, url)) => Verdict::Committed(Box::new(parsed.at(
+                        url,
+                        base.storage.clone(),
+                        Value::Null,
+                    ))),
+                    Err(_) => Verdict::Unknown(None),
+                },
+                Ok(conflict) => Verdict::Rejected(Error::transient(self.client.describe(
+                    &Method::POST,
+                    &path,
+                    &conflict,
+                ))),
+                // Some servers call a sequence number that another branch has taken a bad request.
+                Err(error) if error.problem == StoreErrorKind::Permanent => {
+                    Verdict::Rejected(error.failure)
+                }
+                Err(error) => Verdict::Unknown(Some(error)),
+            },
+        )
+    }
+}

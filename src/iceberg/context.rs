@@ -1,0 +1,40 @@
+//! What the work on all tables shares.
+
+use std::io;
+use std::sync::Arc;
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::catalog::Catalog;
+use super::manifests::ManifestCache;
+use crate::config::ParquetOptions;
+use crate::error::Error;
+use crate::spool::SpillFile;
+use crate::store::RetryPolicy;
+
+pub struct Context {
+    pub catalog: Arc<dyn Catalog>,
+    /// For commits whose outcome is unknown.
+    pub retries: RetryPolicy,
+    pub parquet: ParquetOptions,
+    pub has_maintenance: bool,
+    /// It has no limit but the disk, since a commit cannot do with less.
+    pub spill: Arc<SpillFile>,
+    pub manifests: ManifestCache,
+    /// What deduplication and compaction may take, of all tables together, in bytes.
+    pub memory: usize,
+    /// Counts that memory in kilobytes.
+    pub free_memory: Semaphore,
+}
+
+impl Context {
+    /// Waits until `bytes` of the memory are free, or all of it.
+    pub async fn reserve(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
+        let kilobytes = bytes.min(self.memory) >> 10;
+        self.free_memory.acquire_many(kilobytes as u32).await.ok()
+    }
+
+    pub fn spill_error(&self, error: io::Error) -> Error {
+        self.spill.read_error("A table's commit", error)
+    }
+}

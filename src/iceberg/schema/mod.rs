@@ -1,0 +1,15 @@
+//! Fits a stream's columns and partitions to its table's, and changes the table where it must.
+//! Nothing here does I/O.
+
+mod evolve;
+mod layout;
+mod notes;
+mod partitioning;
+mod types;
+mod update;
+
+pub use layout::{all_columns, chain_to, leaves};
+pub use notes::ColumnNotes;
+pub use update::{Fitted, Starting, fit, new_table};
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,265 @@
+//! Makes of a message the row that replaces its key's in a deduplicated table, or deletes it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::debezium::{self, Event};
+use super::kafka_columns;
+use super::settings::ValueSettings;
+use crate::config::TableSettings;
+use crate::connect::{Data, Field, Kind, Outcome, Schema, SinkRecord, Value};
+
+/// The column of a value that is no struct.
+const VALUE: &str = "value";
+/// Past this many schemas, a batch makes them again.
+const MAX_KNOWN: usize = 16;
+
+pub struct Upsert {
+    /// For each field of `primary_key`, the top-level names that it may lie under. If it is empty,
+    /// the fields of a message's key count.
+    configured: Vec<[String; 2]>,
+    deletes_on_tombstone: bool,
+}
+
+/// The schemas that rows have got by taking fields from their keys, so that equal ones are the same.
+#[derive(Default)]
+pub struct KnownSchemas(Vec<Arc<Schema>>);
+
+impl Upsert {
+    pub fn new(table: &TableSettings, values: &ValueSettings) -> Option<Self> {
+        let names =
+            |path: &Vec<String>| [path.first().cloned().unwrap_or_default(), path.join(".")];
+        table.deduplicate.then(|| Self {
+            configured: table.primary_key.iter().map(names).collect(),
+            deletes_on_tombstone: values.deletes_on_tombstone,
+        })
+    }
+
+    /// The names of the key's fields, unless `primary_key` is set.
+    pub fn key_fields<'a>(
+        &self,
+        key: &'a Value,
+    ) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
+        let members = match key {
+            Value::Struct(members) if self.configured.is_empty() => &members[..],
+            _ => &[],
+        };
+        members.iter().map(|(name, _)| &**name)
+    }
+
+    /// Leaves in the record a row that has its key's fields, and tells whether it is a delete. A
+    /// tombstone that deletes nothing stays one. `has_columns` says that rows get Kafka's columns.
+    pub fn apply(
+        &self,
+        record: &mut SinkRecord,
+        has_columns: bool,
+        known: &mut KnownSchemas,
+    ) -> Outcome<bool> {
+        let is_tombstone = record.value.value.is_null();
+        if is_tombstone && (!self.deletes_on_tombstone || record.key.value.is_null()) {
+            return Ok(false);
+        }
+        let is_delete = match debezium::unwrap(&mut record.value)? {
+            Some(Event::Upsert(after, before)) => {
+                self.refuse_changed_key(&before, &after.value)?;
+                record.value = after;
+                false
+            }
+            Some(Event::Delete(before)) => {
+                record.value = before;
+                true
+            }
+            None => is_tombstone || is_marked_deleted(&record.value.value),
+        };
+        if self.configured.is_empty() && self.key_fields(&record.key.value).next().is_none() {
+            return Err(
+                "it has no key with fields, so it cannot be deduplicated. Set primary_key in \
+                stream_overrides, or a key.converter that reads the key's fields"
+                    .to_owned(),
+            );
+        }
+        if !is_delete {
+            debezium::refuse_placeholder(&record.value.value)?;
+        } else if self.configured.is_empty() {
+            // The rest of the row would only bring columns that no live row has.
+            record.value = record.key.clone();
+            return Ok(true);
+        }
+        self.add_key(record, has_columns, known)?;
+        Ok(is_delete)
+    }
+
+    /// Debezium deletes the old row only when the message's own key changes.
+    fn refuse_changed_key(&self, before: &Value, after: &Value) -> Outcome<()> {
+        let has_changed = |[_, name]: &&[String; 2]| {
+            before
+                .get(name)
+                .is_some_and(|old| !old.is_null() && Some(old) != after.get(name))
+        };
+        match self.configured.iter().find(has_changed) {
+            Some([_, name]) => Err(format!(
+                "it changes the field {name} of primary_key, which would leave the old row in the \
+                 table. Name the key in Debezium's message.key.columns"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// A table's rows are found by their own columns, so the row must have all of the key.
+    fn add_key(
+        &self,
+        record: &mut SinkRecord,
+        has_columns: bool,
+        known: &mut KnownSchemas,
+    ) -> Outcome<()> {
+        let SinkRecord {
+            key, value: row, ..
+        } = record;
+        let mut lacking: Vec<(&str, &Value)> = Vec::new();
+        for name in self.key_fields(&key.value) {
+            let own = key.value.get(name).unwrap_or(&Value::Null);
+            match row.value.get(name) {
+                Some(given) if is_same(given, own) => {}
+                None => lacking.push((name, own)),
+                Some(_) => {
+                    return Err(format!(
+                        "its key and its value differ in the field {name}, and a table has one \
+                         column for both. Rename one with a transform, or set primary_key"
+                    ));
+                }
+            }
+        }
+        let is_whole_key =
+            self.configured.len() == 1 && !matches!(key.value, Value::Struct(_) | Value::Null);
+        for names in &self.configured {
+            let is_there = |name: &String| {
+                row.value.get(name).is_some()
+                    || (has_columns && kafka_columns::NAMES.contains(&&**name))
+            };
+            if names.iter().any(is_there) {
+                continue;
+            }
+            let of_key = names
+                .iter()
+                .find_map(|name| Some((&**name, key.value.get(name)?)));
+            // A key that is one value stands for the one field, if the message has nothing else.
+            let found = of_key
+                .or((is_whole_key && row.value.is_null()).then_some((&*names[1], &key.value)));
+            let found = found.ok_or_else(|| {
+                format!(
+                    "neither its value nor its key has the field {} of primary_key",
+                    names[1]
+                )
+            })?;
+            if lacking.iter().all(|(name, _)| *name != found.0) {
+                lacking.push(found);
+            }
+        }
+        if !lacking.is_empty() || row.value.is_null() {
+            extend(row, key.schema.as_ref(), &lacking, known);
+        }
+        Ok(())
+    }
+}
+
+/// Adds fields of the key to a row, which becomes a struct if it is none.
+fn extend(
+    row: &mut Data,
+    key_schema: Option<&Arc<Schema>>,
+    added: &[(&str, &Value)],
+    known: &mut KnownSchemas,
+) {
+    let (mut members, fields) = match std::mem::take(&mut row.value) {
+        Value::Null => (
+            Vec::new(),
+            key_schema.filter(|_| !added.is_empty()).map(|_| Vec::new()),
+        ),
+        Value::Struct(members) => (
+            members,
+            row.schema.as_ref().map(|schema| schema.fields().to_vec()),
+        ),
+        whole => (
+            vec![(VALUE.into(), whole)],
+            row.schema
+                .clone()
+                .map(|schema| vec![Field::new(VALUE, schema)]),
+        ),
+    };
+    members.extend(added.iter().map(|(name, value)| {
+        (
+            Cow::Owned((*name).to_owned()),
+            Value::clone(value).into_owned(),
+        )
+    }));
+    row.schema = fields.map(|mut fields| {
+        for (name, value) in members.iter_mut().skip(fields.len()) {
+            let declared = key_schema.and_then(|key| match key.fields() {
+                [] => Some(key.clone()),
+                of_key => Some(
+                    of_key
+                        .iter()
+                        .find(|field| field.name == *name)?
+                        .schema
+                        .clone(),
+                ),
+            });
+            fields.push(Field::new(
+                &**name,
+                declared.unwrap_or_else(|| Arc::new(give_type(value))),
+            ));
+        }
+        known.share(Schema::required(Kind::Struct(fields)))
+    });
+    row.value = Value::Struct(members);
+}
+
+/// The schema for a field of plain JSON in a row that has a schema.
+fn give_type(value: &mut Value) -> Schema {
+    if let Value::Number(digits) = value
+        && let Ok(whole) = digits.parse()
+    {
+        *value = Value::Int(whole);
+    }
+    Schema::optional(match value {
+        Value::Int(_) => Kind::Int64,
+        Value::Bool(_) => Kind::Boolean,
+        Value::Text(_) | Value::Null => Kind::String,
+        _ => Kind::Any,
+    })
+}
+
+impl KnownSchemas {
+    fn share(&mut self, schema: Schema) -> Arc<Schema> {
+        if let Some(same) = self.0.iter().find(|known| ***known == schema) {
+            return same.clone();
+        }
+        if self.0.len() >= MAX_KNOWN {
+            self.0.clear();
+        }
+        self.0.push_mut(Arc::new(schema)).clone()
+    }
+}
+
+fn is_marked_deleted(row: &Value) -> bool {
+    let is_flagged = match row.get("__deleted") {
+        Some(Value::Bool(flag)) => *flag,
+        Some(Value::Text(text)) => text.eq_ignore_ascii_case("true"),
+        _ => false,
+    };
+    is_flagged
+        || row
+            .get("_ab_cdc_deleted_at")
+            .is_some_and(|time| !time.is_null())
+}
+
+/// A key and a value may have different converters, and so different forms of one number.
+fn is_same(one: &Value, other: &Value) -> bool {
+    fn text<'a>(value: &'a Value) -> Option<Cow<'a, str>> {
+        match value {
+            Value::Int(number) => Some(number.to_string().into()),
+            Value::Number(text) | Value::Text(text) => Some(Cow::Borrowed(text)),
+            _ => None,
+        }
+    }
+    one == other || text(one).is_some_and(|one| Some(one) == text(other))
+}
