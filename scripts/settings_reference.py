@@ -77,14 +77,18 @@ def table(settings: Schema, required: list[str]) -> str:
     return "\n".join(["| Setting | Values | Default | Meaning |", "|---|---|---|---|", *rows])
 
 
+def details(setting: Schema, required: bool) -> str:
+    default = f"; default {literal(setting['default'])}" if "default" in setting else ""
+    return accepted_values(setting) + ("; required" if required else "") + default
+
+
 def options_table(options: list[Schema]) -> str:
     """A oneOf whose options are small enough for a row each."""
     tag, _ = tag_of(options[0])
     rows = [f"| `{tag}` | Meaning | Further settings |", "|---|---|---|"]
     for option in options:
         further = "<br>".join(
-            f"`{name}` ({accepted_values(setting)}; default {literal(setting['default'])}): "
-            + markdown(setting["description"])
+            f"`{name}` ({details(setting, name in option['required'])}): {markdown(setting['description'])}"
             for name, setting in settings_of(option).items()
             if name != tag
         )

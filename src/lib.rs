@@ -1,10 +1,13 @@
-//! An Airbyte destination that writes Avro, CSV, JSON Lines or Parquet to S3.
+//! An Airbyte destination that writes Avro, CSV, JSON Lines, Parquet or Iceberg tables to S3.
 //!
 //! The product is the binary; [`run`] is all of it. `docs/architecture.md` explains the modules.
 
 #![deny(unsafe_code)]
-// Splits, staged uploads and swaps serve only `consume`.
-#![cfg_attr(not(feature = "kafka"), allow(dead_code, unused_imports))]
+// Splits, staged uploads and swaps serve only `consume`, and statistics and identities only tables.
+#![cfg_attr(
+    not(all(feature = "kafka", feature = "iceberg")),
+    allow(dead_code, unused_imports)
+)]
 #![cfg_attr(
     not(test),
     warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)

@@ -11,6 +11,7 @@ from connectors import Connector
 from consumers import Flow
 from faults import Proxy, Rule
 from harness import Lake, Minio
+from iceberg_tables import FolderTable
 from schema_registry import Registry
 from trino import Trino
 
@@ -93,6 +94,12 @@ def registry() -> Iterator[Registry]:
 @pytest.fixture
 def lake(minio: Minio, tmp_path: Path) -> Lake:
     return Lake(minio, tmp_path)
+
+
+@pytest.fixture
+def users(lake: Lake) -> FolderTable:
+    """The table of the default stream."""
+    return FolderTable(lake)
 
 
 @pytest.fixture

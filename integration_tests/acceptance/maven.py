@@ -1,5 +1,6 @@
 """Java programs from Maven Central. It needs Java 17 and Maven."""
 
+import fcntl
 import subprocess
 import zlib
 
@@ -19,10 +20,13 @@ def java(name: str, *artifacts: str) -> list[str]:
     """The start of a command with these on its class path. Each is GROUP:ARTIFACT:VERSION, and is fetched once."""
     pom = POM.format("".join(DEPENDENCY.format(*artifact.split(":")) for artifact in [*artifacts, LOGGER]))
     folder = HOME / f"{name}-{zlib.crc32(pom.encode()):08x}"
-    if not (folder / "lib").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "pom.xml").write_text(pom)
-        maven = ["mvn", "--quiet", "--batch-mode", "dependency:copy-dependencies", "-DoutputDirectory=partial"]
-        subprocess.run(maven, cwd=folder, check=True)
-        (folder / "partial").rename(folder / "lib")
+    folder.mkdir(parents=True, exist_ok=True)
+    # Several workers of pytest may ask at once, and Maven's own repository is not safe for that.
+    with (HOME / "maven.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "lib").exists():
+            (folder / "pom.xml").write_text(pom)
+            maven = ["mvn", "--quiet", "--batch-mode", "dependency:copy-dependencies", "-DoutputDirectory=partial"]
+            subprocess.run(maven, cwd=folder, check=True)
+            (folder / "partial").rename(folder / "lib")
     return ["java", "-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", f"{folder}/lib/*"]

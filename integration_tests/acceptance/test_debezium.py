@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from common import TYPED
-from connectors import AS_PARQUET, ENVELOPE, transforms
+from connectors import AS_PARQUET, ENVELOPE, JSON_CONVERTER, transforms
 from harness import JSONL
+from iceberg_tables import ICEBERG, FolderTable, scan
 from schema_registry import avro_record
 
 CAPTURED = json.loads(gzip.decompress(Path(__file__).with_name("debezium.json.gz").read_bytes()))
@@ -65,3 +66,52 @@ def test_a_delete_is_rewritten_as_a_row(connector, registry, options):
         {"id": 1, "__op": "c", "__deleted": "false"},
         {"id": 1, "__op": "d", "__deleted": "true"},
     ]
+
+
+@pytest.mark.parametrize("has_schemas", [True, False], ids=["schemas", "plain"])
+class TestTables:
+    @pytest.fixture
+    def mirror(self, flow, has_schemas):
+        def run(messages):
+            for pair in messages:
+                key, value = (part if has_schemas or part is None else part["payload"] for part in pair)
+                flow.topic.send([value], key=key and json.dumps(key))
+            converters = {f"{part}.converter": JSON_CONVERTER for part in ("key", "value")}
+            flags = {f"{name}.schemas.enable": has_schemas for name in converters}
+            return flow.drain(format=ICEBERG, deduplicate=True, **converters, **flags)
+
+        return run
+
+    @pytest.fixture
+    def table(self, flow):
+        return FolderTable(flow.lake, flow.topic.name, "default")
+
+    def test_an_update_a_change_of_key_and_a_delete(self, mirror, table):
+        mirror(CAPTURED["full_identity"][:5]).ok()
+        assert table.read("id", "name", "big") == [(2, "b", "z" * 9000)]
+        mirror(CAPTURED["full_identity"][5:]).ok()
+        assert table.read("id") == []
+
+    def test_every_type_has_a_column(self, mirror, table, has_schemas):
+        mirror(CAPTURED["types"]).ok()
+        assert len(table.read("id")) == 3
+        if has_schemas:
+            usual = scan(table.load(), "id", "amount", "ts", "tm")[0]
+            assert usual[1:] == (
+                Decimal("-1234.56"),
+                datetime(2024, 3, 5, 10, 20, 30, 123456),
+                time(10, 20, 30, 123456),
+            )
+
+    def test_a_placeholder_replaces_no_data(self, mirror, table):
+        said = mirror(CAPTURED["toast"]).failed()
+        assert "REPLICA IDENTITY FULL" in said and "offset 2" in said
+        assert table.read("id", "big") == [(0, None), (1, "z" * 9000)]
+
+    def test_rows_without_a_key_do_not_collapse(self, mirror):
+        assert "primary_key" in mirror(CAPTURED["no_key"] * 2).failed()
+
+    def test_a_truncation_is_a_bad_record(self, mirror):
+        _, value = CAPTURED["full_identity"][0]
+        truncation = {**value, "payload": {**value["payload"], "op": "t", "after": None}}
+        assert "truncated" in mirror([(None, truncation)]).failed()

@@ -7,6 +7,7 @@ from pathlib import Path
 import duckdb
 import pyarrow.dataset as ds
 import pytest
+from pyiceberg.table import StaticTable
 
 from harness import META, Running, decode, exact_json
 
@@ -84,7 +85,7 @@ def assert_hive_data_set(root, extension, ids_by_folder):
 
 
 def test_every_config_has_a_test():
-    assert {path.stem for path in EXAMPLES.glob("*.json")} == {"catalog", "local", "bare-jsonl", *LAYOUTS}
+    assert {path.stem for path in EXAMPLES.glob("*.json")} == {"catalog", "local", "bare-jsonl", "iceberg", *LAYOUTS}
 
 
 def test_the_readme_example_leaves_one_copy_however_often_it_runs(tmp_path):
@@ -126,3 +127,12 @@ def test_bare_json_lines_under_the_day_of_the_sync(tmp_path):
         assert [row for rows in own.values() for row in rows] == sent
         ids = {key: [row["id"] for row in rows] for key, rows in own.items()}
         assert_hive_data_set(tmp_path / "out/lake/events" / name, "jsonl", ids)
+
+
+def test_iceberg_has_each_row_once_after_two_syncs(tmp_path):
+    arguments = ["write", "--config", EXAMPLES / "iceberg.json", "--catalog", EXAMPLES / "catalog.json"]
+    for _ in range(2):
+        assert not Running(arguments, cwd=tmp_path).send(MESSAGES).finish().ok().warnings
+    for name, sent in SENT.items():
+        found = StaticTable.from_metadata(f"{tmp_path}/out/lake/tables/shop/{name}").scan().to_arrow()
+        assert sorted(found["id"].to_pylist()) == [row["id"] for row in sent]

@@ -46,6 +46,16 @@ def configure(folder: Path, port: int, minio: Minio) -> None:
             hive.s3.path-style-access=true
             hive.s3.aws-access-key={KEY}
             hive.s3.aws-secret-key={SECRET}""",
+        "etc/catalog/iceberg.properties": f"""
+            connector.name=iceberg
+            iceberg.catalog.type=TESTING_FILE_METASTORE
+            iceberg.expire_snapshots.min-retention=0s
+            iceberg.register-table-procedure.enabled=true
+            hive.metastore.catalog.dir={(folder / "metastore").as_uri()}
+            hive.s3.endpoint={minio.url}
+            hive.s3.path-style-access=true
+            hive.s3.aws-access-key={KEY}
+            hive.s3.aws-secret-key={SECRET}""",
     }
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -58,9 +68,10 @@ class Trino:
         home = prefix / "opt/trino-server"
         self.url = f"http://127.0.0.1:{port}"
         configure(folder, port, minio)
-        # It loads every plugin that it finds, so it is shown only one.
+        # It loads every plugin that it finds, so it is shown only these.
         (folder / "plugin").mkdir()
-        (folder / "plugin/hive").symlink_to(home / "plugin/hive")
+        for plugin in ("plugin/hive", "plugin/iceberg"):
+            (folder / plugin).symlink_to(home / plugin)
         java = [str(prefix / "bin/java"), "-Xmx2G", "-XX:TieredStopAtLevel=1", "-Djdk.attach.allowAttachSelf=true"]
         java += ["-Duser.timezone=UTC", "-Dfile.encoding=UTF-8", "-Dconfig=etc/config.properties"]
         env = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "AWS_EC2_METADATA_DISABLED": "true"}
@@ -80,9 +91,9 @@ class Trino:
         except (OSError, QueryFailed):
             return False
 
-    def query(self, sql: str, schema: str = "default") -> list[list[Any]]:
+    def query(self, sql: str, schema: str = "default", catalog: str = "hive") -> list[list[Any]]:
         """Times and decimals come as text, and rows as lists."""
-        headers = {"User": "acceptance", "Catalog": "hive", "Schema": schema, "Time-Zone": "UTC"}
+        headers = {"User": "acceptance", "Catalog": catalog, "Schema": schema, "Time-Zone": "UTC"}
         headers = {f"X-Trino-{name}": value for name, value in headers.items()}
         url: str | None = f"{self.url}/v1/statement"
         body: bytes | None = sql.encode()
@@ -94,7 +105,7 @@ class Trino:
                 # A node is active some seconds before it has announced its catalogs.
                 if error["errorName"] == "NO_NODES_AVAILABLE" and time.monotonic() < self.start_deadline:
                     time.sleep(0.5)
-                    return self.query(sql, schema)
+                    return self.query(sql, schema, catalog)
                 raise QueryFailed(f"{error['message']}\n{sql}")
             rows += page.get("data", [])
             url, body = page.get("nextUri"), None

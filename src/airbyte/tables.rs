@@ -10,9 +10,10 @@ use super::completion::Completion;
 use super::generations::Replaces;
 use crate::config::{Config, OverwriteScope, StreamSettings, TableSettings};
 use crate::error::{Error, Result};
+use crate::json::{Json, Kind};
 use crate::pipeline::{
     Ending, Overwrite, Plan, Plans, RowIdentity, SchemaKnowledge, StreamId, TableName, TablePlan,
-    TableRequest, Tables,
+    TableRequest, Tables, TextOrder,
 };
 
 /// The field that marks a deletion in a source's change data.
@@ -97,6 +98,21 @@ impl StreamTable {
         let Some(request) = self.request(plans, id)? else {
             return Ok(unbound);
         };
+        let is_of_partitions = |overwrite: Overwrite| overwrite.scope != OverwriteScope::Stream;
+        if self.overwrite.is_some_and(is_of_partitions)
+            && self.identity.is_some()
+            && request
+                .columns
+                .own
+                .iter()
+                .any(|field| field.key == DELETED_AT)
+        {
+            warn!(
+                "Stream {}: with overwrite_scope partition, a delete removes no row from a partition \
+                 that gets no new row. To mirror every delete, append, or use the scope stream.",
+                unbound.name
+            );
+        }
         let table = tables
             .open(&self.name, self.overwrite, Some(&request))
             .await?;
@@ -131,10 +147,32 @@ fn identity(stream: &CatalogStream, settings: &TableSettings) -> Option<RowIdent
         return None;
     }
     let of_catalog = Some(stream.cursor_field.clone()).filter(|path| !path.is_empty());
+    let cursor = settings.cursor_field.clone().or(of_catalog);
     Some(RowIdentity {
         key,
-        cursor: settings.cursor_field.clone().or(of_catalog),
+        text_order: text_order(stream, cursor.as_deref().unwrap_or_default()),
+        cursor,
     })
+}
+
+/// A cursor may hold numbers, whatever its column, unless the source calls it plain text.
+fn text_order(stream: &CatalogStream, cursor: &[String]) -> TextOrder {
+    let is_text = || {
+        let step = |parent, name: &String| Json::get(parent, "properties")?.get(name);
+        let field = cursor.iter().try_fold(stream.schema?, step)?;
+        let is_big = |kind: Json| kind.is("big_integer") || kind.is("big_number");
+        let is_named = |kind: Json| kind.is("string") || kind.is("null");
+        let kinds = field.get("type")?;
+        let are_all_text = match kinds.kind() {
+            Kind::Array => kinds.children().all(is_named),
+            _ => is_named(kinds),
+        };
+        Some(are_all_text && !field.get("airbyte_type").is_some_and(is_big))
+    };
+    match is_text() {
+        Some(true) => TextOrder::Bytewise,
+        _ => TextOrder::Numeric,
+    }
 }
 
 /// Opens each stream's table, and returns the plans that write to them, in any order.

@@ -13,7 +13,7 @@ use super::setup::{load_config, warn_all, with_runtime};
 use super::signals::Signals;
 use super::tables;
 use crate::airbyte::{Channel, NameMapping, StateFile, SyncPlan, run_sync};
-use crate::config::{Config, Environment};
+use crate::config::{CatalogSettings, Config, Environment};
 use crate::error::Result;
 use crate::pipeline::{self, Acknowledger, Budget, Pipeline, Summary};
 use crate::spool::SpillFile;
@@ -116,8 +116,12 @@ async fn connect(
         (store::connect(config, environment).await?, "Writing")
     };
     let bucket = Bucket::new(store, config.retries);
+    let proviso = match config.table.as_ref().map(|options| &options.catalog) {
+        Some(CatalogSettings::Rest(_)) => ", or where their catalog keeps them",
+        _ => "",
+    };
     info!(
-        "{action} {} to {}{}.",
+        "{action} {} to {}{}{proviso}.",
         config.describe_output(&config.format.extension()),
         bucket.url(config.bucket_path.trim_matches('/')),
         config.access.endpoint.describe()

@@ -7,6 +7,7 @@ use super::*;
 use crate::error::ErrorKind;
 
 const CUSTOMER_KEY: &str = "MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY=";
+const SERVER: &str = "https://catalog.example";
 
 /// One object of the settings form, with each `oneOf` on the way to it decided.
 struct Form {
@@ -78,9 +79,13 @@ impl Form {
             .iter()
             .map(|branch| branch["properties"][tag]["enum"][0].clone())
             .collect();
-        let branch = |(branch, name)| {
+        let branch = |(branch, name): (&Value, &Value)| {
+            let mut least = json!({tag: name});
+            if name == "REST" {
+                least["server_uri"] = SERVER.into();
+            }
             child(
-                json!({tag: name}),
+                least,
                 ("", ""),
                 branch,
                 Some((tag.to_owned(), names.clone())),
@@ -91,7 +96,20 @@ impl Form {
 
     fn with(&self, key: &str, value: Value) -> Value {
         let mut config = self.config.clone();
-        config.pointer_mut(&self.pointer).unwrap()[key] = value;
+        let is_rest = value
+            .as_str()
+            .is_some_and(|text| text.eq_ignore_ascii_case("REST"));
+        let object = config.pointer_mut(&self.pointer).unwrap();
+        object[key] = value;
+        if is_rest {
+            object["server_uri"] = SERVER.into();
+        }
+        if config["format"]["format_type"]
+            .to_string()
+            .eq_ignore_ascii_case(r#""Iceberg""#)
+        {
+            config.as_object_mut().unwrap().remove("timestamp_field");
+        }
         config
     }
 
@@ -167,7 +185,8 @@ fn the_spec_has_exactly_the_settings_that_are_read() {
         let read = asked
             .iter()
             .filter_map(|name| name.strip_prefix(&form.prefix))
-            .filter(|key| !key.contains('.'));
+            // The other is read only to refuse a config from Airbyte's S3 Data Lake.
+            .filter(|key| !key.contains('.') && *key != "main_branch_name");
         let offered: BTreeSet<&str> = form.settings().map(|(key, _)| key.as_str()).collect();
         assert_eq!(read.collect::<BTreeSet<_>>(), offered, "{}", form.config);
     }
@@ -269,6 +288,14 @@ fn the_specs_examples_and_bounds_are_taken_and_nothing_beyond_the_bounds() {
             let mut config = form.with(key, example.clone());
             if key == "column_types" {
                 config["format"] = json!({"format_type": "Parquet"});
+            }
+            if ["partition_by", "primary_key", "cursor_field"].contains(&key) {
+                config["format"] = json!({"format_type": "Iceberg"});
+                config.as_object_mut().unwrap().remove("timestamp_field");
+            }
+            if ["scope", "oauth_uri"].contains(&key) {
+                config["format"]["catalog"]["client_id"] = "id".into();
+                config["format"]["catalog"]["client_secret"] = "secret".into();
             }
             assert_eq!(parse(&config).warnings, [""; 0], "{name}");
         }

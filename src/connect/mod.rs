@@ -28,4 +28,4 @@ pub use projection::project;
 pub use record::{Data, SinkRecord};
 pub use schema::{Field, Kind, Schema};
 pub use times::Time;
-pub use value::Value;
+pub use value::{Member, Value};

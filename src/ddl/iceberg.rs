@@ -156,7 +156,10 @@ fn duckdb(catalog: &CatalogSettings, script: &mut Script) {
 fn spark(config: &Config, catalog: &CatalogSettings, script: &mut Script) -> Result<()> {
     let warehouse =
         store::bucket_url(config)? + &warehouse_folder(&config.bucket_path).unwrap_or_default();
-    script.note("Spark needs iceberg-spark-runtime.");
+    script.note(
+        "Spark needs iceberg-spark-runtime. It cannot read a table that has a column of the type \
+         time, so make those strings with column_types.",
+    );
     let options = match catalog {
         CatalogSettings::Folder => {
             script.note(

@@ -208,6 +208,7 @@ impl TypedRows {
             row_changes: &mut scratch.row_changes,
             scratch: &mut scratch.text,
             conventions: self.conventions,
+            is_delete: record.is_delete,
             counts,
         };
         let (fields, data, left_out) = (&self.fields, record.data, &self.left_out);

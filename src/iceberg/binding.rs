@@ -6,15 +6,16 @@ use iceberg::spec::{Datum, Literal, PartitionField, PrimitiveType, SchemaRef, St
 use iceberg::transform::{BoxedTransformFunction, create_transform_function};
 
 use super::error::Explained;
+use super::identity::{BoundIdentity, Source};
 use super::loaded::Loaded;
 use super::rows::{KeyHasher, Picker, Scalar};
 use super::schema::{Fitted, leaves};
+use crate::config::FieldPath;
 use crate::error::{Error, Result};
 use crate::format::TableColumns;
-use crate::json::{Json, Kind};
 use crate::pipeline::{Binding, RowIdentity};
 use crate::store::Bucket;
-use crate::value::{Record, cut_to, integer};
+use crate::value::Record;
 
 /// How many values are read without an allocation.
 const ON_STACK: usize = 8;
@@ -33,24 +34,6 @@ pub struct TableBinding {
     partition: Vec<PartitionPart>,
 }
 
-pub struct BoundIdentity {
-    pub paths: RowIdentity,
-    /// A column is `None` if the table did not have it yet.
-    pub key_ids: Vec<Option<i32>>,
-    pub cursor_id: Option<i32>,
-    key: Vec<Option<KeyPart>>,
-    /// This and the like below are places among the picked values.
-    cursor: Option<usize>,
-    hasher: KeyHasher,
-}
-
-struct KeyPart {
-    place: usize,
-    /// The keys that lead to it in a record.
-    keys: Vec<String>,
-    is_converted: bool,
-}
-
 struct PartitionPart {
     name: String,
     /// `None` if the rows lack the column.
@@ -63,6 +46,7 @@ struct PartitionPart {
 impl TableBinding {
     /// `table` has had the changes that `fitted` needs.
     pub fn new(
+        name: String,
         table: &Loaded,
         fitted: Fitted,
         paths: Option<RowIdentity>,
@@ -96,14 +80,16 @@ impl TableBinding {
                 .get(&id?)
                 .map(|leaf| (picker.add(&leaf.places), leaf))
         };
-        let key = key_ids.iter().map(|id| {
-            pick(*id).map(|(place, leaf)| KeyPart {
-                place,
-                is_converted: converted.contains(&leaf.keys.join(".")),
-                keys: leaf.keys.clone(),
-            })
+        let identity = paths.map(|paths| {
+            let mut source = |id: Option<i32>, path: &FieldPath| {
+                let column = pick(id).zip(id.and_then(|id| schema.field_by_id(id)));
+                Source::new(id, path, column, &converted)
+            };
+            let key = key_ids.iter().zip(&paths.key);
+            let key = key.map(|(id, path)| source(*id, path)).collect();
+            let cursor = paths.cursor.as_ref().map(|path| source(cursor_id, path));
+            BoundIdentity::new(name, paths, key, cursor, hasher)
         });
-        let (key, cursor) = (key.collect(), pick(cursor_id).map(|(place, _)| place));
         let part = |field: &PartitionField| {
             PartitionPart::new(
                 field,
@@ -122,14 +108,7 @@ impl TableBinding {
         let location = format!("{}/", table.metadata.location());
         Ok(Self {
             spec_id: spec.spec_id(),
-            identity: paths.map(|paths| BoundIdentity {
-                paths,
-                key_ids,
-                cursor_id,
-                key,
-                cursor,
-                hasher,
-            }),
+            identity,
             converted: columns
                 .own
                 .iter()
@@ -224,24 +203,10 @@ impl Binding for TableBinding {
                 ))
             })?;
         }
-        if let Some(identity) = &self.identity {
-            identity
-                .key
-                .iter()
-                .flatten()
-                .try_for_each(|part| part.check(values[part.place], record.data))?;
-            let key = identity
-                .key
-                .iter()
-                .map(|part| value(part.as_ref().map(|part| part.place)));
-            KeyHasher::push_identity(
-                identity.hasher.hash(key),
-                record.is_delete,
-                value(identity.cursor),
-                out,
-            );
+        match &self.identity {
+            Some(identity) => identity.push(record, values, out),
+            None => Ok(()),
         }
-        Ok(())
     }
 }
 
@@ -286,54 +251,5 @@ impl PartitionPart {
         }
         out.push(',');
         Ok(())
-    }
-}
-
-impl KeyPart {
-    /// Fails if the column holds another value than the record, since two keys could then be one.
-    #[inline]
-    fn check(&self, stored: Scalar, data: Json) -> Result<()> {
-        let is_doubtful = match stored {
-            Scalar::Null => true,
-            Scalar::Float(number) => number.abs() >= (1u64 << f64::MANTISSA_DIGITS) as f64,
-            _ => self.is_converted,
-        };
-        match is_doubtful.then(|| self.find(data)).flatten() {
-            Some(given) if !is_same(given, stored) => Err(Error::system(format!(
-                "its key field {} is {}, which does not fit the column's type, so the row cannot \
-                 be deduplicated. Fix the record, or give the column another type with \
-                 column_types and refresh the stream.",
-                self.keys.join("."),
-                cut_to(100, format_args!("{}", given.raw()))
-            ))),
-            _ => Ok(()),
-        }
-    }
-
-    /// The field's value, or that of a field around it which is no object.
-    fn find<'a>(&self, data: Json<'a>) -> Option<Json<'a>> {
-        let step = |parent: Json<'a>, key: &String| {
-            if parent.kind() == Kind::Object {
-                parent.get(key)
-            } else {
-                Some(parent)
-            }
-        };
-        self.keys.iter().try_fold(data, step)
-    }
-}
-
-fn is_same(given: Json, stored: Scalar) -> bool {
-    match (stored, given.plain_text()) {
-        (Scalar::Null, _) => false,
-        (Scalar::Float(number), _) => {
-            given.kind() == Kind::Decimal
-                || integer(given).is_ok_and(|whole| i128::from(whole) == number as i128)
-        }
-        // "007" is not the key 7. Text that is no number is a date or the like.
-        (Scalar::Int(number), Some(text)) if integer(given).is_ok() => {
-            text == itoa::Buffer::new().format(number).as_bytes()
-        }
-        _ => true,
     }
 }

@@ -2,8 +2,10 @@
 
 use std::any::Any;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::{DataFile, Schema};
 use roaring::RoaringBitmap;
@@ -124,15 +126,23 @@ pub fn key_columns(
     let notes = ColumnNotes::of(&table.metadata)?;
     let find = |path: &Vec<String>| notes.find(schema, path).map(|column| column.id);
     let key: Vec<_> = identity
-        .key_ids
+        .key
         .iter()
         .zip(&identity.paths.key)
-        .map(|(id, path)| id.or_else(|| find(path)))
+        .map(|(part, path)| part.id.or_else(|| find(path)))
         .collect();
     let cursor = identity
-        .cursor_id
+        .cursor
+        .as_ref()
+        .and_then(|cursor| cursor.id)
         .or_else(|| find(identity.paths.cursor.as_ref()?));
-    Ok(Some(KeyColumns::new(schema, &key, cursor, hasher)))
+    Ok(Some(KeyColumns::new(
+        schema,
+        &key,
+        cursor,
+        identity.paths.text_order,
+        hasher,
+    )))
 }
 
 impl Delta {
@@ -244,6 +254,30 @@ impl Delta {
             }
         }
         Ok(())
+    }
+
+    /// Deletes rows of the files that `snapshot` starts with. `rows` has their positions by URL.
+    pub async fn take_back(
+        &self,
+        draft: &Draft<'_>,
+        snapshot: &mut SnapshotWriter<'_>,
+        rows: &HashMap<String, Range<u32>>,
+    ) -> Result<()> {
+        let (metadata, spill) = (&draft.base.metadata, &draft.context.spill);
+        let is_named = |file: &DataFile| rows.contains_key(file.file_path());
+        let (schema, inherited) = (snapshot.schema(), snapshot.inherited());
+        let inventory =
+            Inventory::read(draft.manifests(), metadata, schema, inherited, is_named).await?;
+        let mut losers = Losers::new(spill);
+        for (number, file) in (self.files.len() as u32..).zip(&inventory.data) {
+            let mut positions = rows.get(&*file.url).cloned().unwrap_or_default();
+            positions
+                .try_for_each(|position| losers.push(number, position))
+                .map_err(|error| draft.context.spill_error(error))?;
+        }
+        self.delete(draft, snapshot, &inventory, losers)
+            .await
+            .map(drop)
     }
 
     /// Readers find columns by id, so rows whose columns the table has lost would be null in silence.

@@ -8,6 +8,7 @@ mod dedup;
 mod delta;
 mod error;
 mod files;
+mod identity;
 mod loaded;
 mod maintenance;
 mod manifests;
@@ -26,3 +27,14 @@ mod transaction;
 mod warehouse;
 
 pub use warehouse::{Warehouse, check_request, places};
+// The simulation brings its own store, server and threads.
+#[cfg(test)]
+pub use {
+    catalog::{Catalog, Change, FolderCatalog, Verdict, requirements},
+    context::Context,
+    loaded::{Loaded, Parsed, to_json},
+    names::{Ident, Naming},
+    opening::Site,
+    storage::Storage,
+    table::OpenTable,
+};

@@ -43,7 +43,7 @@ impl Naming {
         ident.name = format!(
             "{}_{}",
             ident.name,
-            sha256_hex(&owner_text(stream), HASH_DIGITS)
+            sha256_hex(owner_text(stream), HASH_DIGITS)
         );
         ident
     }

@@ -1,5 +1,6 @@
 //! One stream's table, for one run.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
@@ -12,14 +13,14 @@ use super::delta::{Delta, NewFile};
 use super::error::{Explained, INVALID_CHANGE};
 use super::maintenance::{self, Effort};
 use super::manifests::{Manifests, Partition};
-use super::overwrite::{Publisher, Stage, Staging, check_specs, known_schema};
+use super::overwrite::{Publisher, Stage, Staging, check_specs, known_schema, withdraw};
 use super::properties::{self, Properties};
 use super::rows::KeyHasher;
-use super::schema::{Starting, fit};
+use super::schema::{Fitted, Starting, fit};
 use super::snapshot::{Inheritance, SnapshotWriter};
 use super::transaction::{Draft, Fate, Target};
 use crate::error::{Error, Result};
-use crate::pipeline::{BookmarkSwap, Ending, Overwrite, TableBatch, TableRequest};
+use crate::pipeline::{BookmarkSwap, Ending, Overwrite, TableBatch, TableFile, TableRequest};
 use crate::sync::lock;
 use crate::telemetry::counted;
 
@@ -47,11 +48,13 @@ struct State {
     has_maintained: bool,
     /// The bytes that a dry run would have added to each partition.
     pretended: HashMap<Partition, u64>,
+    /// The positions of an overwrite's rows that no checkpoint covers, by their files' URLs.
+    uncovered: HashMap<String, Range<u32>>,
 }
 
 /// One batch of a commit.
 struct Part {
-    files: std::ops::Range<usize>,
+    files: Range<usize>,
     bookmark: Option<BookmarkSwap>,
     is_refused: bool,
 }
@@ -74,7 +77,7 @@ impl OpenTable {
     }
 
     pub async fn bind(&self, request: &TableRequest) -> Result<Arc<TableBinding>> {
-        let mut last = None;
+        let mut last: Option<Fitted> = None;
         let prepare = async |draft: &Draft| {
             let table = draft.base;
             let stage = self
@@ -82,16 +85,25 @@ impl OpenTable {
                 .as_ref()
                 .map(|staging| staging.stage(table))
                 .transpose()?;
+            // To start afresh would take new ids for columns that the lost attempt has added.
+            let landed = last.take().filter(|last| {
+                draft.follows_lost_reply && known_schema(table, &last.schema).is_ok()
+            });
             let starting =
                 match stage.filter(|_| self.staging.as_ref().is_some_and(Staging::is_whole)) {
-                    Some(Stage::Unstarted) => Starting::Afresh,
+                    Some(Stage::Unstarted) => landed.as_ref().map_or(Starting::Afresh, |landed| {
+                        Starting::Staged(landed.schema.clone())
+                    }),
                     Some(Stage::Staged(head)) => Starting::Staged(
                         head.schema(&table.metadata)
                             .explained("The staged rows have no schema")?,
                     ),
                     Some(Stage::Published) | None => Starting::Current,
                 };
-            let (fitted, builder) = fit(&table.metadata, table.builder(), request, &starting)?;
+            let (mut fitted, builder) = fit(&table.metadata, table.builder(), request, &starting)?;
+            fitted
+                .warnings
+                .extend(landed.into_iter().flat_map(|landed| landed.warnings));
             last = Some(fitted);
             Ok(builder)
         };
@@ -100,6 +112,7 @@ impl OpenTable {
             last.ok_or_else(|| Error::system("The table's schema was not looked at."))?;
         let warnings = std::mem::take(&mut fitted.warnings);
         let binding = Arc::new(TableBinding::new(
+            self.target.ident.to_string(),
             &table,
             fitted,
             request.identity.clone(),
@@ -146,6 +159,7 @@ impl OpenTable {
         let (mut files, mut parts) = (Vec::new(), Vec::new());
         for batch in batches {
             let start = files.len();
+            self.note_uncovered(&batch.files);
             files.extend(
                 batch
                     .files
@@ -264,6 +278,18 @@ impl OpenTable {
             .map(Some)
     }
 
+    fn note_uncovered(&self, files: &[TableFile]) {
+        let has_tail = |file: &&TableFile| file.covered_rows < file.kept_rows;
+        let tails = files
+            .iter()
+            .filter(|_| self.staging.is_some())
+            .filter(has_tail);
+        lock(&self.state).uncovered.extend(tails.map(|file| {
+            let rows = file.covered_rows as u32..file.kept_rows as u32;
+            (file.binding.bucket().url(&file.key), rows)
+        }));
+    }
+
     fn pretend(&self, files: &[NewFile]) {
         let pretended = &mut lock(&self.state).pretended;
         files
@@ -310,35 +336,55 @@ impl OpenTable {
         let is_dry_run = binding.as_ref().is_some_and(|binding| binding.is_dry_run());
         match (&self.staging, &binding, ending) {
             (Some(staging), Some(binding), Ending::Complete) => {
-                let mut publisher = Publisher {
+                let publisher = Publisher {
                     staging,
                     binding,
                     hasher: self.hasher,
                     pretended,
                     delta: None,
                 };
-                // Whatever became of a lost reply, the table's properties then say so.
-                let mut publish = async || {
-                    self.target
-                        .transact(&self.context, async |draft| publisher.prepare(draft).await)
-                        .await
-                };
-                while publish().await?.fate == Fate::Unknown {}
+                let outcome = self.publish(publisher).await;
+                if outcome.is_err()
+                    && !is_dry_run
+                    && let Err(error) = self.withdraw(staging, binding).await
+                {
+                    warn!(
+                        "The unacknowledged rows of the table {} stay staged, so another attempt at \
+                         this generation would have them twice. Refresh the stream. {error}",
+                        self.target.ident
+                    );
+                }
+                outcome?;
             }
-            (Some(staging), _, _) if staging.overwrite.generation.is_none() && !is_dry_run => {
-                // No later run can resume these rows.
-                let discard = async |draft: &Draft| {
-                    Ok(draft
-                        .base
-                        .head_of(&staging.branch)
-                        .map(|_| draft.base.builder().remove_ref(&staging.branch)))
-                };
-                self.target.transact(&self.context, discard).await?;
+            (Some(staging), Some(binding), _) if !is_dry_run => {
+                self.withdraw(staging, binding).await?
             }
             _ => {}
         }
         if ending == Ending::Complete && !is_dry_run {
             self.maintain().await;
+        }
+        Ok(())
+    }
+
+    async fn publish(&self, mut publisher: Publisher<'_>) -> Result<()> {
+        // Whatever became of a lost reply, the table's properties then say so.
+        let mut publish = async || {
+            let prepare = async |draft: &Draft| publisher.prepare(draft).await;
+            self.target.transact(&self.context, prepare).await
+        };
+        while publish().await?.fate == Fate::Unknown {}
+        Ok(())
+    }
+
+    /// Follows an overwrite that is not published.
+    async fn withdraw(&self, staging: &Staging, binding: &TableBinding) -> Result<()> {
+        let mut uncovered = std::mem::take(&mut lock(&self.state).uncovered);
+        // Rows with keys are not doubled when they come again.
+        uncovered.retain(|_, _| binding.identity.is_none());
+        if staging.overwrite.generation.is_none() || !uncovered.is_empty() {
+            let prepare = async |draft: &Draft| withdraw(draft, staging, &uncovered).await;
+            self.target.transact(&self.context, prepare).await?;
         }
         Ok(())
     }

@@ -22,6 +22,7 @@ use crate::layout::{KeyInputs, Partitioner};
 use crate::pipeline::warnings::StreamReview;
 use crate::pipeline::{
     Lineage, Plan, PlanId, PlanSpec, Plans, RowIdentity, SchemaKnowledge, StreamId, TableRequest,
+    TextOrder,
 };
 use crate::schema::StreamSchema;
 use crate::store::ObjectMetadata;
@@ -296,7 +297,11 @@ fn table_request(columns: TableColumns, spec: &PlanSpec) -> TableRequest {
         .table
         .as_ref()
         .filter(|table| table.deduplicate);
-    let is_inferred = matches!(spec.form, RowForm::Json) && spec.settings.avro_schema.is_none();
+    let knowledge = match spec.form {
+        _ if spec.settings.avro_schema.is_some() => SchemaKnowledge::Whole,
+        RowForm::Json => SchemaKnowledge::Inferred,
+        _ => SchemaKnowledge::Partial,
+    };
     TableRequest {
         columns,
         settings: spec.settings.clone(),
@@ -304,12 +309,9 @@ fn table_request(columns: TableColumns, spec: &PlanSpec) -> TableRequest {
         identity: deduplicated.map(|table| RowIdentity {
             key: table.primary_key.clone(),
             cursor: None,
+            text_order: TextOrder::Bytewise,
         }),
-        knowledge: if is_inferred {
-            SchemaKnowledge::Inferred
-        } else {
-            SchemaKnowledge::Partial
-        },
+        knowledge,
     }
 }
 

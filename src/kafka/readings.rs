@@ -256,7 +256,7 @@ impl Cut for Commit {
             files
                 .uploads
                 .extend(file.uploaded.staged.take().map(|staged| *staged));
-            files.of_table.extend(file.into_table_file(u64::MAX));
+            files.of_table.extend(file.into_table_file(None));
         }
         files
     }

@@ -2,23 +2,28 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use tracing::warn;
 
 use super::debezium::{self, Event};
 use super::kafka_columns;
 use super::settings::ValueSettings;
-use crate::config::TableSettings;
-use crate::connect::{Data, Field, Kind, Outcome, Schema, SinkRecord, Value};
+use crate::config::{FieldPath, TableSettings};
+use crate::connect::{Data, Field, Kind, Member, Outcome, Schema, SinkRecord, Value};
 
 /// The column of a value that is no struct.
 const VALUE: &str = "value";
+const OTHER_KEY: &str = "Name the key in Debezium's message.key.columns, and give the source's \
+                         table REPLICA IDENTITY FULL";
 /// Past this many schemas, a batch makes them again.
 const MAX_KNOWN: usize = 16;
 
 pub struct Upsert {
-    /// For each field of `primary_key`, the top-level names that it may lie under. If it is empty,
-    /// the fields of a message's key count.
-    configured: Vec<[String; 2]>,
+    /// The fields of `primary_key`. If it is empty, those of a message's key count.
+    configured: Vec<FieldPath>,
     deletes_on_tombstone: bool,
+    has_warned: AtomicBool,
 }
 
 /// The schemas that rows have got by taking fields from their keys, so that equal ones are the same.
@@ -27,10 +32,9 @@ pub struct KnownSchemas(Vec<Arc<Schema>>);
 
 impl Upsert {
     pub fn new(table: &TableSettings, values: &ValueSettings) -> Option<Self> {
-        let names =
-            |path: &Vec<String>| [path.first().cloned().unwrap_or_default(), path.join(".")];
         table.deduplicate.then(|| Self {
-            configured: table.primary_key.iter().map(names).collect(),
+            configured: table.primary_key.clone(),
+            has_warned: AtomicBool::new(false),
             deletes_on_tombstone: values.deletes_on_tombstone,
         })
     }
@@ -62,11 +66,12 @@ impl Upsert {
         let is_delete = match debezium::unwrap(&mut record.value)? {
             Some(Event::Upsert(after, before)) => {
                 self.refuse_changed_key(&before, &after.value)?;
+                self.warn_of_other_key(record, &before);
                 record.value = after;
                 false
             }
             Some(Event::Delete(before)) => {
-                record.value = before;
+                record.value = self.deleted_row(before, &record.key)?;
                 true
             }
             None => is_tombstone || is_marked_deleted(&record.value.value),
@@ -80,6 +85,7 @@ impl Upsert {
         }
         if !is_delete {
             debezium::refuse_placeholder(&record.value.value)?;
+            self.warn_of_other_value(record);
         } else if self.configured.is_empty() {
             // The rest of the row would only bring columns that no live row has.
             record.value = record.key.clone();
@@ -91,17 +97,78 @@ impl Upsert {
 
     /// Debezium deletes the old row only when the message's own key changes.
     fn refuse_changed_key(&self, before: &Value, after: &Value) -> Outcome<()> {
-        let has_changed = |[_, name]: &&[String; 2]| {
-            before
-                .get(name)
-                .is_some_and(|old| !old.is_null() && Some(old) != after.get(name))
+        let has_changed = |path: &&FieldPath| {
+            find(before, path).is_some_and(|old| !old.is_null() && Some(old) != find(after, path))
         };
         match self.configured.iter().find(has_changed) {
-            Some([_, name]) => Err(format!(
-                "it changes the field {name} of primary_key, which would leave the old row in the \
-                 table. Name the key in Debezium's message.key.columns"
+            Some(path) => Err(format!(
+                "it changes the field {} of primary_key, which would leave the old row in the \
+                 table. Name the key in Debezium's message.key.columns",
+                path.join(".")
             )),
             None => Ok(()),
+        }
+    }
+
+    /// A field of `primary_key` that is neither in a key with fields nor in Debezium's row `before`.
+    fn unknown_field(&self, key: &Value, before: &Value) -> Option<String> {
+        let is_unknown = |path: &&FieldPath| {
+            find(key, path).is_none() && find(before, path).is_none_or(Value::is_null)
+        };
+        let mut paths = self
+            .configured
+            .iter()
+            .filter(|_| matches!(key, Value::Struct(_)));
+        paths.find(is_unknown).map(|path| path.join("."))
+    }
+
+    /// Unless the source logs whole rows, the row before a delete has only the message's key.
+    fn deleted_row<'a>(&self, before: Data<'a>, key: &Data<'a>) -> Outcome<Data<'a>> {
+        if let Some(name) = self.unknown_field(&key.value, &before.value) {
+            return Err(format!(
+                "it is a delete that does not give the field {name} of primary_key. {OTHER_KEY}"
+            ));
+        }
+        let is_in_key = |path: &FieldPath| find(&key.value, path).is_some();
+        Ok(match self.configured.iter().all(is_in_key) {
+            true => key.clone(),
+            false => before,
+        })
+    }
+
+    fn warn_of_other_key(&self, record: &SinkRecord, before: &Value) {
+        let is_update = matches!(record.value.value.get("op"), Some(Value::Text(op)) if op == "u");
+        if is_update && let Some(name) = self.unknown_field(&record.key.value, before) {
+            self.warn_once(record, || {
+                format!(
+                    "Debezium's updates do not give the earlier value of {name}, which is in \
+                 primary_key, so one that changes it leaves the old row in the table. {OTHER_KEY}."
+                )
+            });
+        }
+    }
+
+    /// A tombstone's key stands for the one field of `primary_key`, which is wrong if they differ.
+    fn warn_of_other_value(&self, record: &SinkRecord) {
+        if let [path] = &self.configured[..]
+            && self.deletes_on_tombstone
+            && !matches!(record.key.value, Value::Struct(_) | Value::Null)
+            && find(&record.value.value, path).is_some_and(|own| !is_same(own, &record.key.value))
+        {
+            self.warn_once(record, || {
+                format!(
+                    "a message's key is not the value of {}, its primary_key, so a tombstone would \
+                 delete the wrong row or none. Set a key.converter that reads the key's fields, or \
+                 behavior.on.null.values to ignore.",
+                    path.join(".")
+                )
+            });
+        }
+    }
+
+    fn warn_once(&self, record: &SinkRecord, text: impl FnOnce() -> String) {
+        if !self.has_warned.load(Relaxed) && !self.has_warned.swap(true, Relaxed) {
+            warn!("Topic {}: {}", record.topic, text());
         }
     }
 
@@ -131,24 +198,33 @@ impl Upsert {
         }
         let is_whole_key =
             self.configured.len() == 1 && !matches!(key.value, Value::Struct(_) | Value::Null);
-        for names in &self.configured {
-            let is_there = |name: &String| {
-                row.value.get(name).is_some()
-                    || (has_columns && kafka_columns::NAMES.contains(&&**name))
-            };
-            if names.iter().any(is_there) {
+        for path in &self.configured {
+            let is_added = |name: &String| has_columns && kafka_columns::NAMES.contains(&&**name);
+            if find(&row.value, path).is_some() || path.first().is_some_and(is_added) {
                 continue;
             }
-            let of_key = names
-                .iter()
-                .find_map(|name| Some((&**name, key.value.get(name)?)));
-            // A key that is one value stands for the one field, if the message has nothing else.
-            let found = of_key
-                .or((is_whole_key && row.value.is_null()).then_some((&*names[1], &key.value)));
+            let is_outermost = |(name, _): &&Member| {
+                row.value.get(name).is_none()
+                    && (path.starts_with(&[name.to_string()]) || *name == path.join("."))
+            };
+            let found = match (&key.value, &path[..]) {
+                (Value::Struct(members), _) if find(&key.value, path).is_some() => members
+                    .iter()
+                    .find(is_outermost)
+                    .map(|(name, value)| (&**name, value)),
+                // A key that is one value stands for the one field, if the message has nothing else.
+                (whole, [name])
+                    if is_whole_key && row.value.is_null() && !is_unread(whole, name) =>
+                {
+                    Some((&**name, whole))
+                }
+                _ => None,
+            };
             let found = found.ok_or_else(|| {
                 format!(
-                    "neither its value nor its key has the field {} of primary_key",
-                    names[1]
+                    "neither its value nor its key has the field {} of primary_key. Correct that \
+                     setting, or set a key.converter that reads the key's fields",
+                    path.join(".")
                 )
             })?;
             if lacking.iter().all(|(name, _)| *name != found.0) {
@@ -160,6 +236,29 @@ impl Upsert {
         }
         Ok(())
     }
+}
+
+/// The field at `path`, which is null if one around it is. Steps may together be one name with dots.
+fn find<'a, 'b>(parent: &'b Value<'a>, path: &[String]) -> Option<&'b Value<'a>> {
+    let inside = |child: &'b Value<'a>, rest: &[String]| match child {
+        _ if rest.is_empty() || child.is_null() => Some(child),
+        Value::Branch(_, inner) => find(inner, rest),
+        _ => find(child, rest),
+    };
+    let (first, rest) = path.split_first()?;
+    let dotted = |count| inside(parent.get(&path[..count].join("."))?, &path[count..]);
+    let own = parent.get(first).and_then(|child| inside(child, rest));
+    own.or_else(|| (2..=path.len()).find_map(dotted))
+}
+
+/// Whether a key is JSON with the field `name`, which its converter has left as text.
+fn is_unread(key: &Value, name: &str) -> bool {
+    let text = match key {
+        Value::Text(text) => text.as_bytes(),
+        Value::Bytes(bytes) => bytes,
+        _ => return false,
+    };
+    serde_json::from_slice(text).is_ok_and(|key: serde_json::Value| key.get(name).is_some())
 }
 
 /// Adds fields of the key to a row, which becomes a struct if it is none.

@@ -53,6 +53,6 @@ pub use stats::Stats;
 pub use summary::{Files, Summary};
 pub use table::{
     Binding, BookmarkSwap, Ending, Overwrite, RowIdentity, SchemaKnowledge, Table, TableBatch,
-    TableFile, TableName, TablePlan, TableRequest, Tables,
+    TableFile, TableName, TablePlan, TableRequest, Tables, TextOrder,
 };
 pub use uploads::DataFile;

@@ -21,6 +21,7 @@ use super::source::{Command, Frame, Source, Uncovered};
 use super::splits::Splits;
 use super::stats::Stats;
 use super::summary::Summary;
+use super::table_rows::StreamEnd;
 use super::transactions::Transactions;
 use super::uploads::{Contents, Uploads};
 use super::warnings::ValueWarnings;
@@ -382,12 +383,10 @@ impl<'a, S: Source> Sequencer<'a, S> {
         self.delivery.order = Order::OfInput;
         self.delivery.waiting_for = Bottleneck::Store;
         let checkpoints = &self.delivery.checkpoints;
-        self.delivery
-            .transactions
-            .end(|stream| match uncovered.is_stored(stream) {
-                true => Ordinal::MAX,
-                false => checkpoints.last_of(stream),
-            });
+        self.delivery.transactions.end(|stream| StreamEnd {
+            last_checkpoint: checkpoints.last_of(stream),
+            keeps_uncovered: uncovered.is_stored(stream),
+        });
         for id in self.files.ids_by(|file| file.id) {
             let Some(file) = self.files.remove(id) else {
                 continue;

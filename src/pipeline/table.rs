@@ -36,6 +36,15 @@ pub struct Overwrite {
 pub struct RowIdentity {
     pub key: Vec<FieldPath>,
     pub cursor: Option<FieldPath>,
+    pub text_order: TextOrder,
+}
+
+/// How cursors in a column of text are compared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TextOrder {
+    Bytewise,
+    /// Numbers go by their values, and come before all other text.
+    Numeric,
 }
 
 /// The rows that a plan is to write.
@@ -144,6 +153,8 @@ pub struct TableFile {
     pub rows: u64,
     /// The rows after these must never appear.
     pub kept_rows: u64,
+    /// No checkpoint covers the rows after these, so a source that starts again sends them again.
+    pub covered_rows: u64,
     pub statistics: FileStatistics,
     /// For each row of a deduplicated table: a number that rises with arrival in 8 bytes, the
     /// length of its identity in 4, and the identity. The numbers are little-endian.

@@ -21,6 +21,14 @@ pub struct TableRows {
     pub statistics: FileStatistics,
 }
 
+/// How a stream's input has ended.
+#[derive(Clone, Copy)]
+pub struct StreamEnd {
+    pub last_checkpoint: Ordinal,
+    /// The rows after that are to appear too.
+    pub keeps_uncovered: bool,
+}
+
 /// Numbers the rows of all files as they arrive.
 pub struct Arrivals {
     count: u64,

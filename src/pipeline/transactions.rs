@@ -15,6 +15,7 @@ use super::ids::{FileId, Ordinal, StreamId};
 use super::ledger::Hold;
 use super::summary::Files;
 use super::table::{Table, TableBatch};
+use super::table_rows::StreamEnd;
 use super::uploads::DataFile;
 use crate::error::Result;
 
@@ -49,8 +50,7 @@ struct Stream {
     cuts: VecDeque<FileId>,
     commit: Option<UnderWay>,
     rests_until: Option<Instant>,
-    /// Set at the end of input: the rows from this ordinal on must not appear.
-    end: Option<Ordinal>,
+    end: Option<StreamEnd>,
 }
 
 struct UnderWay {
@@ -189,9 +189,8 @@ impl Transactions {
         open
     }
 
-    /// Makes every stream's last cut. `end_of` gives the ordinal from which its rows are dropped.
-    /// The caller must close or discard every open file.
-    pub fn end(&mut self, end_of: impl Fn(StreamId) -> Ordinal) {
+    /// Makes every stream's last cut. The caller must close or discard every open file.
+    pub fn end(&mut self, end_of: impl Fn(StreamId) -> StreamEnd) {
         for id in self.streams.keys().copied().collect::<Vec<_>>() {
             self.streams
                 .entry(id)
@@ -270,9 +269,7 @@ impl Stream {
             (TableBatch::default(), Vec::new(), Files::default());
         for (file, hold) in ready {
             holds.push(hold);
-            batch
-                .files
-                .extend(file.into_table_file(self.end.unwrap_or(Ordinal::MAX)));
+            batch.files.extend(file.into_table_file(self.end));
         }
         for file in batch.files.iter().filter(|file| file.kept_rows > 0) {
             total.count += 1;

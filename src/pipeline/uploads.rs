@@ -19,7 +19,7 @@ use super::memory::{Reservation, Share};
 use super::naming::Numbering;
 use super::plan::Plan;
 use super::table::TableFile;
-use super::table_rows::TableRows;
+use super::table_rows::{StreamEnd, TableRows};
 use super::upload_task::{Target, Task};
 use crate::error::Result;
 use crate::layout::FileStart;
@@ -63,17 +63,25 @@ pub struct Contents {
 }
 
 impl DataFile {
-    /// `None` unless it is a table's. Its rows from the ordinal `end` on are not to be kept, and
-    /// that must be its stream's last checkpoint, or later than all of them.
-    pub fn into_table_file(self, end: Ordinal) -> Option<TableFile> {
+    /// `None` unless it is a table's. `end` is set if its stream's input has ended.
+    pub fn into_table_file(self, end: Option<StreamEnd>) -> Option<TableFile> {
         let contents = self.contents;
         let rows = *contents.table?;
+        let covered_rows = end.map_or(contents.rows, |end| {
+            rows.covered_rows(end.last_checkpoint, contents.rows, contents.last_ordinal)
+        });
+        let keeps_all = end.is_none_or(|end| end.keeps_uncovered);
         Some(TableFile {
             binding: contents.plan.table.as_ref()?.binding.clone(),
             key: self.uploaded.key,
             bytes: contents.bytes,
             rows: contents.rows,
-            kept_rows: rows.covered_rows(end, contents.rows, contents.last_ordinal),
+            kept_rows: if keeps_all {
+                contents.rows
+            } else {
+                covered_rows
+            },
+            covered_rows,
             partition: rows.partition,
             statistics: rows.statistics,
             identities: rows.identities.freeze(),

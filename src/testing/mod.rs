@@ -15,3 +15,5 @@ pub mod scripted_store;
 mod seeds;
 #[cfg(test)]
 mod simulation;
+#[cfg(all(test, feature = "iceberg"))]
+mod table_simulation;

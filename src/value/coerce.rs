@@ -37,6 +37,8 @@ pub struct Coercer<'a> {
     pub row_changes: &'a mut RowChanges,
     pub scratch: &'a mut Vec<u8>,
     pub conventions: Conventions,
+    /// The row only carries a key to delete, so any value will do for a required field.
+    pub is_delete: bool,
     /// What has been written to `out`. An option that is tried and abandoned still counts.
     pub counts: ValueCounts,
 }
@@ -191,13 +193,50 @@ impl Coercer<'_> {
         was_missing: bool,
     ) -> Result<(), Box<RequiredFieldError>> {
         let Some(branch) = slot.null_branch else {
-            return Err(required_field_error(path, was_missing));
+            if !self.is_delete {
+                return Err(required_field_error(path, was_missing));
+            }
+            self.zero(slot);
+            return Ok(());
         };
         if slot.tagged {
             wire::push_long(branch as i64, self.out);
         }
         self.counts.nulls += slot.columns;
         Ok(())
+    }
+
+    /// Writes the zero, or the empty value, of the slot's first option.
+    #[cold]
+    fn zero(&mut self, slot: &Slot) {
+        let Some(kind) = slot.options.first() else {
+            return;
+        };
+        if slot.tagged {
+            wire::push_long(slot.branch_of(0) as i64, self.out);
+        }
+        self.counts.values += slot.columns;
+        self.counts.symbol_bytes += slot.longest_symbol;
+        let size = match *kind {
+            Type::Record(ref record) => {
+                return record
+                    .fields
+                    .iter()
+                    .for_each(|field| self.zero(&field.slot));
+            }
+            Type::Float => 4,
+            Type::Double => 8,
+            Type::Fixed(size)
+            | Type::Decimal {
+                size, fixed: true, ..
+            } => size,
+            Type::Decimal { size, .. } => {
+                wire::push_long(size as i64, self.out);
+                size
+            }
+            _ => 1,
+        };
+        self.out.resize(self.out.len() + size, 0);
     }
 
     /// Writes the value as one of the slot's options. After an error, nothing has been written.

@@ -19,6 +19,7 @@ pub use coerce::{Coercer, RequiredFieldError};
 pub use default::encode_default;
 pub use findings::{ColumnCount, Finding};
 pub use locate::Locator;
+pub use number::Scientific;
 pub use record::{Conventions, EncodedRow, Record, ValueCounts, quoted_non_finite};
 pub use row_changes::RowChanges;
 pub use scalar::{LIKELY_MILLIS, epoch_nanos, integer};

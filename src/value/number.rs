@@ -76,6 +76,33 @@ impl<'a> DecimalParts<'a> {
     }
 }
 
+/// A number in one form for all its spellings: `0.digits × 10^exponent`.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Scientific {
+    pub is_negative: bool,
+    /// In ASCII, with no zero at either end. Zero has none.
+    pub digits: Vec<u8>,
+    pub exponent: i64,
+}
+
+impl Scientific {
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let parts = DecimalParts::parse(text).ok()?;
+        let all = parts.whole.iter().chain(parts.fraction).copied();
+        let mut digits: Vec<u8> = all.skip_while(|&digit| digit == b'0').collect();
+        let exponent = parts.exponent + digits.len() as i64;
+        let Some(last) = digits.iter().rposition(|&digit| digit != b'0') else {
+            return Some(Self::default());
+        };
+        digits.truncate(last + 1);
+        Some(Self {
+            is_negative: parts.negative,
+            digits,
+            exponent,
+        })
+    }
+}
+
 fn split_sign(text: &[u8]) -> (bool, &[u8]) {
     match text {
         [sign @ (b'-' | b'+'), rest @ ..] => (*sign == b'-', rest),

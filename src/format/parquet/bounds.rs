@@ -123,6 +123,25 @@ impl Bounds {
     }
 }
 
+pub fn count_nans(plain: &[u8], kind: LeafKind) -> u32 {
+    let count = match kind {
+        LeafKind::Float => plain
+            .as_chunks()
+            .0
+            .iter()
+            .filter(|&&bytes| f32::from_le_bytes(bytes).is_nan())
+            .count(),
+        LeafKind::Double => plain
+            .as_chunks()
+            .0
+            .iter()
+            .filter(|&&bytes| f64::from_le_bytes(bytes).is_nan())
+            .count(),
+        _ => 0,
+    };
+    count as u32
+}
+
 fn prefix(value: &[u8], kind: LeafKind) -> &[u8] {
     let start = &value[..MAX_LENGTH];
     if kind == LeafKind::Text {

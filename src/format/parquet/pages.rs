@@ -7,14 +7,13 @@ use parquet::basic::Encoding;
 use parquet::column::page::{CompressedPage, Page as Header, PageWriter};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 
-use super::bounds::Bounds;
+use super::bounds::{Bounds, count_nans};
 use super::column::{Column, Page};
 use super::dictionary::{ChunkHints, Dictionary};
 use super::hybrid;
 use super::leaf::{Leaf, LeafKind};
 use super::page_index::{self, DataPage};
 use super::size_bound::{MAX_EXPANSION, PAGE_OVERHEAD};
-use super::totals::count_nans;
 use super::turn::{SharedColumn, Turn};
 use crate::config::{ParquetCodec, ParquetOptions};
 use crate::format::codec::{self, Compressors};

@@ -1,7 +1,7 @@
 //! Adds up the statistics of a table's file, row group by row group.
 
 use super::bounds::Bounds;
-use super::leaf::{Leaf, LeafKind};
+use super::leaf::Leaf;
 use super::pages::Chunk;
 use crate::format::statistics::{ColumnStatistics, FileStatistics};
 
@@ -27,25 +27,6 @@ struct ColumnTotals {
     nulls: u64,
     nans: u64,
     bounds: Option<Bounds>,
-}
-
-pub fn count_nans(plain: &[u8], kind: LeafKind) -> u32 {
-    let count = match kind {
-        LeafKind::Float => plain
-            .as_chunks()
-            .0
-            .iter()
-            .filter(|&&bytes| f32::from_le_bytes(bytes).is_nan())
-            .count(),
-        LeafKind::Double => plain
-            .as_chunks()
-            .0
-            .iter()
-            .filter(|&&bytes| f64::from_le_bytes(bytes).is_nan())
-            .count(),
-        _ => 0,
-    };
-    count as u32
 }
 
 impl Totals {

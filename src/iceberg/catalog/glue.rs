@@ -4,6 +4,7 @@
 use async_trait::async_trait;
 use iceberg::spec::TableMetadata;
 use serde_json::{Value, json};
+use tracing::warn;
 
 use super::backend::{Catalog, Change, Verdict, delete_old_metadata};
 use super::buckets::{Buckets, Directions};
@@ -19,6 +20,7 @@ use crate::store::{Attempt, StoreError, StoreErrorKind};
 
 const NOT_FOUND: &str = "EntityNotFoundException";
 const EXISTS: &str = "AlreadyExistsException";
+const DENIED: &str = "AccessDeniedException";
 const CONFLICT: &str = "ConcurrentModificationException";
 /// These come with the status 400.
 const RETRYABLE: [&str; 5] = [
@@ -140,8 +142,18 @@ impl GlueCatalog {
             );
         }
         let remedy = match name {
-            "AccessDeniedException" => {
-                format!("Allow glue:{action} on the catalog, the database and its tables")
+            DENIED => format!(
+                "Allow glue:{action} on the catalog, the database and its tables, also in Lake \
+                 Formation if that governs them"
+            ),
+            "InvalidInputException" => {
+                "Rename what it names, or leave that out of the sync".to_owned()
+            }
+            "ResourceNumberLimitExceededException" => {
+                "Raise that quota of Glue's, or delete what is unused".to_owned()
+            }
+            "GlueEncryptionException" => {
+                "Allow the use of the KMS key that encrypts the catalog".to_owned()
             }
             _ => "Check the credentials, s3_bucket_region, and the catalog's glue_id and endpoint"
                 .to_owned(),
@@ -207,20 +219,31 @@ fn table_input(ident: &Ident, existing: &Value, metadata: &TableMetadata, url: &
     parameters["table_type"] = "ICEBERG".into();
     parameters["metadata_location"] = url.into();
     input["StorageDescriptor"]["Location"] = metadata.location().into();
-    input["StorageDescriptor"]["Columns"] = columns(metadata.current_schema()).into();
+    input["StorageDescriptor"]["Columns"] = columns(
+        metadata.current_schema(),
+        &existing["StorageDescriptor"]["Columns"],
+    )
+    .into();
     input
 }
 
 #[async_trait]
 impl Catalog for GlueCatalog {
     async fn check(&self) -> Result<()> {
-        self.call(
-            "GetDatabase",
-            json!({"Name": "default"}),
-            &[NOT_FOUND, "AccessDeniedException"],
-        )
-        .await
-        .map(drop)
+        let input = json!({"Name": "default"});
+        // A role that is confined to its own databases gets the same answer, so this is no failure.
+        if self
+            .call("GetDatabase", input, &[NOT_FOUND, DENIED])
+            .await?
+            == Err(DENIED)
+        {
+            warn!(
+                "Glue did not allow a look at the database default, so its permissions are untried. \
+                 Check glue_id, and that the role has glue:GetDatabase, GetTable, CreateTable and \
+                 UpdateTable on the streams' databases."
+            );
+        }
+        Ok(())
     }
 
     async fn load(&self, ident: &Ident) -> Result<Option<Loaded>> {

@@ -4,12 +4,15 @@
 use iceberg::spec::{NestedField, PrimitiveType, Schema, Type};
 use serde_json::{Value, json};
 
-/// Glue's limits on a column's name and on its type.
+/// Glue's limits on a column's name, comment and type.
 const MAX_NAME: usize = 255;
+const MAX_COMMENT: usize = 255;
 const MAX_TYPE: usize = 131_072;
+const FIELD_ID: &str = "iceberg.field.id";
 
-/// Leaves out the columns that Glue would refuse the whole table for.
-pub fn columns(schema: &Schema) -> Vec<Value> {
+/// Leaves out the columns that Glue would refuse the whole table for. It keeps what others have
+/// written about the columns that are `listed` already.
+pub fn columns(schema: &Schema, listed: &Value) -> Vec<Value> {
     let column = |field: &NestedField| {
         let kind = hive_type(&field.field_type);
         let is_valid = field.name.len() <= MAX_NAME
@@ -17,15 +20,30 @@ pub fn columns(schema: &Schema) -> Vec<Value> {
             && !field.name.contains(char::is_control)
             && !kind.contains(char::is_control);
         is_valid.then(|| {
-            json!({
-                "Name": field.name,
-                "Type": kind,
-                "Parameters": {
-                    "iceberg.field.id": field.id.to_string(),
-                    "iceberg.field.optional": (!field.required).to_string(),
-                    "iceberg.field.current": "true",
-                },
-            })
+            let id = Value::from(field.id.to_string());
+            let is_its = |listed: &&Value| match &listed["Parameters"][FIELD_ID] {
+                Value::Null => listed["Name"]
+                    .as_str()
+                    .is_some_and(|name| name.eq_ignore_ascii_case(&field.name)),
+                other => *other == id,
+            };
+            let old = listed.as_array().into_iter().flatten().find(is_its);
+            let old = old.unwrap_or(&Value::Null);
+            let mut parameters = old["Parameters"].as_object().cloned().unwrap_or_default();
+            parameters.extend([
+                (FIELD_ID.to_owned(), id),
+                (
+                    "iceberg.field.optional".to_owned(),
+                    (!field.required).to_string().into(),
+                ),
+                ("iceberg.field.current".to_owned(), "true".into()),
+            ]);
+            let mut column = json!({"Name": field.name, "Type": kind, "Parameters": parameters});
+            if let Some(comment) = old["Comment"].as_str().or(field.doc.as_deref()) {
+                let line = comment.chars().filter(|letter| !letter.is_control());
+                column["Comment"] = line.take(MAX_COMMENT).collect::<String>().into();
+            }
+            column
         })
     };
     schema

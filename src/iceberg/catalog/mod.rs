@@ -17,6 +17,8 @@ use std::sync::Arc;
 
 pub use backend::{Catalog, Verdict};
 pub use folder::FolderCatalog;
+#[cfg(test)]
+pub use {backend::Change, rest::requirements};
 
 use super::storage::Storage;
 use crate::config::{CatalogSettings, Config, TableOptions};

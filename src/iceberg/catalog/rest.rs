@@ -64,7 +64,7 @@ fn parse(table: &Value) -> Result<(Parsed, String)> {
 
 /// The protocol cannot assert a property. Ours are safe since they change only with a reference,
 /// or with the last field id, or else are the same whoever sets them.
-fn requirements(base: &Loaded, updates: &[TableUpdate]) -> Vec<TableRequirement> {
+pub fn requirements(base: &Loaded, updates: &[TableUpdate]) -> Vec<TableRequirement> {
     let metadata = &base.metadata;
     let mut required = vec![TableRequirement::UuidMatch {
         uuid: metadata.uuid(),
@@ -114,6 +114,19 @@ fn requirements(base: &Loaded, updates: &[TableUpdate]) -> Vec<TableRequirement>
         ]);
     }
     required
+}
+
+/// Older servers on Iceberg's Java library take only one snapshot in each removal.
+fn one_by_one(update: TableUpdate) -> Vec<TableUpdate> {
+    match update {
+        TableUpdate::RemoveSnapshots { snapshot_ids } => {
+            let removal = |id| TableUpdate::RemoveSnapshots {
+                snapshot_ids: vec![id],
+            };
+            snapshot_ids.into_iter().map(removal).collect()
+        }
+        other => vec![other],
+    }
 }
 
 #[async_trait]
@@ -174,7 +187,7 @@ impl Catalog for RestCatalog {
         let request = json!({
             "identifier": {"namespace": [ident.namespace], "name": ident.name},
             "requirements": requirements(base, &change.changes),
-            "updates": change.changes,
+            "updates": change.changes.into_iter().flat_map(one_by_one).collect::<Vec<_>>(),
         });
         Ok(
             match self

@@ -193,6 +193,7 @@ mod tests {
 
     use super::*;
     use crate::iceberg::rows::{KeyHasher, Scalar};
+    use crate::pipeline::TextOrder;
 
     /// A key, a cursor, and whether it is a delete.
     type Row = (u8, Option<String>, bool);
@@ -224,7 +225,7 @@ mod tests {
                 places.rev().try_for_each(|place| {
                     let ((key, cursor, is_delete), mut identity) = (all[place], Vec::new());
                     let cursor = cursor.as_ref().map_or(Scalar::Null, |text| Scalar::Bytes(text.as_bytes()));
-                    KeyHasher::push_identity(hasher.hash([Scalar::Int((*key).into())].into_iter()), *is_delete, cursor, &mut identity);
+                    KeyHasher::push_identity(hasher.hash([Scalar::Int((*key).into())].into_iter()), *is_delete, cursor, TextOrder::Bytewise, &mut identity);
                     visit(Entry { file: place as u32 % 50, position: place as u32 / 50, arrival: place as u64, identity: &identity })
                 })
             };

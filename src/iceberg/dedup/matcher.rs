@@ -136,7 +136,13 @@ impl Matcher {
                     return Ok(());
                 }
                 identity.clear();
-                KeyHasher::push_identity(hash, false, cursor, &mut identity);
+                KeyHasher::push_identity(
+                    hash,
+                    false,
+                    cursor,
+                    self.columns.text_order,
+                    &mut identity,
+                );
                 hits.push(Entry {
                     file: 0,
                     position,

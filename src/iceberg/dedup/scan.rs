@@ -15,6 +15,7 @@ use crate::iceberg::manifests::LiveFile;
 use crate::iceberg::rows::{KeyHasher, Scalar, ScalarColumn};
 use crate::iceberg::schema::chain_to;
 use crate::iceberg::storage::Storage;
+use crate::pipeline::TextOrder;
 use crate::spool::Frozen;
 
 /// Each column has those around it in front. One that the table lacks has none, and is null.
@@ -22,6 +23,7 @@ use crate::spool::Frozen;
 pub struct KeyColumns {
     key: Vec<Vec<NestedFieldRef>>,
     cursor: Vec<NestedFieldRef>,
+    pub(super) text_order: TextOrder,
     hasher: KeyHasher,
 }
 
@@ -30,12 +32,14 @@ impl KeyColumns {
         schema: &Schema,
         key: &[Option<i32>],
         cursor: Option<i32>,
+        text_order: TextOrder,
         hasher: KeyHasher,
     ) -> Self {
         let chain = |id: Option<i32>| id.and_then(|id| chain_to(schema, id)).unwrap_or_default();
         Self {
             key: key.iter().copied().map(chain).collect(),
             cursor: chain(cursor),
+            text_order,
             hasher,
         }
     }
@@ -103,7 +107,7 @@ impl KeyColumns {
         let (mut log, mut identity) = (EntryLog::new(&context.spill), Vec::new());
         self.scan(context, storage, file, &[], |position, hash, cursor| {
             identity.clear();
-            KeyHasher::push_identity(hash, false, cursor, &mut identity);
+            KeyHasher::push_identity(hash, false, cursor, self.text_order, &mut identity);
             log.push_identity(earlier + u64::from(position), &identity)
         })
         .await?;

@@ -2,6 +2,8 @@
 
 mod publish;
 mod staging;
+mod withdraw;
 
 pub use publish::{Publisher, check_specs, known_schema};
 pub use staging::{Stage, Staging, is_staging_branch};
+pub use withdraw::withdraw;

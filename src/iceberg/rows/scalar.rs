@@ -6,6 +6,9 @@ use std::hash::Hasher;
 use iceberg::spec::{Datum, PrimitiveLiteral, PrimitiveType};
 use siphasher::sip128::{Hasher128, SipHasher13};
 
+use crate::pipeline::TextOrder;
+use crate::value::Scientific;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Scalar<'a> {
     #[default]
@@ -77,7 +80,7 @@ impl<'a> Scalar<'a> {
     }
 
     /// Appends bytes that sort as the values do. A null has none, so it is the least.
-    fn push_ordered(self, out: &mut Vec<u8>) {
+    fn push_ordered(self, order: TextOrder, out: &mut Vec<u8>) {
         if self != Self::Null {
             out.push(1);
         }
@@ -86,7 +89,29 @@ impl<'a> Scalar<'a> {
             Self::Int(number) => out.extend_from_slice(&(number ^ i64::MIN).to_be_bytes()),
             Self::Float(number) => out.extend_from_slice(&ordered_bits(number).to_be_bytes()),
             Self::Decimal(unscaled) => out.extend_from_slice(&(unscaled ^ i128::MIN).to_be_bytes()),
+            Self::Bytes(bytes) if order == TextOrder::Numeric => push_by_value(bytes, out),
             Self::Bytes(bytes) => out.extend_from_slice(bytes),
+        }
+    }
+}
+
+/// In a column of JSON text, a number may be in quotes.
+fn push_by_value(text: &[u8], out: &mut Vec<u8>) {
+    let unquoted = text
+        .strip_prefix(b"\"")
+        .and_then(|rest| rest.strip_suffix(b"\""));
+    match Scientific::parse(unquoted.unwrap_or(text)) {
+        Some(zero) if zero.digits.is_empty() => out.push(1),
+        Some(number) => {
+            let (sign, mask) = if number.is_negative { (0, !0) } else { (2, 0) };
+            let exponent = (number.exponent ^ i64::MIN).to_be_bytes();
+            let size = exponent.iter().chain(&number.digits).chain(&[0]);
+            out.push(sign);
+            out.extend(size.map(|byte| byte ^ mask));
+        }
+        None => {
+            out.push(3);
+            out.extend_from_slice(text);
         }
     }
 }
@@ -126,10 +151,16 @@ impl KeyHasher {
     }
 
     #[inline]
-    pub fn push_identity(hash: u128, is_delete: bool, cursor: Scalar, out: &mut Vec<u8>) {
+    pub fn push_identity(
+        hash: u128,
+        is_delete: bool,
+        cursor: Scalar,
+        order: TextOrder,
+        out: &mut Vec<u8>,
+    ) {
         out.extend_from_slice(&hash.to_le_bytes());
         out.push(is_delete.into());
-        cursor.push_ordered(out);
+        cursor.push_ordered(order, out);
     }
 }
 
@@ -160,10 +191,18 @@ mod tests {
         let texts = [&b""[..], b"\0", b"a", b"ab", b"b"]
             .map(Scalar::Bytes)
             .to_vec();
-        for values in [ints, floats, decimals, texts] {
+        let numbers = "-1e30 -10 -9.51 -9.5 -0.01 0 0.02 0.1 0.11 9 \"10\" 11 1e30 2024-01-01 a";
+        let numbers = numbers
+            .split(' ')
+            .map(|text| Scalar::Bytes(text.as_bytes()));
+        let plain = [ints, floats, decimals, texts].map(|values| (values, TextOrder::Bytewise));
+        for (values, order) in plain
+            .into_iter()
+            .chain([(numbers.collect(), TextOrder::Numeric)])
+        {
             let ordered = |value: Scalar| {
                 let mut bytes = Vec::new();
-                value.push_ordered(&mut bytes);
+                value.push_ordered(order, &mut bytes);
                 bytes
             };
             let all: Vec<_> = [Scalar::Null]

@@ -7,6 +7,7 @@ use iceberg::spec::{
     ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, StructType, Type as TableType,
 };
 
+use super::inner::{inner_names, inner_steps};
 use super::notes::ColumnNotes;
 use super::types::{describe, has_text_keys, primitive_of, short_name, type_of, widens};
 use crate::error::{Error, Result};
@@ -20,6 +21,8 @@ pub struct Rules {
     pub replaces: bool,
     /// The stream's types are only those of its values so far.
     pub is_inferred: bool,
+    /// A key may come as text for no other reason than that a message's key is read so.
+    pub has_message_keys: bool,
     /// The paths that `column_types` names.
     pub pinned: HashSet<String>,
     pub key: HashSet<String>,
@@ -77,9 +80,13 @@ impl Evolver<'_> {
         let mut pairs = self.pair(columns, fields, place)?;
         if self.rules.replaces {
             pairs.retain(|pair| pair.field.is_some() || self.has_anchor(&pair.column));
-            let kept = pairs
-                .iter()
-                .map(|pair| format!("{}{}", place.column, pair.column.name).to_lowercase());
+            let kept = pairs.iter().flat_map(|Pair { column, .. }| {
+                let name = format!("{}{}", place.column, column.name).to_lowercase();
+                // A struct's members are kept one by one.
+                let inner = (!column.field_type.is_struct()).then(|| inner_names(column));
+                let ends = inner.into_iter().flatten().chain([String::new()]);
+                ends.map(move |end| format!("{name}{end}"))
+            });
             self.taken.extend(kept);
         }
         self.add_missing(&mut pairs, fields, place);
@@ -157,8 +164,15 @@ impl Evolver<'_> {
                 .and_then(|name| unpaired.remove(name));
             if let Some(own) = field.map(|index| &fields[index]) {
                 let path = format!("{}{}", place.source, own.key);
-                if self.rules.replaces && !self.has_anchor(&column) {
+                if self.rules.replaces {
                     field = field.filter(|_| !self.differs(&column, &own.slot, true));
+                    if field.is_none() && self.has_anchor(&column) {
+                        let name = self.set_aside(&mut column, columns, place);
+                        self.warnings.push(format!(
+                            "{path} has a new type, and Iceberg must keep a column that files were \
+                             partitioned or sorted by. So the old column stays, empty, as {name}."
+                        ));
+                    }
                 } else if self.rules.pinned.contains(&path)
                     && self.differs(&column, &own.slot, false)
                 {
@@ -222,22 +236,39 @@ impl Evolver<'_> {
                  that entry, or write to a new table."
             )));
         }
+        // The new column takes this name, and those inside it.
+        let inner = inner_names(column);
+        let freed = format!("{}{}", place.column, column.name).to_lowercase();
+        let name = self.set_aside(column, siblings, place);
+        let is_freed = |taken: &String| {
+            let rest = taken.strip_prefix(&freed);
+            rest.is_some_and(|rest| rest.is_empty() || inner.iter().any(|name| name == rest))
+        };
+        self.taken.retain(|taken| !is_freed(taken));
+        self.warnings.push(format!(
+            "column_types gives {path} a type that Iceberg cannot widen {old_type} to, so its values \
+             so far stay in the column {name}, and new ones go to a new column."
+        ));
+        Ok(())
+    }
+
+    /// Renames a column to `<name>_<type>`, after which no field fills it. Returns that name.
+    fn set_aside(
+        &mut self,
+        column: &mut NestedField,
+        siblings: &[NestedFieldRef],
+        place: &Place,
+    ) -> String {
         let is_sibling = |name: &str| {
             siblings
                 .iter()
                 .any(|other| other.name.to_lowercase() == name.to_lowercase())
         };
-        let name = self.claim_name(format!("{}_{old_type}", column.name), place, is_sibling);
-        self.warnings.push(format!(
-            "column_types gives {path} a type that Iceberg cannot widen {old_type} to, so its values \
-             so far stay in the column {name}, and new ones go to a new column."
-        ));
-        // The new column takes this name.
-        self.taken
-            .remove(&format!("{}{}", place.column, column.name).to_lowercase());
-        column.name = name;
-        self.notes.retired.insert(column.id);
-        Ok(())
+        let name = format!("{}_{}", column.name, short_name(&column.field_type));
+        let name = self.claim_name(name, &[], place, is_sibling);
+        let old_name = std::mem::replace(&mut column.name, name.clone());
+        self.notes.retired.insert(column.id, old_name);
+        name
     }
 
     fn add_missing(&mut self, pairs: &mut Vec<Pair>, fields: &[Field], place: &Place) {
@@ -259,7 +290,8 @@ impl Evolver<'_> {
             } else {
                 &field.column
             };
-            let name = self.claim_name(own.to_owned(), place, |name| {
+            let inner = inner_steps(&field.slot);
+            let name = self.claim_name(own.to_owned(), &inner, place, |name| {
                 let lower = name.to_lowercase();
                 siblings.contains(&lower) || (name != own && wanted.contains(&lower))
             });
@@ -276,21 +308,26 @@ impl Evolver<'_> {
         }
     }
 
-    /// Engines ignore case, and cannot tell a column `a.b` from the member `b` of `a`.
+    /// Engines ignore case, and cannot tell a column `a.b` from the member `b` of `a`. `inner`
+    /// has the ends of the full names that come with the column.
     fn claim_name(
         &mut self,
         name: String,
+        inner: &[String],
         place: &Place,
         is_sibling: impl Fn(&str) -> bool,
     ) -> String {
         let full = |name: &str| format!("{}{name}", place.column).to_lowercase();
-        let is_taken = |name: &str| is_sibling(name) || self.taken.contains(&full(name));
+        let ends = || inner.iter().map(String::as_str).chain([""]);
+        let is_taken = |name: &str| {
+            is_sibling(name) || ends().any(|end| self.taken.contains(&(full(name) + end)))
+        };
         let name = if is_taken(&name) {
             names::with_suffix(&name, is_taken)
         } else {
             name
         };
-        self.taken.insert(full(&name));
+        self.taken.extend(ends().map(|end| full(&name) + end));
         name
     }
 
@@ -303,7 +340,7 @@ impl Evolver<'_> {
     fn relax(&mut self, column: &mut NestedField, name: &str) {
         if std::mem::take(&mut column.required) {
             self.warnings.push(format!(
-                "its column {name} was required, and is made optional, since records may lack it."
+                "its column {name} was required, and is made optional, since records may lack it. An optional column cannot be an identifier field."
             ));
         }
     }
@@ -435,17 +472,24 @@ impl Evolver<'_> {
         // A key that does not fit fails the run, so there is nothing to rescue.
         let is_lossy = !is_safe && !self.rules.key.contains(path);
         self.is_lossy |= is_lossy;
-        if is_lossy || !self.rules.is_inferred {
+        let is_message_key = self.rules.has_message_keys
+            && self.rules.key.contains(path)
+            && matches!(wanted, Type::Text);
+        if is_lossy || !(self.rules.is_inferred || is_message_key) {
             let effect = match is_lossy {
                 true => format!(
                     "Values are converted where that takes no guess. The others are null, and are kept in {RESCUED}"
                 ),
-                false => "Values are converted".to_owned(),
+                false if is_safe => "Values are converted".to_owned(),
+                false => "Values are converted, and a record whose key does not fit is refused"
+                    .to_owned(),
             };
             let remedy = match self.has_anchor(column) {
-                true => "A partition column keeps its type for the table's life",
+                true => {
+                    "A partition column's type changes only with a refresh in Airbyte, or in a new table"
+                }
                 false => {
-                    "To change the column's type, refresh the stream, or name the type in column_types"
+                    "To change the column's type, name the type in column_types, or refresh the stream in Airbyte"
                 }
             };
             self.warnings.push(format!(

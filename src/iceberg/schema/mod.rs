@@ -2,13 +2,14 @@
 //! Nothing here does I/O.
 
 mod evolve;
+mod inner;
 mod layout;
 mod notes;
 mod partitioning;
 mod types;
 mod update;
 
-pub use layout::{all_columns, chain_to, leaves};
+pub use layout::{Leaf, all_columns, chain_to, leaves};
 pub use notes::ColumnNotes;
 pub use update::{Fitted, Starting, fit, new_table};
 #[cfg(test)]

@@ -14,8 +14,9 @@ use crate::iceberg::properties;
 pub struct ColumnNotes {
     /// The source's name for each column that could not have it.
     pub sources: BTreeMap<i32, String>,
-    /// The columns that have given their field to one of another type.
-    pub retired: BTreeSet<i32>,
+    /// The columns that have given their field to one of another type, with the names that they
+    /// had. One that still has its name was replaced only in an overwrite that is not published.
+    pub retired: BTreeMap<i32, String>,
     /// The columns of text whose values are JSON.
     pub json: BTreeSet<i32>,
 }
@@ -28,7 +29,10 @@ impl ColumnNotes {
     /// The name of the source's field that fills a column.
     pub fn source_of<'a>(&'a self, column: &'a NestedField) -> Option<&'a str> {
         let name = self.sources.get(&column.id).unwrap_or(&column.name);
-        (!self.retired.contains(&column.id)).then_some(name)
+        let old_name = self.retired.get(&column.id);
+        old_name
+            .is_none_or(|old| *old == column.name)
+            .then_some(name)
     }
 
     /// The column of the source's field at `path`. Steps may together be one name with dots in it.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use iceberg::spec::{
     FormatVersion, NestedField, NestedFieldRef, PartitionSpec, Schema, SchemaRef, SortOrder,
-    TableMetadata, TableMetadataBuilder,
+    StructType, TableMetadata, TableMetadataBuilder, Type,
 };
 
 use super::evolve::{Evolver, Place, Rules};
@@ -148,6 +148,19 @@ pub fn fit(
         .map(|path| finder.single(path, "cursor", "cursor_field"));
     let cursor = cursor.transpose()?.flatten();
     let terms = finder.terms(&mut warnings)?;
+    if matches!(starting, Starting::Current) && metadata.current_snapshot().is_some() {
+        let added = key
+            .iter()
+            .flatten()
+            .filter(|id| base.field_by_id(**id).is_none());
+        warnings.extend(added.filter_map(|id| schema.name_by_field_id(*id)).map(|name| {
+            format!(
+                "its key column {name} is new, and null in all its rows so far. A null is a key like \
+                 any other, so one record without {name} may replace them all. To give them keys, \
+                 refresh the stream in Airbyte, or write to a new table."
+            )
+        }));
+    }
 
     let mut update = Update {
         metadata,
@@ -156,7 +169,9 @@ pub fn fit(
     };
     let current = match starting {
         Starting::Current => schema.clone(),
-        Starting::Afresh | Starting::Staged(_) => with_sources(metadata.current_schema(), &terms)?,
+        Starting::Afresh | Starting::Staged(_) => {
+            with_sources(metadata.current_schema(), &schema, &terms)?
+        }
     };
     update = update
         .schemas(&schema, &current)?
@@ -212,6 +227,7 @@ fn rules(metadata: &TableMetadata, request: &TableRequest, starting: &Starting) 
     Rules {
         replaces: matches!(starting, Starting::Afresh),
         is_inferred: request.knowledge == SchemaKnowledge::Inferred,
+        has_message_keys: request.knowledge != SchemaKnowledge::Whole,
         pinned: request
             .settings
             .column_types
@@ -275,29 +291,42 @@ fn build_schema(columns: Vec<NestedFieldRef>, base: Option<&Schema>) -> Result<S
 }
 
 /// A spec must fit the current schema too, so that gets the sources which only an overwrite's has.
-fn with_sources(current: &Schema, terms: &[Term]) -> Result<Schema> {
+fn with_sources(current: &Schema, of_rows: &Schema, terms: &[Term]) -> Result<Schema> {
     let mut columns = current.as_struct().fields().to_vec();
-    for Term { column, .. } in terms {
-        if current.field_by_id(column.id).is_none()
-            && columns.iter().all(|other| other.id != column.id)
-        {
-            let is_taken = |name: &str| {
-                columns
-                    .iter()
-                    .any(|other| other.name.to_lowercase() == name.to_lowercase())
-            };
-            let name = if is_taken(&column.name) {
-                names::with_suffix(&column.name, is_taken)
-            } else {
-                column.name.clone()
-            };
-            columns.push(Arc::new(NestedField {
-                name,
-                ..NestedField::clone(column)
-            }));
-        }
+    for chain in terms
+        .iter()
+        .filter_map(|term| chain_to(of_rows, term.column.id))
+    {
+        add_chain(&mut columns, &chain);
     }
     build_schema(columns, Some(current))
+}
+
+/// Adds what is missing of a column and of the structs around it.
+fn add_chain(columns: &mut Vec<NestedFieldRef>, chain: &[NestedFieldRef]) {
+    let [column, inner @ ..] = chain else { return };
+    let place = columns.iter().position(|other| other.id == column.id);
+    let place = place.unwrap_or_else(|| {
+        let is_taken = |name: &str| {
+            let mut others = columns.iter();
+            others.any(|other| other.name.to_lowercase() == name.to_lowercase())
+        };
+        let mut added = NestedField::clone(column);
+        if is_taken(&added.name) {
+            added.name = names::with_suffix(&added.name, is_taken);
+        }
+        if !inner.is_empty() {
+            *added.field_type = Type::Struct(StructType::new(Vec::new()));
+        }
+        added.required = false;
+        columns.push(Arc::new(added));
+        columns.len() - 1
+    });
+    if let Type::Struct(members) = &mut *Arc::make_mut(&mut columns[place]).field_type {
+        let mut fields = members.fields().to_vec();
+        add_chain(&mut fields, inner);
+        *members = StructType::new(fields);
+    }
 }
 
 /// Finds the columns that settings name.
@@ -333,6 +362,10 @@ impl Finder<'_> {
         })?;
         match column {
             Some(column) if chain_to(self.schema, column.id).is_none() => {
+                // One odd message must not stop the others, so each record is refused for itself.
+                if self.request.knowledge == SchemaKnowledge::Inferred {
+                    return Ok(None);
+                }
                 Err(Error::config(format!(
                     "Its {role} has the field {name}, which is a {} and not a single value. Set \
                  {setting} in stream_overrides.",
@@ -393,7 +426,18 @@ impl Update<'_> {
             self = self.change(|builder| builder.add_schema(of_rows.clone()))?;
         }
         if current.as_struct() != self.metadata.current_schema().as_struct() {
-            self = self.change(|builder| builder.add_current_schema(current.clone()))?;
+            // A REST catalog does not count what the table has already as the last one added.
+            let is_same = |known: &&SchemaRef| {
+                let identifiers =
+                    |schema: &Schema| schema.identifier_field_ids().collect::<HashSet<_>>();
+                known.as_struct() == current.as_struct()
+                    && identifiers(known) == identifiers(current)
+            };
+            let known = self.metadata.schemas_iter().find(is_same);
+            self = self.change(|builder| match known {
+                Some(known) => builder.set_current_schema(known.schema_id()),
+                None => builder.add_current_schema(current.clone()),
+            })?;
         }
         Ok(self)
     }
@@ -412,7 +456,13 @@ impl Update<'_> {
             .contains_key(properties::PARTITIONED);
         if (is_set || was_set) && !partitioning::is_default(self.metadata, terms) {
             let spec = partitioning::spec(self.metadata, schemas, terms)?;
-            self = self.change(|builder| builder.add_default_partition_spec(spec))?;
+            let mut specs = self.metadata.partition_specs_iter();
+            let known =
+                specs.find(|known| known.as_ref().clone().into_unbound().fields() == spec.fields());
+            self = self.change(|builder| match known {
+                Some(known) => builder.set_default_partition_spec(known.spec_id()),
+                None => builder.add_default_partition_spec(spec),
+            })?;
         }
         let name = properties::PARTITIONED.to_owned();
         match (was_set, is_set) {

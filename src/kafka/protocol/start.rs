@@ -110,8 +110,8 @@ impl Findings<'_> {
             }
             (GroupOffset::Marked { address, .. }, None) => Err(Error::config(format!(
                 "The state {address} is gone. Check that the config names the same store as \
-                 before, and that no lifecycle rule covers _ds3. To go on from the group's \
-                 offset, run {}.",
+                 before, and that no lifecycle rule covers _ds3, or that no one has dropped the \
+                 table. To go on from the group's offset, run {}.",
                 reset_command(settings, "--to-current")
             ))),
             (_, Some(_)) if is_recreated => {

@@ -220,7 +220,11 @@ fn schema_name(plan: &Plan) -> &'static str {
 
 fn remedy(finding: Finding, plan: &Plan) -> String {
     let settings = &plan.settings;
-    let originals = match (plan.can_rescue, settings.rescue_column) {
+    let of_table = plan
+        .table
+        .as_ref()
+        .map(|table| table.binding.columns().is_rescuing);
+    let originals = match (plan.can_rescue, of_table.unwrap_or(settings.rescue_column)) {
         (false, _) => String::new(),
         (true, true) => format!(" The originals are in {RESCUED}."),
         (true, false) => " Set rescue_column to keep the originals.".to_owned(),
