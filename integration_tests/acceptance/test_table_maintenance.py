@@ -1,11 +1,12 @@
 """Compaction, the merging of manifests, and expiry."""
 
 import math
+import time
 from decimal import Decimal
 
 from common import array
 from faults import error
-from harness import overwrite, record, rows, stream
+from harness import overwrite, record, rows, state, status, stream
 from iceberg_tables import ICEBERG, STAMP, TEXT, WHOLE, change, keyed, sync
 
 FORGETFUL = {"history.expire.max-snapshot-age-ms": "1"}
@@ -26,6 +27,19 @@ def test_120_small_syncs_stay_a_small_table(lake, users):
     assert len(users.data_files()) <= 12 and len(manifests(users)) <= 20
     assert len(lake.keys(f"{users.folder}/metadata/v")) <= 102
     assert users.read("id", "version") == [(i, 2 * i + 1 if i < 60 else i) for i in range(120)]
+
+
+def test_500_commits_of_one_run_leave_bounded_metadata(lake, users):
+    sync(lake, rows([0])).ok()
+    users.set_properties({"history.expire.max-snapshot-age-ms": "1000"})
+    running = lake.start(format=ICEBERG, flush_size=1)
+    for i in range(1, 501):
+        running.send([*rows([i]), state(i)]).acks.get(timeout=30)
+    time.sleep(1)
+    running.send([status()]).finish().ok()
+    assert users.version() > 500 and len(lake.body(users.version_key())) < 30_000
+    assert len(users.data_files()) <= 30 and len(manifests(users)) <= 30
+    assert users.read("id") == list(range(501))
 
 
 def test_a_compaction_survives_later_appends_and_changes_no_value(lake, users):

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::figures::Figures;
+
 pub const DEFAULT_SEEDS: u64 = 300;
 
 /// `SIMULATION_SEEDS` gives a count (`10000`) or a range (`41..42`).
@@ -9,7 +11,7 @@ pub fn seeds() -> Range<u64> {
     seeds_or(DEFAULT_SEEDS)
 }
 
-pub fn seeds_or(default: u64) -> Range<u64> {
+fn seeds_or(default: u64) -> Range<u64> {
     let Ok(text) = std::env::var("SIMULATION_SEEDS") else {
         return 0..default;
     };
@@ -19,4 +21,31 @@ pub fn seeds_or(default: u64) -> Range<u64> {
             .expect("SIMULATION_SEEDS is a count, or a range such as 41..42")
     };
     number(start)..number(end)
+}
+
+/// Fails if a seed does, or if `default` seeds or more never reach one of the `required` figures.
+pub fn check_seeds(
+    default: u64,
+    required: &[&'static str],
+    run: impl Fn(u64, &mut Figures) -> Result<(), String>,
+) {
+    let (seeds, mut figures) = (seeds_or(default), Figures::default());
+    let failures: Vec<String> = seeds
+        .clone()
+        .filter_map(|seed| run(seed, &mut figures).err())
+        .collect();
+    println!("Seeds {seeds:?}\n{figures}");
+    assert!(
+        failures.is_empty(),
+        "{} seeds failed: {:#?}",
+        failures.len(),
+        &failures[..failures.len().min(10)]
+    );
+    if seeds.count() as u64 >= default {
+        assert_eq!(
+            figures.never_reached(required),
+            [""; 0],
+            "the seeds no longer reach these"
+        );
+    }
 }

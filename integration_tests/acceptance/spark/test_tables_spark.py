@@ -416,15 +416,15 @@ def test_a_column_is_made_optional_again(house):
     assert house.read("id") == [1, None]
 
 
-def test_a_partition_column_keeps_its_type_through_an_overwrite(house):
+def test_a_partition_column_gives_way_to_one_of_a_new_type(house):
     house.sync(rows([1], noise=1), [overwrite(1)], partition_by=["text"])
     fields = {"id": WHOLE, "text": WHOLE}
     for generation in (2, 3):
         lines = [record({"id": generation, "text": 7})]
         result = house.write(lines, [overwrite(generation, fields=fields)], partition_by=["text"])
-        assert "keeps its type" in result.ok().warnings
-        assert house.read("id", "text") == [(generation, "7")]
-    assert house.values("SELECT id FROM {t} WHERE text = '7'") == [3]
+        assert ("as text_string" in result.ok().warnings) == (generation == 2)
+        assert house.read("id", "text_1", "text_string") == [(generation, 7, None)]
+    assert house.values("SELECT id FROM {t} WHERE text_1 = 7") == [3]
     house.sql("DELETE FROM {t} WHERE id = 3")
     house.expire()
     assert house.read("id") == []

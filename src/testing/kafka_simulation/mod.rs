@@ -10,7 +10,7 @@ mod store;
 mod world;
 
 use super::figures::Figures;
-use super::seeds::{DEFAULT_SEEDS, seeds};
+use super::seeds::{DEFAULT_SEEDS, check_seeds};
 use world::Bug;
 
 const REQUIRED: [&str; 18] = [
@@ -49,25 +49,9 @@ fn run(seed: u64, bug: Option<Bug>, figures: &mut Figures) -> Result<(), String>
 
 #[test]
 fn no_record_is_lost_or_repeated() {
-    let (seeds, mut figures) = (seeds(), Figures::default());
-    let failures: Vec<String> = seeds
-        .clone()
-        .filter_map(|seed| run(seed, None, &mut figures).err())
-        .collect();
-    println!("Seeds {seeds:?}\n{figures}");
-    assert!(
-        failures.is_empty(),
-        "{} seeds failed: {:#?}",
-        failures.len(),
-        &failures[..failures.len().min(10)]
-    );
-    if seeds.count() as u64 >= DEFAULT_SEEDS {
-        assert_eq!(
-            figures.never_reached(&REQUIRED),
-            [""; 0],
-            "the seeds no longer reach these"
-        );
-    }
+    check_seeds(DEFAULT_SEEDS, &REQUIRED, |seed, figures| {
+        run(seed, None, figures)
+    });
 }
 
 #[test]

@@ -14,7 +14,7 @@ mod writer;
 use std::sync::{Arc, Mutex};
 
 use super::figures::Figures;
-use super::seeds::seeds_or;
+use super::seeds::check_seeds;
 use world::{Bug, World};
 use writer::{Mode, Writer};
 
@@ -65,25 +65,9 @@ fn run(seed: u64, bug: Option<Bug>, figures: &mut Figures) -> Result<(), String>
 
 #[test]
 fn every_snapshot_is_right_and_no_live_file_is_deleted() {
-    let (seeds, mut figures) = (seeds_or(DEFAULT_SEEDS), Figures::default());
-    let failures: Vec<String> = seeds
-        .clone()
-        .filter_map(|seed| run(seed, None, &mut figures).err())
-        .collect();
-    println!("Seeds {seeds:?}\n{figures}");
-    assert!(
-        failures.is_empty(),
-        "{} seeds failed: {:#?}",
-        failures.len(),
-        &failures[..failures.len().min(10)]
-    );
-    if seeds.count() as u64 >= DEFAULT_SEEDS {
-        assert_eq!(
-            figures.never_reached(&REQUIRED),
-            [""; 0],
-            "the seeds no longer reach these"
-        );
-    }
+    check_seeds(DEFAULT_SEEDS, &REQUIRED, |seed, figures| {
+        run(seed, None, figures)
+    });
 }
 
 #[test]
