@@ -59,7 +59,7 @@ USER 1000:1000
 ENTRYPOINT ["/usr/local/bin/destination-s3"]
 ARG VERSION=dev
 LABEL org.opencontainers.image.title="destination-s3" \
-      org.opencontainers.image.description="Writes Avro, CSV, JSON or Parquet to S3, as an Airbyte destination or from Kafka" \
+      org.opencontainers.image.description="Writes Avro, CSV, JSON, Parquet or Iceberg tables to S3, as an Airbyte destination or from Kafka" \
       org.opencontainers.image.licenses="MIT" \
       org.opencontainers.image.version="${VERSION}" \
       io.airbyte.name="destination-s3" \
