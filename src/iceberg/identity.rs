@@ -190,7 +190,7 @@ fn is_same(given: Json, stored: Scalar, kind: &PrimitiveType) -> bool {
             text == itoa::Buffer::new().format(number).as_bytes()
         }
         (_, Date, Some(text)) => {
-            Moment::parse(text).is_ok_and(|moment| moment.clock.unwrap_or(0) == 0)
+            !Moment::parse(text).is_ok_and(|moment| moment.clock.is_some_and(|clock| clock != 0))
         }
         (_, Time | Timestamp | Timestamptz, Some(text)) => !has_nanos(text),
         _ => true,

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
 use super::bad_record::{Failure, Stage};
+use super::key_fields::KnownSchemas;
 use super::message::{Message, Part};
 use super::rows::{scan_message, utf8};
 use super::schema_id;
 use super::schemas::{Resolved, SchemaTable};
 use super::settings::{Converter, ValueSettings};
 use super::split::Split;
-use super::upsert::KnownSchemas;
 use crate::connect::avro::{AvroDecoder, WriterSchema};
 use crate::connect::envelope::{self, Envelope};
 use crate::connect::transforms::Memo;

@@ -11,6 +11,7 @@ mod debezium;
 mod frame;
 mod inference;
 mod kafka_columns;
+mod key_fields;
 mod labels;
 mod lane;
 mod message;

@@ -1,23 +1,19 @@
 //! Makes of a message the row that replaces its key's in a deduplicated table, or deletes it.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tracing::warn;
 
 use super::debezium::{self, Event};
 use super::kafka_columns;
+use super::key_fields::{KnownSchemas, extend};
 use super::settings::ValueSettings;
 use crate::config::{FieldPath, TableSettings};
-use crate::connect::{Data, Field, Kind, Member, Outcome, Schema, SinkRecord, Value};
+use crate::connect::{Data, Member, Outcome, SinkRecord, Value};
 
-/// The column of a value that is no struct.
-const VALUE: &str = "value";
 const OTHER_KEY: &str = "Name the key in Debezium's message.key.columns, and give the source's \
                          table REPLICA IDENTITY FULL";
-/// Past this many schemas, a batch makes them again.
-const MAX_KNOWN: usize = 16;
 
 pub struct Upsert {
     /// The fields of `primary_key`. If it is empty, those of a message's key count.
@@ -25,10 +21,6 @@ pub struct Upsert {
     deletes_on_tombstone: bool,
     has_warned: AtomicBool,
 }
-
-/// The schemas that rows have got by taking fields from their keys, so that equal ones are the same.
-#[derive(Default)]
-pub struct KnownSchemas(Vec<Arc<Schema>>);
 
 impl Upsert {
     pub fn new(table: &TableSettings, values: &ValueSettings) -> Option<Self> {
@@ -142,7 +134,7 @@ impl Upsert {
             self.warn_once(record, || {
                 format!(
                     "Debezium's updates do not give the earlier value of {name}, which is in \
-                 primary_key, so one that changes it leaves the old row in the table. {OTHER_KEY}."
+                     primary_key, so one that changes it leaves the old row in the table. {OTHER_KEY}."
                 )
             });
         }
@@ -158,8 +150,8 @@ impl Upsert {
             self.warn_once(record, || {
                 format!(
                     "a message's key is not the value of {}, its primary_key, so a tombstone would \
-                 delete the wrong row or none. Set a key.converter that reads the key's fields, or \
-                 behavior.on.null.values to ignore.",
+                     delete the wrong row or none. Set a key.converter that reads the key's fields, or \
+                     behavior.on.null.values to ignore.",
                     path.join(".")
                 )
             });
@@ -259,84 +251,6 @@ fn is_unread(key: &Value, name: &str) -> bool {
         _ => return false,
     };
     serde_json::from_slice(text).is_ok_and(|key: serde_json::Value| key.get(name).is_some())
-}
-
-/// Adds fields of the key to a row, which becomes a struct if it is none.
-fn extend(
-    row: &mut Data,
-    key_schema: Option<&Arc<Schema>>,
-    added: &[(&str, &Value)],
-    known: &mut KnownSchemas,
-) {
-    let (mut members, fields) = match std::mem::take(&mut row.value) {
-        Value::Null => (
-            Vec::new(),
-            key_schema.filter(|_| !added.is_empty()).map(|_| Vec::new()),
-        ),
-        Value::Struct(members) => (
-            members,
-            row.schema.as_ref().map(|schema| schema.fields().to_vec()),
-        ),
-        whole => (
-            vec![(VALUE.into(), whole)],
-            row.schema
-                .clone()
-                .map(|schema| vec![Field::new(VALUE, schema)]),
-        ),
-    };
-    members.extend(added.iter().map(|(name, value)| {
-        (
-            Cow::Owned((*name).to_owned()),
-            Value::clone(value).into_owned(),
-        )
-    }));
-    row.schema = fields.map(|mut fields| {
-        for (name, value) in members.iter_mut().skip(fields.len()) {
-            let declared = key_schema.and_then(|key| match key.fields() {
-                [] => Some(key.clone()),
-                of_key => Some(
-                    of_key
-                        .iter()
-                        .find(|field| field.name == *name)?
-                        .schema
-                        .clone(),
-                ),
-            });
-            fields.push(Field::new(
-                &**name,
-                declared.unwrap_or_else(|| Arc::new(give_type(value))),
-            ));
-        }
-        known.share(Schema::required(Kind::Struct(fields)))
-    });
-    row.value = Value::Struct(members);
-}
-
-/// The schema for a field of plain JSON in a row that has a schema.
-fn give_type(value: &mut Value) -> Schema {
-    if let Value::Number(digits) = value
-        && let Ok(whole) = digits.parse()
-    {
-        *value = Value::Int(whole);
-    }
-    Schema::optional(match value {
-        Value::Int(_) => Kind::Int64,
-        Value::Bool(_) => Kind::Boolean,
-        Value::Text(_) | Value::Null => Kind::String,
-        _ => Kind::Any,
-    })
-}
-
-impl KnownSchemas {
-    fn share(&mut self, schema: Schema) -> Arc<Schema> {
-        if let Some(same) = self.0.iter().find(|known| ***known == schema) {
-            return same.clone();
-        }
-        if self.0.len() >= MAX_KNOWN {
-            self.0.clear();
-        }
-        self.0.push_mut(Arc::new(schema)).clone()
-    }
 }
 
 fn is_marked_deleted(row: &Value) -> bool {

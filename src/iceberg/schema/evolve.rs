@@ -340,7 +340,8 @@ impl Evolver<'_> {
     fn relax(&mut self, column: &mut NestedField, name: &str) {
         if std::mem::take(&mut column.required) {
             self.warnings.push(format!(
-                "its column {name} was required, and is made optional, since records may lack it. An optional column cannot be an identifier field."
+                "its column {name} was required, and is made optional, since records may lack it. \
+                 An optional column cannot be an identifier field."
             ));
         }
     }
