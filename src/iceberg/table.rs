@@ -12,7 +12,7 @@ use super::context::Context;
 use super::delta::{Delta, NewFile};
 use super::error::{Explained, INVALID_CHANGE};
 use super::maintenance::{self, Effort};
-use super::manifests::{Manifests, Partition};
+use super::manifests::Partition;
 use super::overwrite::{Publisher, Stage, Staging, check_specs, known_schema, withdraw};
 use super::properties::{self, Properties};
 use super::rows::KeyHasher;
@@ -123,17 +123,13 @@ impl OpenTable {
             .as_ref()
             .is_some_and(|staging| !staging.is_whole())
         {
-            let manifests = Manifests {
-                storage: &table.storage,
-                cache: &self.context.manifests,
+            // It changes nothing, but starts again if another writer expires what it is reading.
+            let check = async |draft: &Draft| {
+                let main = draft.base.head_of(MAIN_BRANCH).map(|head| &**head);
+                check_specs(draft.manifests(), draft.base, main, binding.spec_id).await?;
+                Ok(None)
             };
-            check_specs(
-                manifests,
-                &table,
-                table.head_of(MAIN_BRANCH).map(|head| &**head),
-                binding.spec_id,
-            )
-            .await?;
+            self.target.transact(&self.context, check).await?;
         }
         let state = &mut *lock(&self.state);
         for warning in warnings
@@ -260,11 +256,13 @@ impl OpenTable {
             };
         }
         delta.write(draft, &mut snapshot).await?;
-        // A REST catalog can assert a reference, and not a property.
-        let has_jump = parts.iter().any(|part| {
-            !part.is_refused && part.bookmark.as_ref().is_some_and(|swap| swap.is_jump)
+        // A REST catalog can assert a reference, and not a property. So even rows that change nothing
+        // make a snapshot, which shuts out the commits that began at the same bookmark.
+        let is_fence = parts.iter().filter(|part| !part.is_refused).any(|part| {
+            let swap = part.bookmark.as_ref();
+            swap.is_some_and(|swap| swap.is_jump || !part.files.is_empty())
         });
-        let builder = match (snapshot.has_changes() || has_jump, starting) {
+        let builder = match (snapshot.has_changes() || is_fence, starting) {
             (true, Some(staging)) => {
                 staging.start(table, draft.advance(branch, snapshot.finish().await?)?)?
             }

@@ -30,17 +30,12 @@ pub fn check_seeds(
     run: impl Fn(u64, &mut Figures) -> Result<(), String>,
 ) {
     let (seeds, mut figures) = (seeds_or(default), Figures::default());
-    let failures: Vec<String> = seeds
+    let failures = seeds
         .clone()
-        .filter_map(|seed| run(seed, &mut figures).err())
-        .collect();
+        .filter_map(|seed| run(seed, &mut figures).err());
+    let failures = failures.inspect(|failure| println!("{failure}")).count();
     println!("Seeds {seeds:?}\n{figures}");
-    assert!(
-        failures.is_empty(),
-        "{} seeds failed: {:#?}",
-        failures.len(),
-        &failures[..failures.len().min(10)]
-    );
+    assert_eq!(failures, 0, "so many seeds have failed");
     if seeds.count() as u64 >= default {
         assert_eq!(
             figures.never_reached(required),
