@@ -9,7 +9,7 @@ use super::error::Explained;
 use super::identity::{BoundIdentity, Source};
 use super::loaded::Loaded;
 use super::rows::{KeyHasher, Picker, Scalar};
-use super::schema::{Fitted, leaves};
+use super::schema::{Fitted, is_within, leaves};
 use crate::config::FieldPath;
 use crate::error::{Error, Result};
 use crate::format::TableColumns;
@@ -98,13 +98,7 @@ impl TableBinding {
             )
         };
         let partition = spec.fields().iter().map(part).collect::<Result<_>>()?;
-        let is_converted = |key: &String| {
-            let is_within = |path: &String| {
-                path.strip_prefix(key)
-                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-            };
-            converted.iter().any(is_within)
-        };
+        let is_converted = |key: &String| converted.iter().any(|path| is_within(path, key));
         let location = format!("{}/", table.metadata.location());
         Ok(Self {
             spec_id: spec.spec_id(),

@@ -1,6 +1,6 @@
 //! Takes a row's key and cursor, and refuses those that their columns would make into others.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::Once;
 
 use iceberg::spec::{NestedFieldRef, PrimitiveType};
 use tracing::warn;
@@ -23,7 +23,7 @@ pub struct BoundIdentity {
     pub cursor: Option<Source>,
     table: String,
     hasher: KeyHasher,
-    has_warned: AtomicBool,
+    warning: Once,
 }
 
 /// A field of the key, or the cursor.
@@ -52,7 +52,7 @@ impl BoundIdentity {
             cursor,
             table,
             hasher,
-            has_warned: AtomicBool::new(false),
+            warning: Once::new(),
         }
     }
 
@@ -93,7 +93,7 @@ impl BoundIdentity {
             None if record.is_delete => "a delete has no cursor",
             None => return Ok(()),
         };
-        if !self.has_warned.load(Relaxed) && !self.has_warned.swap(true, Relaxed) {
+        self.warning.call_once(|| {
             warn!(
                 "Table {}: {subject}. A null in {} is the least cursor, so such a record is dropped \
                  if another of its key has one. Fix the source, or set cursor_field in \
@@ -101,7 +101,7 @@ impl BoundIdentity {
                 self.table,
                 name()
             );
-        }
+        });
         Ok(())
     }
 }

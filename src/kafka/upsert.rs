@@ -1,7 +1,7 @@
 //! Makes of a message the row that replaces its key's in a deduplicated table, or deletes it.
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::Once;
 
 use tracing::warn;
 
@@ -19,14 +19,14 @@ pub struct Upsert {
     /// The fields of `primary_key`. If it is empty, those of a message's key count.
     configured: Vec<FieldPath>,
     deletes_on_tombstone: bool,
-    has_warned: AtomicBool,
+    warning: Once,
 }
 
 impl Upsert {
     pub fn new(table: &TableSettings, values: &ValueSettings) -> Option<Self> {
         table.deduplicate.then(|| Self {
             configured: table.primary_key.clone(),
-            has_warned: AtomicBool::new(false),
+            warning: Once::new(),
             deletes_on_tombstone: values.deletes_on_tombstone,
         })
     }
@@ -159,9 +159,9 @@ impl Upsert {
     }
 
     fn warn_once(&self, record: &SinkRecord, text: impl FnOnce() -> String) {
-        if !self.has_warned.load(Relaxed) && !self.has_warned.swap(true, Relaxed) {
+        self.warning.call_once(|| {
             warn!("Topic {}: {}", record.topic, text());
-        }
+        });
     }
 
     /// A table's rows are found by their own columns, so the row must have all of the key.

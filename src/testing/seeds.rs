@@ -44,3 +44,13 @@ pub fn check_seeds(
         );
     }
 }
+
+/// One thread in simulated time. It also seeds the waits of retries.
+pub fn seeded_runtime(seed: u64) -> tokio::runtime::Runtime {
+    fastrand::seed(seed);
+    tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap()
+}

@@ -7,7 +7,7 @@ use iceberg::spec::{
     ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, StructType, Type as TableType,
 };
 
-use super::inner::{inner_names, inner_steps};
+use super::inner::{inner_names, inner_steps, is_within};
 use super::notes::ColumnNotes;
 use super::types::{describe, has_text_keys, primitive_of, short_name, type_of, widens};
 use crate::error::{Error, Result};
@@ -224,12 +224,8 @@ impl Evolver<'_> {
         place: &Place,
     ) -> Result<()> {
         let old_type = short_name(&column.field_type);
-        let is_within = |essential: &String| {
-            essential
-                .strip_prefix(path)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        };
-        if self.has_anchor(column) || self.rules.essential.iter().any(is_within) {
+        let mut essential = self.rules.essential.iter();
+        if self.has_anchor(column) || essential.any(|other| is_within(other, path)) {
             return Err(Error::config(format!(
                 "The setting column_types gives {path} a type that its column of {old_type} cannot \
                  be widened to, and a key, cursor or partition column cannot be replaced. Remove \

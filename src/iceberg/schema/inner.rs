@@ -37,3 +37,9 @@ pub fn inner_names(column: &NestedField) -> Vec<String> {
     };
     children.into_iter().flat_map(names).collect()
 }
+
+/// Whether a dotted path is `outer`, or that of a field inside it.
+pub fn is_within(path: &str, outer: &str) -> bool {
+    path.strip_prefix(outer)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}

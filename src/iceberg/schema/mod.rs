@@ -9,6 +9,7 @@ mod partitioning;
 mod types;
 mod update;
 
+pub use inner::is_within;
 pub use layout::{Leaf, all_columns, chain_to, leaves};
 pub use notes::ColumnNotes;
 pub use update::{Fitted, Starting, fit, new_table};

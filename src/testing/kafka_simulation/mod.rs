@@ -10,7 +10,7 @@ mod store;
 mod world;
 
 use super::figures::Figures;
-use super::seeds::{DEFAULT_SEEDS, check_seeds};
+use super::seeds::{DEFAULT_SEEDS, check_seeds, seeded_runtime};
 use world::Bug;
 
 const REQUIRED: [&str; 18] = [
@@ -35,13 +35,7 @@ const REQUIRED: [&str; 18] = [
 ];
 
 fn run(seed: u64, bug: Option<Bug>, figures: &mut Figures) -> Result<(), String> {
-    // The store's retries draw their waits from here.
-    fastrand::seed(seed);
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_time()
-        .start_paused(true)
-        .build()
-        .unwrap();
+    let runtime = seeded_runtime(seed);
     let (counted, verdict) = runtime.block_on(director::run(seed, bug));
     figures.merge(counted);
     verdict.map_err(|violation| format!("seed {seed}: {violation}"))

@@ -14,7 +14,7 @@ mod writer;
 use std::sync::{Arc, Mutex};
 
 use super::figures::Figures;
-use super::seeds::check_seeds;
+use super::seeds::{check_seeds, seeded_runtime};
 use world::{Bug, World};
 use writer::{Mode, Writer};
 
@@ -40,13 +40,7 @@ const REQUIRED: [&str; 16] = [
 ];
 
 fn run(seed: u64, bug: Option<Bug>, figures: &mut Figures) -> Result<(), String> {
-    // Retries draw their waits from here.
-    fastrand::seed(seed);
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_time()
-        .start_paused(true)
-        .build()
-        .unwrap();
+    let runtime = seeded_runtime(seed);
     let world = Arc::new(Mutex::new(World::new(seed, bug)));
     let [first, second] = Mode::pair(seed);
     runtime.block_on(async {
