@@ -63,6 +63,7 @@ ONE_FOLDER = Case("mixed", ("jsonl",), ALONE, size_factor=1 / 400, partition_fie
 CASES = {
     "mixed": Case("mixed", tuple(OUTPUTS), TOOLS),
     "nested": Case("nested", tuple(OUTPUTS), TOOLS),
+    "orders": Case("orders", tuple(OUTPUTS), TOOLS),
     # benches/kafka holds `consume` against this one.
     "events": Case("events", ("parquet",), ALONE),
     "spaced": Case("spaced", baseline="mixed"),

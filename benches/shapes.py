@@ -72,6 +72,27 @@ NESTED = v.dense_object(
     }
 )
 
+ORDER_LINE = v.dense_object(
+    {"sku": v.code("SKU-", 50_000), "title": v.text(1, 3), "quantity": v.integer(10), "price": v.amount()}
+)
+
+SHORT_ORDER = v.dense_object(
+    {
+        "order_id": v.serial(),
+        "session": v.uuid(),
+        "customer_id": v.integer(2_000_000),
+        "email": v.email(),
+        "status": STATUS,
+        "country": COUNTRY,
+        "currency": CURRENCY,
+        "total": v.amount(),
+        "is_paid": v.boolean(),
+        "coupon": v.sometimes_null(v.code("SAVE", 200), 0.8),
+        "created_at": v.timestamp(),
+        "lines": v.array(ORDER_LINE, 2, 3),
+    }
+)
+
 
 def numbered_columns(count: int) -> dict[str, v.Column]:
     """The same ten kinds over and over, under names of one length, so that widths compare fairly."""
@@ -83,6 +104,7 @@ def numbered_columns(count: int) -> dict[str, v.Column]:
 SHAPES = {
     "mixed": Shape(MIXED),
     "nested": Shape(NESTED),
+    "orders": Shape(SHORT_ORDER),
     # The record alone has 650 bytes, as a value in Kafka.
     "events": Shape(v.dense_object({**ORDER, "description": v.text(8, 16)})),
     "spaced": Shape(MIXED, spaced=True),
