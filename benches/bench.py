@@ -1,4 +1,4 @@
-"""Runs the connector, DuckDB and Polars in turn on the same seeded messages, and reports what each used."""
+"""Runs the connector, ClickHouse, DuckDB and Polars in turn on the same seeded messages, and compares them."""
 
 import argparse
 import os
@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import chart
 import dataset
-from cases import CASES, CONNECTOR, OUTPUTS, TOOLS, Case
+from cases import CASES, CONNECTOR, HEADLINES, OUTPUTS, TOOLS, Case
 from harness import Minio
 from job import BUCKET, Job
 from results import Results, Series
@@ -21,7 +21,9 @@ from shapes import SHAPES
 from tables import markdown
 
 # A peer that needs this long is not run again on the same job, which keeps the whole benchmark short.
-SLOW_RUN_S = {"duckdb": 25, "polars": 6}
+SLOW_RUN_S = {"clickhouse": 25, "duckdb": 25, "polars": 6}
+# Nor is one that needs so many times as long as another peer, since no noise would make it the fastest.
+FAR_BEHIND = 2
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -32,6 +34,9 @@ def parse_arguments() -> argparse.Namespace:
     for flag, choices in filters.items():
         listed = f"any of {', '.join(choices)} (default: all)"
         parser.add_argument(flag, nargs="+", choices=choices, default=choices, metavar="NAME", help=listed)
+    parser.add_argument(
+        "--headline", dest="case", action="store_const", const=list(HEADLINES), help=f"--case {' '.join(HEADLINES)}"
+    )
     parser.add_argument("--repeats", type=int, default=3, help="default: 3")
     parser.add_argument("--size-mb", type=int, default=400, help="default: 400; the partition cases take 2.56 times it")
     parser.add_argument("--timeout", type=int, default=120, help="seconds for one run (default: 120)")
@@ -79,6 +84,7 @@ def setup() -> dict[str, str]:
     return {
         "CPU": next(models, platform.machine()),
         "cores": str(len(os.sched_getaffinity(0))),
+        "chDB": version("chdb"),
         "DuckDB": version("duckdb"),
         "Polars": version("polars"),
     }
@@ -115,10 +121,11 @@ def warm_page_cache(path: Path) -> None:
             pass
 
 
-def has_run_enough(series: Series, case: Case) -> bool:
+def has_run_enough(series: Series, case: Case, all_series: list[Series]) -> bool:
     if series.tool == CONNECTOR or not series.runs:
         return False
-    return case.peers_once or series.wall_s > SLOW_RUN_S[series.tool]
+    fastest_s = min(peer.wall_s for peer in all_series if peer.tool != CONNECTOR and peer.runs)
+    return case.peers_once or series.wall_s > min(SLOW_RUN_S[series.tool], FAR_BEHIND * fastest_s)
 
 
 def run_rounds(name: str, job: Job, tools: list[str], repeats: int) -> list[Series]:
@@ -126,7 +133,7 @@ def run_rounds(name: str, job: Job, tools: list[str], repeats: int) -> list[Seri
     all_series = [Series(name, job.output, tool, job.data.size * copies, job.data.rows * copies) for tool in tools]
     for _ in range(repeats):
         for series in all_series:
-            if series.failure or has_run_enough(series, job.case):
+            if series.failure or has_run_enough(series, job.case, all_series):
                 continue
             warm_page_cache(job.data.messages)
             job.run(series)

@@ -4,7 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 CONNECTOR = "destination-s3"
-TOOLS = (CONNECTOR, "duckdb", "polars")
+PEERS = {"clickhouse": "ClickHouse", "duckdb": "DuckDB", "polars": "Polars"}
+TOOLS = (CONNECTOR, *PEERS)
+# The cases that every peer runs, and what the chart calls them.
+HEADLINES = {"mixed": "20 mixed columns", "nested": "Nested arrays of objects", "orders": "Short orders with lines"}
 
 
 def text_format(format_type: str, compression: str) -> dict[str, Any]:
@@ -22,6 +25,13 @@ OUTPUTS = {
     "jsonl": text_format("JSONL", "No Compression"),
     "jsonl.gz": text_format("JSONL", "GZIP"),
     "csv.gz": text_format("CSV", "GZIP"),
+}
+OUTPUT_NAMES = {
+    "parquet": "Parquet",
+    "avro": "Avro",
+    "jsonl": "JSON Lines",
+    "jsonl.gz": "JSON Lines, gzip",
+    "csv.gz": "CSV, gzip",
 }
 
 
@@ -51,8 +61,8 @@ class Case:
         return max(1, self.piped_copies)
 
     def tools_for(self, output: str) -> list[str]:
-        """No peer streams Avro, so it is held against DuckDB's Parquet alone."""
-        return [tool for tool in self.tools if (tool, output) != ("polars", "avro")]
+        """Of the peers, only ClickHouse streams Avro."""
+        return [tool for tool in self.tools if output != "avro" or tool in (CONNECTOR, "clickhouse")]
 
 
 ALONE = (CONNECTOR,)
@@ -61,9 +71,7 @@ ONE_GB = 1024 / 400
 ONE_FOLDER = Case("mixed", ("jsonl",), ALONE, size_factor=1 / 400, partition_field="id", old_files_per_row=10)
 
 CASES = {
-    "mixed": Case("mixed", tuple(OUTPUTS), TOOLS),
-    "nested": Case("nested", tuple(OUTPUTS), TOOLS),
-    "orders": Case("orders", tuple(OUTPUTS), TOOLS),
+    **{shape: Case(shape, tuple(OUTPUTS), TOOLS) for shape in HEADLINES},
     # benches/kafka holds `consume` against this one.
     "events": Case("events", ("parquet",), ALONE),
     "spaced": Case("spaced", baseline="mixed"),

@@ -1,19 +1,11 @@
 """The headline cases as an SVG bar chart of throughput."""
 
-from cases import CONNECTOR, TOOLS
+from cases import CONNECTOR, HEADLINES, OUTPUT_NAMES, PEERS, TOOLS
 from results import Results, Series
 
-HEADLINES = {"mixed": "20 mixed columns", "nested": "Nested arrays of objects"}
-LABELS = {
-    "parquet": "Parquet",
-    "avro": "Avro*",
-    "jsonl": "JSON Lines",
-    "jsonl.gz": "JSON Lines, gzip",
-    "csv.gz": "CSV, gzip",
-}
-NAMES = {CONNECTOR: CONNECTOR, "duckdb": "DuckDB", "polars": "Polars"}
-COLOURS = {CONNECTOR: "#0072b2", "duckdb": "#e69f00", "polars": "#999999"}
-LEFT, TOP, PANEL_WIDTH, LONGEST_BAR, BAR_HEIGHT = 130, 90, 340, 280, 16
+NAMES = {CONNECTOR: CONNECTOR, **PEERS}
+COLOURS = {CONNECTOR: "#0072b2", "clickhouse": "#e69f00", "duckdb": "#009e73", "polars": "#999999"}
+LEFT, TOP, PANEL_WIDTH, LONGEST_BAR, BAR_HEIGHT = 130, 90, 250, 205, 15
 GROUP_HEIGHT = BAR_HEIGHT * len(TOOLS) + 14
 
 
@@ -33,7 +25,7 @@ def charted(results: Results) -> list[Series]:
 def svg(results: Results) -> str:
     shown = charted(results)
     cases = [case for case in HEADLINES if any(series.case == case for series in shown)]
-    outputs = [output for output in LABELS if any(series.output == output for series in shown)]
+    outputs = [output for output in OUTPUT_NAMES if any(series.output == output for series in shown)]
     scale = LONGEST_BAR / max(series.mb_per_s for series in shown)
     width, height = LEFT + PANEL_WIDTH * len(HEADLINES), TOP + GROUP_HEIGHT * len(outputs) + 24
 
@@ -42,12 +34,12 @@ def svg(results: Results) -> str:
     for column, case in enumerate(cases):
         parts.append(text(LEFT + PANEL_WIDTH * column, TOP - 10, HEADLINES[case], 'font-weight="bold"'))
     for row, output in enumerate(outputs):
-        parts.append(text(LEFT - 10, TOP + GROUP_HEIGHT * row + 28, LABELS[output], 'text-anchor="end"'))
+        parts.append(text(LEFT - 10, TOP + GROUP_HEIGHT * row + 33, OUTPUT_NAMES[output], 'text-anchor="end"'))
     for series in shown:
         x = LEFT + PANEL_WIDTH * cases.index(series.case)
         y = TOP + GROUP_HEIGHT * outputs.index(series.output) + BAR_HEIGHT * TOOLS.index(series.tool)
         parts.append(bar(x, y, series.mb_per_s * scale, series.tool, f"{series.mb_per_s:.0f}"))
-    note = f"Two cores, {results.setup['CPU']}, to local disk. *DuckDB's bar is its Parquet."
+    note = f"Two cores, {results.setup['CPU']}, to local disk. Of the peers, only ClickHouse streams Avro."
     parts.append(text(12, height - 10, note, 'fill="#555"'))
 
     return (

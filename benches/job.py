@@ -78,7 +78,7 @@ class Job:
         job = PeerJob(
             messages="/dev/stdin" if self.case.piped_copies else str(self.data.messages),
             folder=str(self.out / BUCKET),
-            output="parquet" if self.output == "avro" else self.output,
+            output=self.output,
             schema=shape.record.schema,
             threads=self.case.cores,
             partition_by="stream" if len(shape.streams) > 1 else self.case.partition_field,

@@ -1,4 +1,4 @@
-"""What DuckDB's and Polars' sides have in common: the job, and timing that leaves out Python's start-up."""
+"""What the peers of `write` have in common: the job, and timing that leaves out Python's start-up."""
 
 import json
 import resource
@@ -24,7 +24,7 @@ class PeerJob:
     @property
     def typed(self) -> bool:
         """Text outputs keep dates and times as they came, as the connector's do."""
-        return self.output == "parquet"
+        return self.output in ("parquet", "avro")
 
     @property
     def file(self) -> str:
