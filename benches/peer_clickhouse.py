@@ -30,6 +30,8 @@ SETTINGS: dict[str, int | str] = {
     # Otherwise text is stored as Avro's bytes.
     "output_format_avro_string_column_pattern": ".*",
     "format_csv_null_representation": "",
+    # A mapped input would count as ClickHouse's memory, and is no faster.
+    "storage_file_read_method": "pread",
     # The connector does none of this work.
     "output_format_parquet_write_bloom_filter": 0,
     "output_format_parquet_write_page_index": 0,
@@ -50,21 +52,25 @@ def sql_type(schema: dict[str, Any], typed: bool) -> str:
             return f"Nullable({SCALARS[kind]})"
 
 
-def statement(job: PeerJob) -> str:
-    def cell(expression: str, nested: bool) -> str:
-        return f"toJSONString({expression})" if nested and job.output == "csv.gz" else expression
+def data_type(job: PeerJob) -> str:
+    """CSV holds nested values as JSON text. Reading them as text is faster than parsing and printing them."""
+    fields = job.schema["properties"]
+    if job.output == "csv.gz":
+        nested = (name for name, child in fields.items() if kind_of(child, job.typed) not in SCALARS)
+        fields = fields | dict.fromkeys(nested, {"type": "string"})
+    return sql_type({"type": "object", "properties": fields}, job.typed)
 
-    emitted_at = "record.emitted_at"
+
+def statement(job: PeerJob) -> str:
+    emitted_at, meta = "record.emitted_at", f"CAST(({job.sync_id}, []) AS {META})"
     columns = {
         "_airbyte_raw_id": "toString(generateUUIDv7())",
         "_airbyte_extracted_at": f"fromUnixTimestamp64Milli({emitted_at}, 'UTC')" if job.typed else emitted_at,
-        "_airbyte_meta": cell(f"CAST(({job.sync_id}, []) AS {META})", nested=True),
+        "_airbyte_meta": f"toJSONString({meta})" if job.output == "csv.gz" else meta,
         "_airbyte_generation_id": f"toInt64({job.generation_id})",
+        **{name: f"record.data.`{name}`" for name in job.schema["properties"]},
     }
-    for name, child in job.schema["properties"].items():
-        columns[name] = cell(f"record.data.`{name}`", nested=kind_of(child, job.typed) not in SCALARS)
-
-    message = f"type String, record Tuple(emitted_at Int64, data {sql_type(job.schema, job.typed)})"
+    message = f"type String, record Tuple(emitted_at Int64, data {data_type(job)})"
     source = f"file('{job.messages}', JSONEachRow, $${message}$$)"
     selected = ", ".join(f"{expression} AS `{name}`" for name, expression in columns.items())
     target = f"file('{job.file}', {FORMATS[job.output]})"
