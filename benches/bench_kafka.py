@@ -8,9 +8,7 @@ import io
 import json
 import os
 import shutil
-import subprocess
 import sys
-import uuid
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -20,16 +18,17 @@ from tempfile import TemporaryDirectory
 import fastavro
 
 import dataset
+from backlog import PARTITIONS, TIMEOUT_S, Consume, values_of
 from broker import Broker, Topic
 from cases import CASES, CONNECTOR, OUTPUTS
-from harness import Json, clean_environment
-from job import BUCKET, HERE, Job
+from harness import Json
+from job import Job
 from results import Series, Usage
 from row_count import count_rows
 from schema_registry import Registry, avro_record
 from shapes import SHAPES
 
-CASE, PARTITIONS, TIMEOUT_S = "events", 8, 300
+CASE = "events"
 AVRO_TYPES = {"integer": "long", "number": "double", "string": "string", "boolean": "boolean"}
 
 
@@ -47,14 +46,6 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def values_of(data: dataset.Dataset) -> Iterator[bytes]:
-    """Each record, without Airbyte's message around it."""
-    with data.messages.open("rb") as lines:
-        for line in lines:
-            if line.startswith(b'{"type":"RECORD"'):
-                yield line.partition(b'"data":')[2].rpartition(b',"emitted_at"')[0]
-
-
 def avro_values_of(data: dataset.Dataset, registry: Registry, topic: Topic) -> Iterator[bytes]:
     """Under the types that are inferred for the JSON, so that both make the same files."""
     properties = SHAPES[CASE].record.schema["properties"]
@@ -67,33 +58,13 @@ def avro_values_of(data: dataset.Dataset, registry: Registry, topic: Topic) -> I
 
 
 def consume(job: Job, topic: Topic, converter: Json | None = None) -> Usage:
-    config = {
-        **(converter or {}),
-        "bootstrap.servers": topic.broker.addresses["OPEN"],
-        "topics": topic.name,
-        "group.id": uuid.uuid4().hex,
-        "s3_endpoint": job.out.as_uri(),
-        "s3_bucket_name": BUCKET,
-        "s3_bucket_path": "data",
-        "format": OUTPUTS[job.output],
-        "memory_limit_mb": job.case.memory_limit_mb,
-    }
-    (path := job.folder / "kafka.json").write_text(json.dumps(config))
-    launcher = [
-        sys.executable,
-        "-IS",
-        HERE / "launch.py",
-        report := job.folder / "usage.txt",
-        job.case.cores,
-        TIMEOUT_S,
-    ]
-    command = [*launcher, job.connector, "consume", "--config", path, "--until-end"]
-    done = subprocess.run(list(map(str, command)), env=clean_environment(), capture_output=True, text=True)
-    rows = sum(map(count_rows, (job.out / BUCKET / "data" / topic.name).glob("*/*")))
-    if done.returncode or rows != job.data.rows:
-        sys.exit(f"consume stored {rows} of {job.data.rows} rows:\n{done.stderr[-2000:]}")
-    shutil.rmtree(job.out)
-    return Usage(*map(float, report.read_text().split()))
+    settings = {**(converter or {}), "format": OUTPUTS[job.output], "memory_limit_mb": job.case.memory_limit_mb}
+    run = Consume(job.connector, topic, job.folder, settings)
+    usage = run.measure()
+    if (rows := sum(map(count_rows, (run.bucket_path / topic.name).glob("*/*")))) != job.data.rows:
+        sys.exit(f"consume stored {rows} of {job.data.rows} rows")
+    shutil.rmtree(run.out)
+    return usage
 
 
 def compare(job: Job, topic: Topic, limit: int, value_bytes: int, repeats: int) -> str:

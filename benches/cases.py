@@ -19,7 +19,7 @@ def text_format(format_type: str, compression: str) -> dict[str, Any]:
 
 
 # Each output is named by its file extension.
-OUTPUTS = {
+OUTPUTS: dict[str, dict[str, Any]] = {
     "parquet": {"format_type": "Parquet", "compression_codec": "SNAPPY"},
     "avro": {"format_type": "Avro", "compression_codec": {"codec": "snappy"}},
     "jsonl": text_format("JSONL", "No Compression"),

@@ -3,6 +3,7 @@
 import fcntl
 import subprocess
 import zlib
+from pathlib import Path
 
 from harness import HOME
 
@@ -16,9 +17,9 @@ POM = """<project>
 DEPENDENCY = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
 
 
-def java(name: str, *artifacts: str) -> list[str]:
-    """The start of a command with these on its class path. Each is GROUP:ARTIFACT:VERSION, and is fetched once."""
-    pom = POM.format("".join(DEPENDENCY.format(*artifact.split(":")) for artifact in [*artifacts, LOGGER]))
+def jars(name: str, *artifacts: str) -> Path:
+    """A folder with these and what they depend on. Each is GROUP:ARTIFACT:VERSION, and is fetched once."""
+    pom = POM.format("".join(DEPENDENCY.format(*artifact.split(":")) for artifact in artifacts))
     folder = HOME / f"{name}-{zlib.crc32(pom.encode()):08x}"
     folder.mkdir(parents=True, exist_ok=True)
     # Several workers of pytest may ask at once, and Maven's own repository is not safe for that.
@@ -29,4 +30,10 @@ def java(name: str, *artifacts: str) -> list[str]:
             maven = ["mvn", "--quiet", "--batch-mode", "dependency:copy-dependencies", "-DoutputDirectory=partial"]
             subprocess.run(maven, cwd=folder, check=True)
             (folder / "partial").rename(folder / "lib")
-    return ["java", "-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", f"{folder}/lib/*"]
+    return folder / "lib"
+
+
+def java(name: str, *artifacts: str) -> list[str]:
+    """The start of a command with these on its class path, for a JVM that is small and quick to start."""
+    class_path = f"{jars(name, *artifacts, LOGGER)}/*"
+    return ["java", "-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", class_path]
