@@ -10,9 +10,10 @@ so that its classes are loaded and compiled. Its peak is that JVM's resident mem
 The clock runs
   for consume, from the start of the process to its exit, so with its group's join and its last commit;
   for Spark, from the making of the query in a running session to its end, after its one batch is committed;
-  for the sink, from the first batch that a task gets once both tasks have joined the group, to the last batch
-    that either gets, as the consumers' log has them. It commits every 10 s meanwhile. The writing of the last batch,
-    the wait for the last commit and that commit are left out, so the interval adds no waiting to its time.
+  for the sink, from the first moment that a task gets its second batch, when it has joined the groups of the topic
+    and of the control topic, to the moment that a task gets the last batch. The consumers' log has both. It commits
+    every 10 s meanwhile. Its first and last batches, of at most 5,000 records, the wait for the last commit and
+    that commit are left out, so the interval adds no waiting to its time.
 """
 
 import argparse

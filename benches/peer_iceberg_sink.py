@@ -7,10 +7,11 @@ import sys
 import time
 import urllib.request
 import uuid
+from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyiceberg.catalog import Catalog
@@ -33,13 +34,20 @@ COMMIT_INTERVAL_MS, WARM_UP_COMMIT_INTERVAL_MS = 10_000, 1000
 SCALARS = {"string": pa.string(), "integer": pa.int64(), "number": pa.float64(), "boolean": pa.bool_()}
 # This logger tells of each batch that a task's consumer returns.
 FETCHES = "org.apache.kafka.clients.consumer.internals.FetchCollector"
-BATCH = re.compile(r"^(\S+) .* Updating fetch position from \w+\{offset=(\d+),.* for partition (\S+)-(\d+) ", re.M)
+BATCH = re.compile(r"^(\S+) (\S+) .* fetch position from \w+\{offset=(\d+),.* for partition (\S+)-(\d+) ", re.M)
 LOGGING = {
     "defaultLogLevel": "warn",
     f"log.{FETCHES}": "trace",
     "showDateTime": "true",
     "dateTimeFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSXXX",
 }
+
+
+class Batch(NamedTuple):
+    moment: float
+    task: str
+    partition: str
+    offset: int
 
 
 def arrow_type(schema: Json) -> Any:
@@ -63,23 +71,31 @@ def create_table(location: Path, schema: Json) -> None:
 
 
 def committed_rows(location: Path) -> int:
-    newest = max(location.glob("metadata/v*.metadata.json"), key=lambda path: int(path.name[1:].partition(".")[0]))
-    return sum(int(one["summary"].get("added-records", 0)) for one in json.loads(newest.read_text())["snapshots"])
+    try:
+        version = (location / "metadata/version-hint.text").read_text()
+    except FileNotFoundError:
+        # A commit deletes the hint before it puts the new one in place.
+        return 0
+    snapshots = json.loads((location / f"metadata/v{version}.metadata.json").read_text())["snapshots"]
+    return sum(int(snapshot["summary"].get("added-records", 0)) for snapshot in snapshots)
 
 
 def reading_span(log: str, topic: str) -> tuple[float, float]:
-    """When the tasks got their first batch and their last one.
-
-    The first task to join starts on every partition, and loses that work when the second joins. So a partition
-    starts with the last time that it was read from offset 0.
-    """
-    starts, end = {}, 0.0
-    for stamp, offset, name, partition in BATCH.findall(log):
-        if name == topic:
-            end = max(end, moment := datetime.fromisoformat(stamp).timestamp())
-            if offset == "0":
-                starts[partition] = moment
-    return min(starts.values()), end
+    """From the end of the tasks' start-up to the last batch that one of them got."""
+    batches = [
+        Batch(datetime.fromisoformat(stamp).timestamp(), task, partition, int(offset))
+        for stamp, task, offset, name, partition in BATCH.findall(log)
+        if name == topic
+    ]
+    # The first task to join can start on every partition, and loses that work when the other joins.
+    last_starts = {batch.partition: batch.moment for batch in batches if batch.offset == 0}
+    joined = min(last_starts.values())
+    moments_by_task = defaultdict(list)
+    for batch in batches:
+        if batch.moment >= joined:
+            moments_by_task[batch.task].append(batch.moment)
+    # During its first batch, a task joins the control topic's group, which is start-up too.
+    return min(moments[1] for moments in moments_by_task.values()), batches[-1].moment
 
 
 class Worker:
