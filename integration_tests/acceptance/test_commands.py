@@ -67,6 +67,7 @@ def test_check_names_an_endpoint_that_refuses(lake):
         ('{\n"streams": [],\n}', "line 3"),
         ('{"catalog": {}}', '"streams"'),
         ('{"streams": [{"name": "users"}]}', "discover"),
+        ('{"type": "CATALOG", "catalog": {"streams": [{"name": "users"}]}}', "The command catalog"),
         (json.dumps({"streams": [stream(), stream()]}), "streams[1]"),
         (json.dumps({"streams": [stream(mode="upsert")]}), "destination_sync_mode"),
         (json.dumps({"streams": [stream(generation=1, minimum=2)]}), "minimum_generation_id"),

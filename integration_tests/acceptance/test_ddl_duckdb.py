@@ -122,6 +122,14 @@ def test_a_nested_key_and_a_cursor_of_numbers(load, layout):
     assert sorted((json.loads(row.get("_airbyte_data", "null")) or row)["lsn"] for row in found) == [7, 8, 10]
 
 
+@pytest.mark.parametrize("key, current", [("id", [10]), (["id"], [10]), (["id", "kind"], [8, 10])])
+def test_a_key_and_a_cursor_that_were_typed_without_their_lists(load, key, current):
+    streams = [stream(fields={"id": INT, "kind": TEXT, "lsn": INT}, primary_key=key, cursor_field="lsn")]
+    lines = [record({"id": 1, "kind": kind, "lsn": lsn}) for kind, lsn in [("a", 10), ("a", 9), ("b", 8)]]
+    query = load(lines, streams, format=PARQUET)
+    assert [lsn for (lsn,) in query("SELECT lsn FROM users_current ORDER BY lsn").fetchall()] == current
+
+
 def test_the_last_of_many_rows_with_one_cursor_is_the_current_one(load):
     lines = (record({"id": number % 10, "text": f"{number:0100}"}) for number in range(100_000))
     query = load(lines, [stream(primary_key=[["id"]])], format=PARQUET, flush_size=7000)

@@ -8,6 +8,9 @@ use crate::json::{Json, Kind, SplitJson};
 use crate::pipeline::StreamId;
 use crate::value;
 
+const MUST_BE_CONFIGURED: &str = "This must be a configured catalog, in which each entry wraps a \
+     \"stream\", not the output of discover. The command catalog makes one of that";
+
 /// A stream as its catalog describes it, under the names that it is stored by.
 #[derive(Debug, Clone, Default)]
 pub struct CatalogStream<'a> {
@@ -108,7 +111,7 @@ pub fn read_catalog(
         .get("streams")
         .filter(|streams| streams.kind() == Kind::Array);
     let entries = entries.ok_or_else(|| {
-        Error::config("it has no list \"streams\". It must be a configured catalog.")
+        Error::config(format!("it has no list \"streams\". {MUST_BE_CONFIGURED}."))
     })?;
     let expand = |entry| {
         let outcome = catalog.expand(entry);
@@ -147,11 +150,9 @@ pub fn read_catalog(
     }
     for (index, entry) in entries.children().enumerate() {
         let document = expand(entry)?;
-        add(&Entry {
-            json: document.root(),
-            index,
-        }
-        .stream(mapping, &stored_names)?)?;
+        let json = document.root();
+        let stream = Entry { json, index }.stream(mapping, &stored_names)?;
+        add(&stream)?;
     }
     Ok(streams)
 }
@@ -178,32 +179,16 @@ impl<'a> Entry<'a> {
     ) -> Result<CatalogStream<'a>> {
         let (namespace, name) = self.names()?;
         let (namespace, name) = mapping.apply(namespace.as_deref(), &name);
-        let steps = |path: Json| {
-            path.children()
-                .filter_map(|step| Some(step.text()?.into_owned()))
-                .collect()
-        };
-        let chosen = |own: &str, sources: &str| {
-            let is_set = |list: &Json| list.children().next().is_some();
-            self.find(&[own])
-                .filter(is_set)
-                .or_else(|| self.find(&["stream", sources]))
-        };
-        let key = chosen("primary_key", "source_defined_primary_key");
+        let cursor = self.chosen("cursor_field", "default_cursor_field");
+        let key = self.chosen("primary_key", "source_defined_primary_key");
         let mode = self
             .text(&["destination_sync_mode"])?
             .unwrap_or_default()
             .to_ascii_lowercase();
         let stream = CatalogStream {
             schema: self.find(&["stream", "json_schema"]),
-            cursor_field: chosen("cursor_field", "default_cursor_field")
-                .map(steps)
-                .unwrap_or_default(),
-            primary_key: key
-                .into_iter()
-                .flat_map(Json::children)
-                .map(steps)
-                .collect(),
+            cursor_field: cursor.map(steps).unwrap_or_default(),
+            primary_key: key.into_iter().flat_map(items).map(steps).collect(),
             is_full_refresh: self
                 .find(&["sync_mode"])
                 .is_some_and(|mode| mode.name().eq_ignore_ascii_case(b"full_refresh")),
@@ -222,6 +207,13 @@ impl<'a> Entry<'a> {
             "append" | "overwrite" | "append_dedup" | "overwrite_dedup" => Ok(stream),
             _ => Err(self.invalid("destination_sync_mode", "must be append or overwrite")),
         }
+    }
+
+    /// The entry's own value, or the source's if the entry leaves it empty.
+    fn chosen(&self, own: &str, sources: &str) -> Option<Json<'a>> {
+        self.find(&[own])
+            .filter(|value| !items(*value).is_empty())
+            .or_else(|| self.find(&["stream", sources]))
     }
 
     fn find(&self, path: &[&str]) -> Option<Json<'a>> {
@@ -244,9 +236,9 @@ impl<'a> Entry<'a> {
     }
 
     fn name(&self) -> Result<String> {
-        let problem = "is missing. This must be a configured catalog, in which each entry wraps a \"stream\", not the output of discover. The command catalog makes one of that";
+        let problem = format!("is missing. {MUST_BE_CONFIGURED}");
         self.text(&["stream", "name"])?
-            .ok_or_else(|| self.invalid("stream.name", problem))
+            .ok_or_else(|| self.invalid("stream.name", &problem))
     }
 
     fn id(&self, key: &str) -> Result<i64> {
@@ -258,4 +250,19 @@ impl<'a> Entry<'a> {
             .filter(|id| *id >= 0)
             .ok_or_else(|| self.invalid(key, "must be a whole number of 0 or more"))
     }
+}
+
+/// The items of a list. In a catalog that was edited by hand, a name may stand for a list of one.
+fn items(list: Json<'_>) -> Vec<Json<'_>> {
+    match list.text() {
+        Some(name) if name.is_empty() => Vec::new(),
+        Some(_) => vec![list],
+        None => list.children().collect(),
+    }
+}
+
+/// The names that lead to a field.
+fn steps(path: Json) -> Vec<String> {
+    let names = items(path).into_iter().filter_map(Json::text);
+    names.map(Into::into).collect()
 }
