@@ -81,6 +81,13 @@ def test_an_object_that_was_no_legacy_state_is_kept_beside_the_file(lake, path):
     assert copy.read_text() == '{"api_key": "abc"}' and str(copy) in result.warnings and cursors(path) == {"users": 1}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_empty_file_holds_no_state_yet(lake, path, encoding):
+    path.write_text("\r\n", encoding)
+    lake.write([state(1)], **saving(path)).ok()
+    assert cursors(path) == {"users": 1}
+
+
 def test_one_state_with_no_list_around_it_is_kept(lake, path):
     path.write_text(json.dumps(json.loads(state(1))["state"]))
     lake.write([state(7, "plans")], [stream(), stream("plans")], **saving(path)).ok()

@@ -189,15 +189,10 @@ impl Endpoint {
         let (scheme, rest) = text.split_once("://").unwrap_or(("https", &text));
         let scheme = scheme.to_ascii_lowercase();
         if scheme == "file" && !rest.is_empty() {
-            return Ok(Endpoint::Folder(
-                percent_decode_str(rest).decode_utf8_lossy().as_ref().into(),
-            ));
+            return Ok(Self::parse_folder(root, rest));
         }
         let url = format!("{scheme}://{}", rest.trim_end_matches('/'));
-        let has_host = url.parse::<http::Uri>().is_ok_and(|uri| {
-            uri.host().is_some_and(|host| !host.is_empty()) && uri.query().is_none()
-        });
-        if !matches!(scheme.as_str(), "http" | "https") || !has_host || rest.contains('@') {
+        if !matches!(scheme.as_str(), "http" | "https") || !names_a_server(&url) {
             // The value is not shown, since it may hold a password.
             let forms = "must be like https://host:9000 (with no user or password in it) or \
                  file:///folder, or blank for AWS";
@@ -205,4 +200,31 @@ impl Endpoint {
         }
         Ok(Endpoint::Custom(url))
     }
+
+    /// `encoded` is what follows `file://`.
+    fn parse_folder(root: &Section, encoded: &str) -> Self {
+        let folder = PathBuf::from(percent_decode_str(encoded).decode_utf8_lossy().as_ref());
+        if let Some(first) = ["~", "localhost"]
+            .iter()
+            .find(|first| folder.starts_with(first))
+        {
+            let reason = format!(
+                "is taken as a path inside a folder named {first}, in the working folder. For \
+                 another place, give its whole path, as in file:///home/me/lake"
+            );
+            root.warn("s3_endpoint", reason);
+        }
+        Endpoint::Folder(folder)
+    }
+}
+
+/// A path such as `./out` or `file:/out` parses as a URL too, once `https://` is put in front.
+fn names_a_server(url: &str) -> bool {
+    let Ok(uri) = url.parse::<http::Uri>() else {
+        return false;
+    };
+    let authority = uri.authority().map_or("", http::uri::Authority::as_str);
+    let is_path = authority.starts_with(['.', '~']) || authority.ends_with(':');
+    let has_host = uri.host().is_some_and(|host| !host.is_empty());
+    has_host && !is_path && uri.query().is_none() && !url.contains('@')
 }

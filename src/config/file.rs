@@ -21,12 +21,15 @@ impl JsonFile<'_> {
 
     /// `None` if the file is missing, or holds only white space.
     pub fn read_unless_empty(&self) -> Result<Option<Document>> {
-        match std::fs::read(self.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(self.unreadable(error)),
-            Ok(bytes) if bytes.trim_ascii().is_empty() => Ok(None),
-            Ok(bytes) => self.parse(bytes).map(Some),
+        let text = match std::fs::read(self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(error) => return Err(self.unreadable(error)),
+            Ok(bytes) => self.decode(bytes)?,
+        };
+        if text.trim().is_empty() {
+            return Ok(None);
         }
+        self.parse_text(&text).map(Some)
     }
 
     /// Reads a file that may be too large to hold in memory, and also returns its outline.

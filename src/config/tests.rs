@@ -408,6 +408,30 @@ fn legacy_forms_are_taken() {
 }
 
 #[test]
+fn a_path_is_not_taken_for_a_server_and_a_likely_wrong_folder_gets_a_warning() {
+    let with = |endpoint| changed(json!({"s3_endpoint": endpoint}));
+    for path in [
+        "./out",
+        "../out",
+        "~/out",
+        "/out",
+        "file:/out",
+        "http:/minio:9000",
+    ] {
+        assert!(refusal(&with(path), "s3_endpoint").contains("file:///folder"));
+    }
+    for (folder, warnings) in [
+        ("file://~/out", 1),
+        ("file://localhost/out", 1),
+        ("file://./~/out", 0),
+        ("file://out", 0),
+        ("file:///localhost", 0),
+    ] {
+        assert_eq!(parse(&with(folder)).warnings.len(), warnings, "{folder}");
+    }
+}
+
+#[test]
 fn settings_that_cannot_work_are_refused_without_showing_a_secret() {
     for (changes, setting) in [
         (json!({"access_key_id": "hunter2"}), "secret_access_key"),
