@@ -7,7 +7,7 @@ use crate::telemetry::Examples;
 
 /// What the input said of one stream.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Seen {
+pub struct StreamProgress {
     pub records: u64,
     pub has_own_state: bool,
     pub status: Status,
@@ -15,7 +15,7 @@ pub struct Seen {
 
 /// What is known of the input as a whole.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Evidence {
+pub struct InputProgress {
     /// Whether any line was a message of a known type, and whether any was something else.
     pub has_message: bool,
     pub has_other_text: bool,
@@ -52,8 +52,8 @@ enum Verdict {
     Incomplete,
 }
 
-fn judge(seen: Seen, replaces: Replaces, input: Evidence) -> Verdict {
-    match seen.status {
+fn judge(progress: StreamProgress, replaces: Replaces, input: InputProgress) -> Verdict {
+    match progress.status {
         Status::Incomplete => Verdict::Incomplete,
         Status::Complete => Verdict::Finished,
         // Only a catalog without real generations comes from a caller that sends no statuses.
@@ -61,17 +61,17 @@ fn judge(seen: Seen, replaces: Replaces, input: Evidence) -> Verdict {
         _ if input.assume_complete && !input.source_failed => Verdict::Finished,
         _ if input.has_status => Verdict::Unfinished,
         _ if input.source_failed => Verdict::Doubtful,
-        _ if (seen.records > 0 || seen.has_own_state) && input.covers_every_record => {
+        _ if (progress.records > 0 || progress.has_own_state) && input.covers_every_record => {
             Verdict::Finished
         }
-        _ if seen.records > 0 && !input.has_state && !input.on_platform => Verdict::Finished,
+        _ if progress.records > 0 && !input.has_state && !input.on_platform => Verdict::Finished,
         _ => Verdict::Doubtful,
     }
 }
 
 /// Input that is not from a source's `read` must not pass for a sync with no records, which may
 /// delete old data.
-fn wrong_input(input: Evidence) -> Option<Error> {
+fn wrong_input(input: InputProgress) -> Option<Error> {
     const EXAMPLE: &str = r#"{"type":"RECORD","record":{"stream":"users","emitted_at":1700000000000,"data":{"id":1}}}"#;
     if input.has_other_text && !input.has_message {
         return Some(Error::system(format!(
@@ -103,8 +103,8 @@ impl Completion {
     }
 
     pub fn judge<'a>(
-        streams: impl Iterator<Item = (&'a str, Replaces, Seen)>,
-        input: Evidence,
+        streams: impl Iterator<Item = (&'a str, Replaces, StreamProgress)>,
+        input: InputProgress,
         source_error: Option<&str>,
     ) -> Self {
         if let Some(failure) = wrong_input(input).filter(|_| source_error.is_none()) {
@@ -116,8 +116,8 @@ impl Completion {
             true => "and the new rows were dropped",
             false => "beside the new",
         };
-        for (index, (name, replaces, seen)) in streams.enumerate() {
-            match judge(seen, replaces, input) {
+        for (index, (name, replaces, progress)) in streams.enumerate() {
+            match judge(progress, replaces, input) {
                 Verdict::Incomplete => {
                     problems.push(format!("the source marked stream {name} INCOMPLETE"))
                 }
@@ -161,23 +161,26 @@ mod tests {
 
     #[test]
     fn without_statuses_only_a_covered_stream_has_finished() {
-        let seen = Seen {
+        let progress = StreamProgress {
             records: 1,
-            ..Seen::default()
+            ..StreamProgress::default()
         };
-        let covered = Evidence {
+        let covered = InputProgress {
             has_state: true,
             covers_every_record: true,
             on_platform: true,
-            ..Evidence::default()
+            ..InputProgress::default()
         };
-        let verdict = |seen, input| judge(seen, Replaces::EarlierRuns, input);
-        assert_eq!(verdict(seen, covered), Verdict::Finished);
-        assert_eq!(verdict(Seen::default(), covered), Verdict::Doubtful);
+        let verdict = |progress, input| judge(progress, Replaces::EarlierRuns, input);
+        assert_eq!(verdict(progress, covered), Verdict::Finished);
+        assert_eq!(
+            verdict(StreamProgress::default(), covered),
+            Verdict::Doubtful
+        );
         assert_eq!(
             verdict(
-                seen,
-                Evidence {
+                progress,
+                InputProgress {
                     covers_every_record: false,
                     ..covered
                 }
@@ -186,8 +189,8 @@ mod tests {
         );
         assert_eq!(
             verdict(
-                seen,
-                Evidence {
+                progress,
+                InputProgress {
                     source_failed: true,
                     ..covered
                 }
@@ -196,21 +199,24 @@ mod tests {
         );
         assert_eq!(
             verdict(
-                seen,
-                Evidence {
+                progress,
+                InputProgress {
                     has_status: true,
                     ..covered
                 }
             ),
             Verdict::Unfinished
         );
-        assert_eq!(verdict(seen, Evidence::default()), Verdict::Finished);
+        assert_eq!(
+            verdict(progress, InputProgress::default()),
+            Verdict::Finished
+        );
         assert_eq!(
             verdict(
-                seen,
-                Evidence {
+                progress,
+                InputProgress {
                     on_platform: true,
-                    ..Evidence::default()
+                    ..InputProgress::default()
                 }
             ),
             Verdict::Doubtful
@@ -219,19 +225,19 @@ mod tests {
 
     #[test]
     fn assume_complete_overrules_neither_generations_nor_incomplete() {
-        let input = Evidence {
+        let input = InputProgress {
             assume_complete: true,
-            ..Evidence::default()
+            ..InputProgress::default()
         };
         assert_eq!(
-            judge(Seen::default(), Replaces::EarlierRuns, input),
+            judge(StreamProgress::default(), Replaces::EarlierRuns, input),
             Verdict::Finished
         );
         assert_eq!(
             judge(
-                Seen::default(),
+                StreamProgress::default(),
                 Replaces::EarlierRuns,
-                Evidence {
+                InputProgress {
                     source_failed: true,
                     ..input
                 }
@@ -239,14 +245,18 @@ mod tests {
             Verdict::Doubtful
         );
         assert_eq!(
-            judge(Seen::default(), Replaces::OtherGenerations(2), input),
+            judge(
+                StreamProgress::default(),
+                Replaces::OtherGenerations(2),
+                input
+            ),
             Verdict::Unfinished
         );
         assert_eq!(
             judge(
-                Seen {
+                StreamProgress {
                     status: Status::Incomplete,
-                    ..Seen::default()
+                    ..StreamProgress::default()
                 },
                 Replaces::EarlierRuns,
                 input

@@ -13,7 +13,7 @@ pub const GLOBAL_KEYS: [&str; 2] = ["global", "global_"];
 pub struct Coverage {
     /// The STATE's place among those of its scope, from 1.
     pub id: Option<u64>,
-    /// Each is there once.
+    /// The ids of the partitions that it covers, without repeats.
     pub partitions: Box<[String]>,
     /// How many records it covers.
     pub records: Option<u64>,

@@ -18,7 +18,7 @@ mod output;
 mod overflow;
 mod overwrite;
 mod plan;
-mod socket_echoes;
+mod socket_acknowledgements;
 mod socket_states;
 mod socket_totals;
 mod sockets;

@@ -1,8 +1,8 @@
 //! The disk, for bytes that must be kept whether or not there is room for them: lists of files, and
 //! input that has been read from a socket and cannot go to the pipeline yet.
 //!
-//! Not reading a socket is no way out, since the source may be waiting to write to it before it
-//! sends what is missing to another.
+//! Pausing a socket instead could deadlock: the source may be blocked on that socket while the
+//! connector waits for its bytes on another.
 
 use std::io;
 use std::sync::{Arc, Once};

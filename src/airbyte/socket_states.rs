@@ -10,7 +10,7 @@ use tracing::warn;
 
 use super::messages::State;
 use super::plan::SyncPlan;
-use super::socket_echoes::{Due, Echoes, StateText};
+use super::socket_acknowledgements::{Acknowledgements, Due, StateText};
 use super::socket_totals::Amount;
 use super::states::States;
 use crate::error::{Error, Result};
@@ -21,7 +21,7 @@ pub struct SocketStates {
     plan: Arc<SyncPlan>,
     /// The records that no checkpoint covers yet, by partition id and stream.
     uncovered: HashMap<String, BTreeMap<StreamId, Amount>>,
-    echoes: Echoes,
+    acknowledgements: Acknowledgements,
     queues: HashMap<Scope, Queue>,
     /// Those without a place in a queue. They go on when the input has ended.
     unordered: Vec<Waiting>,
@@ -83,7 +83,7 @@ impl States for SocketStates {
         let (scope, id) = (state.scope, state.coverage.id);
         let state = Waiting {
             scope,
-            text: self.echoes.keep(&state.members),
+            text: self.acknowledgements.keep(&state.members),
             partitions: state.coverage.partitions,
             expected: state.coverage.records,
         };
@@ -140,7 +140,7 @@ impl States for SocketStates {
     }
 
     fn next_checkpoint(&mut self) -> Result<Option<Command>> {
-        self.echoes.pop()
+        self.acknowledgements.pop()
     }
 
     fn cover_every_record(&self) -> bool {
@@ -149,9 +149,9 @@ impl States for SocketStates {
 }
 
 impl SocketStates {
-    pub fn new(plan: Arc<SyncPlan>, echoes: Echoes) -> Self {
+    pub fn new(plan: Arc<SyncPlan>, acknowledgements: Acknowledgements) -> Self {
         Self {
-            echoes,
+            acknowledgements,
             plan,
             uncovered: HashMap::default(),
             queues: HashMap::default(),
@@ -244,7 +244,7 @@ impl SocketStates {
         }
     }
 
-    /// Counts `records` of the STATE's records as covered, and queues its echo.
+    /// Counts `records` of the STATE's records as covered, and queues its acknowledgement.
     fn release(&mut self, state: Waiting, records: u64) {
         let (mut left, mut amounts) = (records, Vec::new());
         for partition in state.partitions() {
@@ -271,7 +271,7 @@ impl SocketStates {
                 self.uncovered.remove(partition);
             }
         }
-        self.echoes.push(Due {
+        self.acknowledgements.push(Due {
             scope: state.scope,
             text: state.text,
             amounts,

@@ -1,4 +1,4 @@
-//! In socket mode the platform sees no record, so it shows the totals that our echoes report.
+//! In socket mode the platform sees no record, so it shows the totals in our acknowledgements.
 
 use std::sync::Arc;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tracing::warn;
 
-use super::completion::{Completion, Evidence, Seen};
+use super::completion::{Completion, InputProgress, StreamProgress};
 use super::frame::{Control, LineFrame};
 use super::input_log::{InputLog, Line};
 use super::messages::Notice;
@@ -26,8 +26,8 @@ pub struct AirbyteSource {
     /// The file of the last message, until the pipeline asks for it.
     attachment: Option<Attachment>,
     acknowledger: Arc<dyn Acknowledger>,
-    evidence: Evidence,
-    seen: Vec<Seen>,
+    input: InputProgress,
+    streams: Vec<StreamProgress>,
     source_error: Option<String>,
     pub log: InputLog,
     pub written: Written,
@@ -116,13 +116,13 @@ impl AirbyteSource {
         written: Written,
     ) -> Self {
         Self {
-            evidence: Evidence {
+            input: InputProgress {
                 on_platform: plan.on_platform,
                 assume_complete: plan.assume_complete,
                 writes_tables: plan.writes_tables,
-                ..Evidence::default()
+                ..InputProgress::default()
             },
-            seen: vec![Seen::default(); plan.streams.len()],
+            streams: vec![StreamProgress::default(); plan.streams.len()],
             plan,
             lanes,
             sockets,
@@ -139,30 +139,30 @@ impl AirbyteSource {
     fn take_notice(&mut self, notice: Notice, position: Position) {
         let line = line(&self.sockets, position);
         match notice {
-            Notice::UnknownType | Notice::Stray => self.evidence.has_other_text = true,
-            _ => self.evidence.has_message = true,
+            Notice::UnknownType | Notice::Stray => self.input.has_other_text = true,
+            _ => self.input.has_message = true,
         }
         match notice {
             Notice::State(state) => {
-                self.evidence.has_state = true;
+                self.input.has_state = true;
                 match state.scope {
-                    Scope::Stream(stream) => self.seen[stream].has_own_state = true,
+                    Scope::Stream(stream) => self.streams[stream].has_own_state = true,
                     Scope::Unknown => self.log.unknown_state(line),
                     Scope::All => {}
                 }
                 self.states.add_state(state);
             }
             Notice::Status(stream, status) => {
-                self.evidence.has_status = true;
+                self.input.has_status = true;
                 if let Some(stream) = stream {
-                    self.seen[stream].status = self.seen[stream].status.max(status);
+                    self.streams[stream].status = self.streams[stream].status.max(status);
                 }
             }
             Notice::SourceFailed(message) => match self.source_error {
                 None => self.source_error = Some(message),
                 Some(_) => warn!("The source also failed with {message}."),
             },
-            Notice::OtherCommand(command) => self.evidence.other_command = Some(command),
+            Notice::OtherCommand(command) => self.input.other_command = Some(command),
             Notice::UnknownType => self.log.unknown_type(),
             Notice::Stray => self.log.stray(line),
             Notice::Ignored => {}
@@ -178,20 +178,20 @@ impl AirbyteSource {
 
     fn judge(&self, stats: &Stats) -> Completion {
         let has_record = stats.total_records() > 0;
-        let evidence = Evidence {
+        let input = InputProgress {
             has_record,
             source_failed: self.source_error.is_some(),
-            has_message: self.evidence.has_message || has_record,
+            has_message: self.input.has_message || has_record,
             covers_every_record: self.states.cover_every_record(),
-            ..self.evidence
+            ..self.input
         };
         let streams = self.plan.streams.iter().enumerate().map(|(id, stream)| {
-            let seen = Seen {
+            let progress = StreamProgress {
                 records: stats.records(id),
-                ..self.seen[id]
+                ..self.streams[id]
             };
-            (stream.plan.name.as_str(), stream.replaces, seen)
+            (stream.plan.name.as_str(), stream.replaces, progress)
         });
-        Completion::judge(streams, evidence, self.source_error.as_deref())
+        Completion::judge(streams, input, self.source_error.as_deref())
     }
 }

@@ -1,4 +1,4 @@
-//! `--save-state`: keeps the latest echoed STATEs in the file that a source's `--state` takes.
+//! `--save-state`: keeps the latest acknowledged STATEs in the file that a source's `--state` takes.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -21,7 +21,7 @@ use crate::sync::lock;
 pub struct StateFile {
     path: PathBuf,
     states: Mutex<States>,
-    /// It gets each STATE too.
+    /// Each STATE is passed on to this, which prints it.
     next: Arc<dyn Acknowledger>,
 }
 
@@ -76,7 +76,7 @@ impl StateFile {
             )));
         }
         states.is_saved = true;
-        // A link stays a link.
+        // The file is replaced at a link's target, so that the link stays.
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let state_file = Self {
             path,
@@ -162,8 +162,11 @@ impl StateFile {
 impl Acknowledger for StateFile {
     fn acknowledge(&self, message: &[u8]) {
         // The connector has made this message of a STATE that it could parse.
-        let echo = Document::parse(String::from_utf8_lossy(message).into_owned());
-        if let Some(state) = echo.as_ref().ok().and_then(|echo| echo.root().get("state"))
+        let parsed = Document::parse(String::from_utf8_lossy(message).into_owned());
+        if let Some(state) = parsed
+            .as_ref()
+            .ok()
+            .and_then(|parsed| parsed.root().get("state"))
             && lock(&self.states).add(state).is_none()
         {
             warn!(

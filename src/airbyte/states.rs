@@ -1,4 +1,4 @@
-//! Turns STATEs into the pipeline's checkpoints, each with the message that echoes it.
+//! Turns STATEs into the pipeline's checkpoints, each with the message that acknowledges it.
 
 use foldhash::HashMap;
 
@@ -23,8 +23,8 @@ pub trait States {
     fn cover_every_record(&self) -> bool;
 }
 
-/// The message that echoes a STATE. Each of `members` is followed by a comma.
-pub fn echo(members: &[u8], records: u64) -> Vec<u8> {
+/// The message that acknowledges a STATE. Each of `members` is followed by a comma.
+pub fn acknowledgement(members: &[u8], records: u64) -> Vec<u8> {
     let stats = format!(r#""destinationStats":{{"recordCount":{records}.0}}"#);
     [
         br#"{"type":"STATE","state":{"#,
@@ -56,7 +56,7 @@ impl States for StdinStates {
         };
         self.due = Some(Command::Checkpoint {
             scope,
-            message: echo(&members, records),
+            message: acknowledgement(&members, records),
         });
     }
 

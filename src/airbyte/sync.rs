@@ -14,7 +14,7 @@ use super::manifest::Manifests;
 use super::overflow::Overflow;
 use super::overwrite::{Snapshot, Survey};
 use super::plan::SyncPlan;
-use super::socket_echoes::Echoes;
+use super::socket_acknowledgements::Acknowledgements;
 use super::socket_states::SocketStates;
 use super::sockets::Socket;
 use super::source::AirbyteSource;
@@ -61,8 +61,9 @@ impl Channel {
             Self::Sockets(sockets) => {
                 let state_memory = pipeline.budget.held / 16;
                 pipeline.budget.set_aside(state_memory);
-                let echoes = Echoes::new(plan.clone(), state_memory, overflow.clone());
-                let states = SocketStates::new(plan.clone(), echoes);
+                let acknowledgements =
+                    Acknowledgements::new(plan.clone(), state_memory, overflow.clone());
+                let states = SocketStates::new(plan.clone(), acknowledgements);
                 (sockets.into_iter().unzip(), Box::new(states))
             }
         };

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::kafka::{self, ConsumeConfig, SettingsFile, Topics};
 use crate::store::{self, Bucket};
 
-/// Someone is waiting for the answer.
+/// A check retries less than a sync, since a person is waiting for its answer.
 const MAX_RETRIES: u32 = 2;
 
 /// A platform reads a failure from the answer, and a person's script from the exit code.

@@ -19,12 +19,13 @@ use crate::telemetry::{on_one_line, redact};
 pub enum Purpose {
     /// What the command is doing, without its warnings.
     Log,
+    /// One JSON document.
     Json,
     /// Statements, with warnings as comments.
     Sql,
-    /// Nothing. The log of a process that runs on has the time on each line.
+    /// Stdout is unused. The log goes to stderr, with the time on each line.
     Service,
-    /// Nothing. Each line of the log is a JSON object.
+    /// Stdout is unused. The log goes to stderr, as one JSON object a line.
     JsonLog,
 }
 
@@ -95,7 +96,7 @@ impl Console {
     }
 }
 
-/// A person has no use for an echo. `--save-state` is the way to keep it.
+/// A person has no use for an acknowledged STATE. `--save-state` is the way to keep it.
 impl Acknowledger for Console {
     fn acknowledge(&self, _: &[u8]) {
         self.has_dropped_state.store(true, Relaxed);

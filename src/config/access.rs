@@ -49,9 +49,9 @@ pub struct Access {
     pub keys: Option<Keys>,
     pub role_arn: Option<String>,
     pub role_external_id: Option<SecretString>,
-    /// No setting of ours has it; Confluent's do.
+    /// Only Confluent's settings can set this.
     pub role_session_name: Option<String>,
-    /// No setting of ours has it; Confluent's do.
+    /// Only Confluent's settings can set this.
     pub proxy: Option<Proxy>,
     pub ca_certificate: Option<String>,
     pub requester_pays: bool,

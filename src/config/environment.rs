@@ -26,7 +26,7 @@ pub struct Environment {
 
 #[derive(Debug, Clone, Default)]
 pub struct SocketSettings {
-    /// Parted by commas.
+    /// Separated by commas.
     pub paths: String,
     pub format: Option<String>,
     pub mapping_file: Option<PathBuf>,

@@ -13,7 +13,7 @@ const VARIABLES: &str = "NAMESPACE, STREAM_NAME, SYNC_ID, YEAR, MONTH, DAY, HOUR
     FIELD:name and TIME:pattern, and under consume PARTITION, each written like ${YEAR}";
 /// Marks a dot that came from a name until the path's segments are known. Templates cannot hold it.
 const NAME_DOT: char = '\u{1}';
-/// Parts the values of a partition, which never hold it.
+/// Separates the values of a partition, which never hold it.
 pub const VALUE_END: char = '\0';
 /// A value of a partition that is empty, and not missing.
 pub const EMPTY_VALUE: &str = "\u{2}";

@@ -16,7 +16,7 @@ pub struct Slip {
 }
 
 /// A run of one pattern letter, or text.
-struct Piece {
+struct PatternPiece {
     /// Which of the template's patterns it is in.
     pattern: usize,
     text: String,
@@ -90,7 +90,7 @@ fn bare_strftime(path: &str) -> Vec<Slip> {
 
 /// Reads a template's patterns as one. `elsewhere` has the letters of the rest of the key.
 fn find_together(patterns: &[&str], elsewhere: &str) -> Vec<Slip> {
-    let mut pieces: Vec<Piece> = patterns
+    let mut pieces: Vec<PatternPiece> = patterns
         .iter()
         .enumerate()
         .flat_map(|(index, pattern)| split(index, pattern))
@@ -109,12 +109,12 @@ fn find_together(patterns: &[&str], elsewhere: &str) -> Vec<Slip> {
     patterns.iter().enumerate().filter_map(slip).collect()
 }
 
-fn split(index: usize, pattern: &str) -> Vec<Piece> {
+fn split(index: usize, pattern: &str) -> Vec<PatternPiece> {
     let translated = from_strftime(pattern);
     let mut rest = translated.as_deref().unwrap_or(pattern);
     let mut pieces = Vec::new();
     let mut push = |text: String, letter, reason| {
-        pieces.push(Piece {
+        pieces.push(PatternPiece {
             pattern: index,
             text,
             letter,
@@ -153,8 +153,8 @@ fn split(index: usize, pattern: &str) -> Vec<Piece> {
     pieces
 }
 
-fn correct(pieces: &mut [Piece], elsewhere: &str) {
-    let mut fields: Vec<&mut Piece> = pieces
+fn correct(pieces: &mut [PatternPiece], elsewhere: &str) {
+    let mut fields: Vec<&mut PatternPiece> = pieces
         .iter_mut()
         .filter(|piece| piece.letter.is_some())
         .collect();

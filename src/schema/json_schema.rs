@@ -24,7 +24,7 @@ const UNKNOWN: Declared = Declared::Scalar(Type::Json(JsonShape::Unknown));
 /// The types that a record may have, and whether references were left unfollowed because there were
 /// too many.
 pub(super) fn read(root: Json) -> (Vec<Declared>, bool) {
-    let mut reader = Reader {
+    let mut reader = JsonSchemaReader {
         root,
         trail: vec![root.range().start],
         targets: HashMap::default(),
@@ -35,7 +35,7 @@ pub(super) fn read(root: Json) -> (Vec<Declared>, bool) {
     (reader.read(root, Place::default()), reader.is_cut)
 }
 
-struct Reader<'a> {
+struct JsonSchemaReader<'a> {
     root: Json<'a>,
     /// Where each schema starts that is being read through a reference, to spot recursion.
     trail: Vec<u32>,
@@ -82,7 +82,7 @@ impl Place {
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> JsonSchemaReader<'a> {
     /// The types that a value may have. Null is always allowed, and is not listed.
     ///
     /// As in Airbyte's connector, the first of `type`, `$ref` and a union decides them. The other

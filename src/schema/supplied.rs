@@ -23,7 +23,7 @@ pub fn validate(schema: &Value) -> Result<(), String> {
 
 /// The fields of a record schema that [`validate`] has accepted.
 pub fn fields(schema: &Value, encode_default: EncodeDefault) -> Result<Vec<Field>, String> {
-    let mut reader = Reader {
+    let mut reader = AvroSchemaReader {
         named: HashMap::default(),
         encode_default,
         types: 0,
@@ -34,7 +34,7 @@ pub fn fields(schema: &Value, encode_default: EncodeDefault) -> Result<Vec<Field
     }
 }
 
-struct Reader {
+struct AvroSchemaReader {
     /// A name enters once its definition is complete, so a recursive use does not find it.
     named: HashMap<String, Type>,
     encode_default: EncodeDefault,
@@ -42,7 +42,7 @@ struct Reader {
     types: usize,
 }
 
-impl Reader {
+impl AvroSchemaReader {
     fn count_type(&mut self, level: usize) -> Result<(), String> {
         self.types += 1;
         if level > MAX_LEVELS {

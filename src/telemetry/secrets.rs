@@ -16,7 +16,7 @@ const MAX_TOKENS: usize = 64;
 
 #[derive(Default)]
 struct Secrets {
-    lasting: Vec<SecretString>,
+    permanent: Vec<SecretString>,
     /// Oldest first.
     tokens: VecDeque<SecretString>,
 }
@@ -25,7 +25,7 @@ static SECRETS: LazyLock<Mutex<Secrets>> = LazyLock::new(Mutex::default);
 
 impl Secrets {
     fn all(&self) -> impl Iterator<Item = &str> {
-        let all = self.lasting.iter().chain(&self.tokens);
+        let all = self.permanent.iter().chain(&self.tokens);
         all.map(ExposeSecret::expose_secret)
     }
 
@@ -38,7 +38,7 @@ impl Secrets {
 pub fn hide_secret(secret: &str) {
     let mut secrets = lock(&SECRETS);
     if secrets.lacks(secret) {
-        secrets.lasting.push(secret.into());
+        secrets.permanent.push(secret.into());
     }
 }
 

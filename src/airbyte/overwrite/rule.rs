@@ -17,9 +17,9 @@ pub enum Verdict {
 
 /// Judges an object that existed at the start of the run.
 pub fn judge(plan: &SyncPlan, stream: usize, key: &str, metadata: &ObjectMetadata) -> Verdict {
-    let is_unlabelled = metadata.stream.is_none();
+    let names_no_stream = metadata.stream.is_none();
     if metadata.manifest_version.is_some()
-        || (is_unlabelled && key.starts_with(&plan.manifest_folder))
+        || (names_no_stream && key.starts_with(&plan.manifest_folder))
     {
         return Verdict::Keep;
     }

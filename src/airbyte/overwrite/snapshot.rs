@@ -11,7 +11,7 @@ use crate::digest;
 use crate::error::Result;
 use crate::store::{Bucket, Listed, MAX_REQUESTS};
 
-/// By prefix.
+/// The objects under the prefix of each stream that is overwritten.
 pub struct Snapshot(BTreeMap<String, Listing>);
 
 /// Hashes of key and version.

@@ -6,7 +6,7 @@ use crate::schema::{Field, Slot, Style, Type, names};
 use crate::telemetry::{Examples, listed};
 use crate::value::{Path, cut_to};
 
-/// In bytes.
+/// The most bytes of a path that a warning shows.
 const MAX_PATH: usize = 200;
 
 #[derive(Default)]

@@ -1,4 +1,5 @@
-//! Keeps the text of the STATEs that wait in socket mode, and makes their echoes one at a time.
+//! Keeps the text of the STATEs that wait in socket mode, and makes their acknowledgements one at a
+//! time.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,13 +7,13 @@ use std::sync::Arc;
 use super::overflow::Overflow;
 use super::plan::SyncPlan;
 use super::socket_totals::{Amount, Totals};
-use super::states::echo;
+use super::states::acknowledgement;
 use crate::error::{Error, Result};
 use crate::json::{Document, text};
 use crate::pipeline::{Command, Reservation, Scope, Share, StreamId};
 use crate::spool::{Spool, tight};
 
-pub struct Echoes {
+pub struct Acknowledgements {
     totals: Totals,
     due: VecDeque<Due>,
     /// Texts that do not fit in here are spilled.
@@ -32,11 +33,11 @@ pub struct Due {
     pub text: StateText,
     /// What it covers of each stream.
     pub amounts: Vec<(StreamId, Amount)>,
-    /// The count that its echo reports.
+    /// The count that its acknowledgement reports.
     pub records: u64,
 }
 
-impl Echoes {
+impl Acknowledgements {
     pub fn new(plan: Arc<SyncPlan>, memory_limit: usize, overflow: Arc<Overflow>) -> Self {
         Self {
             totals: Totals::new(plan),
@@ -88,7 +89,7 @@ impl Echoes {
         let members = self.totals.members(state.scope, json.root());
         Ok(Some(Command::Checkpoint {
             scope: state.scope,
-            message: echo(&members, state.records),
+            message: acknowledgement(&members, state.records),
         }))
     }
 }
