@@ -81,6 +81,8 @@ def test_spec_in_text_lists_the_settings():
     listed = command("spec", *TEXT).stdout
     assert "s3_bucket_name (required)\n" in listed and "stream_overrides[].column_types\n" in listed
     assert '"type"' not in listed and "<code>" not in listed
+    formats = dict(part.split("\n", 1) for part in listed.split("\n    format.format_type = ")[1:])
+    assert [name for name, settings in formats.items() if "        format.delimiter" in settings] == ['"CSV"']
 
 
 @pytest.mark.parametrize("verb", ["spec", "check", "write", "catalog", "ddl"])

@@ -58,7 +58,7 @@ impl Output {
         self.write(&[message.to_string().as_bytes(), b"\n"], true);
     }
 
-    pub fn spec(&self, spec: Value) {
+    pub fn spec(&self, spec: &Value) {
         self.send(&json!({"type": "SPEC", "spec": spec}));
     }
 

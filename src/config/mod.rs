@@ -32,7 +32,7 @@ pub use format::{
 pub use objects::ObjectOptions;
 pub use proxy::Proxy;
 pub use settings::{Config, OverwriteScope, Retries};
-pub use spec::SPEC;
+pub use spec::{config_schema, spec};
 #[cfg(feature = "kafka")]
 pub use stream::locale_named;
 pub use stream::{Extractor, JointRotation, Rotation, StreamSettings, TimestampUnit};

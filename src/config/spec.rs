@@ -6,15 +6,17 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 
-/// The text of `spec/spec.json`. A test checks that it lists exactly the settings that are read.
-pub const SPEC: &str = include_str!("../../spec/spec.json");
-
-/// The JSON Schema of a whole config.
-pub(super) fn config_schema() -> Result<&'static Value> {
+/// The contents of `spec/spec.json`. A test checks that it lists exactly the settings that are
+/// read.
+pub fn spec() -> Result<&'static Value> {
     static PARSED: LazyLock<Result<Value>> = LazyLock::new(|| {
-        serde_json::from_str(SPEC)
+        serde_json::from_str(include_str!("../../spec/spec.json"))
             .map_err(|error| Error::system("The built-in spec is not valid JSON.").caused_by(error))
     });
-    let spec = PARSED.as_ref().map_err(Error::clone)?;
-    Ok(&spec["connectionSpecification"])
+    PARSED.as_ref().map_err(Error::clone)
+}
+
+/// The JSON Schema of a whole config.
+pub fn config_schema() -> Result<&'static Value> {
+    Ok(&spec()?["connectionSpecification"])
 }

@@ -31,7 +31,7 @@ fn least() -> Value {
 }
 
 fn forms() -> Vec<Form> {
-    let schema = serde_json::from_str::<Value>(SPEC).unwrap()["connectionSpecification"].take();
+    let schema = config_schema().unwrap().clone();
     let mut unvisited = vec![Form {
         config: least(),
         pointer: String::new(),
