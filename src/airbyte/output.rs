@@ -88,7 +88,9 @@ impl Output {
         if !causes.is_empty() {
             body["internal_message"] = causes.join(": ").into();
         }
-        self.send(&json!({"type": "TRACE", "trace": {"type": "ERROR", "emitted_at": jiff::Timestamp::now().as_millisecond(), "error": body}}));
+        let now = jiff::Timestamp::now().as_millisecond();
+        let trace = json!({"type": "ERROR", "emitted_at": now, "error": body});
+        self.send(&json!({"type": "TRACE", "trace": trace}));
     }
 
     pub fn log(&self, level: Level, message: &str) {

@@ -56,15 +56,19 @@ impl Channel {
         lists: &FileLists,
     ) -> AirbyteSource {
         let overflow = lists.overflow.clone();
-        let ((paths, transports), states): ((Vec<_>, Vec<_>), Box<dyn States>) = match self {
-            Self::Stdin(stdin) => ((Vec::new(), vec![stdin]), Box::new(StdinStates::default())),
+        let (paths, transports): (Vec<_>, Vec<_>);
+        let states: Box<dyn States> = match self {
+            Self::Stdin(stdin) => {
+                (paths, transports) = (Vec::new(), vec![stdin]);
+                Box::new(StdinStates::default())
+            }
             Self::Sockets(sockets) => {
+                (paths, transports) = sockets.into_iter().unzip();
                 let state_memory = pipeline.budget.held / 16;
                 pipeline.budget.set_aside(state_memory);
                 let acknowledgements =
                     Acknowledgements::new(plan.clone(), state_memory, overflow.clone());
-                let states = SocketStates::new(plan.clone(), acknowledgements);
-                (sockets.into_iter().unzip(), Box::new(states))
+                Box::new(SocketStates::new(plan.clone(), acknowledgements))
             }
         };
         let frame_size = pipeline.budget.frame_size_for(transports.len());
@@ -96,41 +100,44 @@ pub fn run_sync(
     channel: Channel,
     acknowledger: Arc<dyn Acknowledger>,
 ) -> Result<Summary> {
-    let bucket = pipeline.bucket.clone();
     let lists = FileLists::new(Overflow::new(pipeline.spill.clone()));
+    let outcome = if plan.writes_tables {
+        let source = channel.into_source(&plan, &mut pipeline, acknowledger, &lists);
+        write_and_finish(&plan, &pipeline, source, None)
+    } else {
+        sync_files(&plan, &mut pipeline, channel, acknowledger, &lists)
+    };
+    pipeline.bucket.log_troubles();
+    outcome
+}
+
+/// Notes what the bucket holds before any input is read, since only that may be deleted.
+fn sync_files(
+    plan: &Arc<SyncPlan>,
+    pipeline: &mut Pipeline,
+    channel: Channel,
+    acknowledger: Arc<dyn Acknowledger>,
+    lists: &FileLists,
+) -> Result<Summary> {
+    let bucket = &pipeline.bucket.clone();
     let manifests = Manifests {
-        plan: &plan,
-        bucket: &bucket,
+        plan,
+        bucket,
         overflow: &lists.overflow,
     };
-    let prepare = async {
+    let snapshot = pipeline.block_on(async {
         manifests.check_versions().await?;
-        Snapshot::take(&plan, &bucket).await
+        Snapshot::take(plan, bucket).await
+    })?;
+    pipeline.budget.set_aside(snapshot.memory());
+    let source = channel.into_source(plan, pipeline, acknowledger, lists);
+    let survey = Survey {
+        plan,
+        bucket,
+        snapshot: &snapshot,
+        lists,
     };
-    if plan.writes_tables {
-        let source = channel.into_source(&plan, &mut pipeline, acknowledger, &lists);
-        let outcome = write_and_finish(&plan, &pipeline, source, None);
-        bucket.log_troubles();
-        return outcome;
-    }
-    let outcome = pipeline.block_on(prepare).and_then(|snapshot| {
-        pipeline.budget.set_aside(snapshot.memory());
-        let source = channel.into_source(&plan, &mut pipeline, acknowledger, &lists);
-        let survey = Survey {
-            plan: &plan,
-            bucket: &bucket,
-            snapshot: &snapshot,
-            lists: &lists,
-        };
-        write_and_finish(
-            &plan,
-            &pipeline,
-            source,
-            Some(&Finish { survey, manifests }),
-        )
-    });
-    bucket.log_troubles();
-    outcome
+    write_and_finish(plan, pipeline, source, Some(&Finish { survey, manifests }))
 }
 
 /// `finish` is `None` for tables, which end themselves.

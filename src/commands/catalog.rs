@@ -1,3 +1,5 @@
+//! `catalog`: turns a source's `discover` output into a configured catalog.
+
 use std::io::{self, IsTerminal, Read};
 
 use tracing::warn;

@@ -1,3 +1,5 @@
+//! `check`: validates a config, and tries it against the store.
+
 use std::path::Path;
 use std::sync::Arc;
 

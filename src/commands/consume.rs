@@ -1,3 +1,5 @@
+//! `consume`: stores Kafka's topics until it is stopped.
+
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -1,3 +1,5 @@
+//! `ddl`: prints the SQL for each stream's table.
+
 use super::arguments::DdlArguments;
 use super::console::print_result;
 use super::setup::{load_config, warn_all};

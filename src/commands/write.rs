@@ -1,3 +1,5 @@
+//! `write`: stores a source's messages, from stdin or from sockets.
+
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -44,31 +46,21 @@ pub fn run(
             runtime.block_on(plan.bind_tables(&**tables, &config))?;
         }
         let plan = Arc::new(plan);
-        let state_file = match &arguments.save_state {
-            Some(path) => Some(Arc::new(StateFile::open(
-                path,
-                plan.clone(),
-                reporter.acknowledger(),
-            )?)),
-            None => None,
-        };
+        let state_file = open_state_file(arguments, &plan, reporter)?;
         let acknowledger: Arc<dyn Acknowledger> = match &state_file {
             Some(file) => file.clone(),
             None => reporter.acknowledger(),
         };
-        let budget = Budget::new(&config, &environment, &plan.plans, config.table_memory());
-        let spill = SpillFile::new(environment.temp_folder.clone(), budget.spill);
-        let pipeline = Pipeline {
-            run_id: plan.run_id.clone(),
-            plans: plan.plans.clone(),
-            budget,
-            bucket: bucket.clone(),
-            spill: Arc::new(spill),
-            progress: Arc::new(Progress::new(progress_line.clone())),
-            clock: Arc::new(jiff::Timestamp::now),
-            runtime: runtime.handle().clone(),
+        let progress = Progress::new(progress_line.clone());
+        let pipeline = pipeline(
+            &config,
+            &environment,
+            &plan,
+            &bucket,
+            progress,
+            runtime,
             stop,
-        };
+        );
         let summary = run_sync(plan, pipeline, channel, acknowledger)?;
         if let Some(file) = state_file.as_ref().filter(|_| !arguments.dry_run) {
             file.finish()?;
@@ -127,6 +119,42 @@ async fn connect(
         config.access.endpoint.describe()
     );
     Ok(bucket)
+}
+
+fn open_state_file(
+    arguments: &WriteArguments,
+    plan: &Arc<SyncPlan>,
+    reporter: &Reporter,
+) -> Result<Option<Arc<StateFile>>> {
+    let Some(path) = &arguments.save_state else {
+        return Ok(None);
+    };
+    let file = StateFile::open(path, plan.clone(), reporter.acknowledger())?;
+    Ok(Some(Arc::new(file)))
+}
+
+fn pipeline(
+    config: &Config,
+    environment: &Environment,
+    plan: &SyncPlan,
+    bucket: &Arc<Bucket>,
+    progress: Progress,
+    runtime: &Runtime,
+    stop: CancellationToken,
+) -> Pipeline {
+    let budget = Budget::new(config, environment, &plan.plans, config.table_memory());
+    let spill = SpillFile::new(environment.temp_folder.clone(), budget.spill);
+    Pipeline {
+        run_id: plan.run_id.clone(),
+        plans: plan.plans.clone(),
+        budget,
+        bucket: bucket.clone(),
+        spill: Arc::new(spill),
+        progress: Arc::new(progress),
+        clock: Arc::new(jiff::Timestamp::now),
+        runtime: runtime.handle().clone(),
+        stop,
+    }
 }
 
 fn conclusion(summary: &Summary, bucket: &Bucket, started: Instant) -> String {
