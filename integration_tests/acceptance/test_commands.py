@@ -68,6 +68,7 @@ def test_check_names_an_endpoint_that_refuses(lake):
         ('{"catalog": {}}', '"streams"'),
         ('{"streams": [{"name": "users"}]}', "discover"),
         ('{"type": "CATALOG", "catalog": {"streams": [{"name": "users"}]}}', "The command catalog"),
+        ('{"type": "LOG", "log": {}}\n{"type": "CATALOG", "catalog": {}}\n', "messages that a source prints"),
         (json.dumps({"streams": [stream(), stream()]}), "streams[1]"),
         (json.dumps({"streams": [stream(mode="upsert")]}), "destination_sync_mode"),
         (json.dumps({"streams": [stream(generation=1, minimum=2)]}), "minimum_generation_id"),

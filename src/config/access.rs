@@ -224,7 +224,8 @@ fn names_a_server(url: &str) -> bool {
         return false;
     };
     let authority = uri.authority().map_or("", http::uri::Authority::as_str);
-    let is_path = authority.starts_with(['.', '~']) || authority.ends_with(':');
+    let is_scheme = ["file:", "http:", "https:", "s3:"].contains(&authority);
+    let is_path = is_scheme || authority.starts_with(['.', '~']);
     let has_host = uri.host().is_some_and(|host| !host.is_empty());
     has_host && !is_path && uri.query().is_none() && !url.contains('@')
 }

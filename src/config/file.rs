@@ -77,7 +77,11 @@ impl JsonFile<'_> {
         }
         Document::parse(text.to_owned()).map_err(|error| {
             let place = line_and_column(text.get(..error.offset).unwrap_or(text));
-            let rules = "JSON takes no comments, trailing commas or single quotes";
+            let rules = if has_json_lines(text) {
+                "it must be one JSON value, not the messages that a source prints"
+            } else {
+                "JSON takes no comments, trailing commas or single quotes"
+            };
             self.invalid(&format!(
                 "is not valid JSON: {} at {place}. Fix it there; {rules}",
                 error.fault
@@ -118,6 +122,13 @@ pub fn decode_text(bytes: Vec<u8>) -> Result<String, String> {
     };
     let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(from_pair).collect();
     Ok(String::from_utf16_lossy(&units))
+}
+
+/// Whether the text starts with two lines that are each a whole object.
+fn has_json_lines(text: &str) -> bool {
+    let is_object =
+        |line: &&str| line.starts_with('{') && Document::parse((*line).to_owned()).is_ok();
+    text.lines().take(2).filter(is_object).count() == 2
 }
 
 fn line_and_column(before: &str) -> String {
