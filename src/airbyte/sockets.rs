@@ -65,8 +65,8 @@ impl Socket {
         if paths.is_empty() {
             return Err(Error::config(
                 "DATA_CHANNEL_MEDIUM is SOCKET, but DATA_CHANNEL_SOCKET_PATHS names no socket. \
-                 List the sockets there, separated by commas, or set DATA_CHANNEL_MEDIUM to STDIO to \
-                 read stdin.",
+                 List the sockets there, separated by commas, or set DATA_CHANNEL_MEDIUM to STDIO \
+                 to read stdin.",
             ));
         }
         let connections = Arc::new(Mutex::new(Connections {

@@ -1,4 +1,4 @@
-//! `--save-state`: keeps the latest acknowledged STATEs in the file that a source's `--state` takes.
+//! `--save-state`: keeps the latest acknowledged STATEs in a file for the source's `--state`.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -64,7 +64,10 @@ impl StateFile {
         };
         if let Some(held) = file.read_unless_empty()? {
             states.load(held.root()).ok_or_else(|| {
-                file.invalid("holds something other than a list of states, and was left alone. Name another file after --save-state")
+                file.invalid(
+                    "holds something other than a list of states, and was left alone. Name another \
+                     file after --save-state",
+                )
             })?;
         }
         if let Some(stream) = states.skipped_overwrite {
@@ -117,8 +120,8 @@ impl StateFile {
     fn save(&self, states: &mut States) -> Result<()> {
         self.write(states).map_err(|error| {
             let message = format!(
-                "The state file {} could not be saved: {error}. It still holds an earlier state, so \
-                 the next sync will repeat some rows. Check its disk.",
+                "The state file {} could not be saved: {error}. It still holds an earlier state, \
+                 so the next sync will repeat some rows. Check its disk.",
                 self.path.display()
             );
             Error::system(message).caused_by(error)
@@ -170,7 +173,8 @@ impl Acknowledger for StateFile {
             && lock(&self.states).add(state).is_none()
         {
             warn!(
-                "A STATE was not saved, since it has no stream's name, no global state and no object as its data."
+                "A STATE was not saved, since it has no stream's name, no global state and no \
+                 object as its data."
             );
         }
         self.next.acknowledge(message);
@@ -299,7 +303,8 @@ impl States {
         let stream = &self.plan.streams[id];
         if !self.has_skipped {
             info!(
-                "No state is saved for a stream that each sync must read from its start, such as {}.",
+                "No state is saved for a stream that each sync must read from its start, such as \
+                 {}.",
                 stream.plan.name
             );
             self.has_skipped = true;
@@ -317,7 +322,8 @@ impl States {
             .is_some_and(|(held, _)| std::mem::discriminant(held) != kind)
         {
             warn!(
-                "The source now sends another type of STATE than the state file held. It cannot take both, so the earlier states are dropped."
+                "The source now sends another type of STATE than the state file held. It cannot \
+                 take both, so the earlier states are dropped."
             );
             self.displaced = self.latest.swap_remove(&Owner::Legacy);
             self.latest.clear();

@@ -13,7 +13,8 @@ use crate::error::{Error, Result};
 pub fn run(arguments: &CatalogArguments) -> Result<()> {
     if io::stdin().is_terminal() {
         warn!(
-            "Waiting for a source's discover output on stdin. Pipe it in, or paste it and press Ctrl-D."
+            "Waiting for a source's discover output on stdin. Pipe it in, or paste it and press \
+             Ctrl-D."
         );
     }
     let mut bytes = Vec::new();

@@ -151,8 +151,8 @@ impl Keys {
             )),
             text => Ok(text.map(SecretString::from)),
         };
-        let both = "Set both access_key_id and secret_access_key, or neither to use the environment's \
-             credentials";
+        let both = "Set both access_key_id and secret_access_key, or neither to use the \
+                    environment's credentials";
         match (
             secret("access_key_id")?,
             secret("secret_access_key")?,

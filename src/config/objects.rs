@@ -113,8 +113,8 @@ fn parse_tags(root: &Section) -> Result<Vec<(String, String)>> {
             continue;
         }
         let Some((key, value)) = split_tag(entry) else {
-            let rule = "each must be key=value, with a key of 1 to 128 characters and a value of at most \
-                 256";
+            let rule = "each must be key=value, with a key of 1 to 128 characters and a value of \
+                        at most 256";
             return Err(root.invalid("object_tags", format!("holds {entry}, but {rule}")));
         };
         if tags.iter().any(|(known, _)| known == key) {

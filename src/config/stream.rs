@@ -200,7 +200,11 @@ impl StreamSettings {
             ..base.clone()
         };
         if settings.avro_schema.is_some() && !settings.column_types.is_empty() {
-            return Err(section.invalid("column_types", "cannot be set beside avro_schema, which gives every column its type. Keep one of the two"));
+            return Err(section.invalid(
+                "column_types",
+                "cannot be set beside avro_schema, which gives every column its type. Keep one of \
+                 the two",
+            ));
         }
         if settings.rescue_column && !base.rescue_column && !format.drops_undeclared_fields() {
             section.warn(
@@ -356,7 +360,11 @@ fn parse_column_types(section: &Section, format: &Format) -> Result<Vec<ColumnTy
     const KEY: &str = "column_types";
     if section.is_root() {
         if section.has(KEY) && section.value(KEY).is_some() {
-            section.warn(KEY, "has no effect at the top level. Move it into an entry of stream_overrides, whose stream may be *");
+            section.warn(
+                KEY,
+                "has no effect at the top level. Move it into an entry of stream_overrides, whose \
+                 stream may be *",
+            );
         }
         return Ok(Vec::new());
     }

@@ -59,7 +59,10 @@ pub fn write(table: &Table, script: &mut Script) {
     if projection.is_some() {
         note_projection(table, script);
     } else if !partitions.is_empty() {
-        script.note("These partitions cannot be projected. Run MSCK REPAIR TABLE again after each sync that adds one.");
+        script.note(
+            "These partitions cannot be projected. Run MSCK REPAIR TABLE again after each sync \
+             that adds one.",
+        );
         if partitions
             .iter()
             .any(|partition| partition.name.contains(char::is_uppercase))
@@ -118,7 +121,10 @@ fn note_names(table: &Table, columns: &Columns, script: &mut Script) {
         .chain([&table.name]);
     let odd = crate::telemetry::listed(names.filter(|name| !is_plain(name)));
     if !odd.is_empty() {
-        script.note(format!("Warning: Athena supports only letters, digits and _ in a name, and may refuse these: {odd}."));
+        script.note(format!(
+            "Warning: Athena supports only letters, digits and _ in a name, and may refuse these: \
+             {odd}."
+        ));
     }
 }
 
@@ -138,9 +144,9 @@ fn note_projection(table: &Table, script: &mut Script) {
     ));
     if table.may_lack_time {
         script.note(format!(
-            "Warning: it does not find {DEFAULT_PARTITION}, where rows with no time go, such as deletes \
-             that hold only their key. If the stream has those, label each folder like dt=..., set \
-             projection.enabled to false, and run MSCK REPAIR TABLE after each sync."
+            "Warning: it does not find {DEFAULT_PARTITION}, where rows with no time go, such as \
+             deletes that hold only their key. If the stream has those, label each folder like \
+             dt=..., set projection.enabled to false, and run MSCK REPAIR TABLE after each sync."
         ));
     }
 }

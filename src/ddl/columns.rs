@@ -90,8 +90,8 @@ impl Columns {
         let hidden = listed(table.dropped_fields.iter().filter(is_hidden));
         if !hidden.is_empty() {
             script.note(format!(
-                "Warning: the table lacks {hidden}, which only the keys hold. Give each such field a \
-                 folder like name=${{FIELD:name}}/, before any other kind of folder."
+                "Warning: the table lacks {hidden}, which only the keys hold. Give each such field \
+                 a folder like name=${{FIELD:name}}/, before any other kind of folder."
             ));
         }
         Self {
@@ -107,7 +107,10 @@ impl Columns {
 
 /// A reader that goes by position needs every column of a file, under whatever name.
 fn is_positional(engine: Engine, format: &Format) -> bool {
-    matches!(format, Format::Csv { options, .. } if engine != Engine::Duckdb || !options.include_header)
+    match format {
+        Format::Csv { options, .. } => engine != Engine::Duckdb || !options.include_header,
+        _ => false,
+    }
 }
 
 /// Takes the file's column out of the table, in favour of the partition of its name.
@@ -129,7 +132,8 @@ fn give_way(
     let difference = match partition.kind {
         Type::Text => "empty text is null and text over 200 bytes is cut",
         _ => {
-            "a value is as the source spelled it. One that is not in its type's usual form, such as 20240305 for a date, is misread"
+            "a value is as the source spelled it. One that is not in its type's usual form, such \
+             as 20240305 for a date, is misread"
         }
     };
     script.note(format!(
@@ -298,7 +302,10 @@ impl Mapper<'_> {
             Type::Time {
                 unit: Unit::Millis, ..
             } if self.engine.is_trino() && matches!(self.format, Format::Parquet(_)) => {
-                return self.leave_out("a Hive table cannot read Parquet's time-millis. Make it time-micros in avro_schema");
+                return self.leave_out(
+                    "a Hive table cannot read Parquet's time-millis. Make it time-micros in \
+                     avro_schema",
+                );
             }
             Type::Timestamp { .. } | Type::Time { .. } => self.time(kind),
             Type::Decimal { precision, .. } if *precision > MAX_PRECISION => {
@@ -346,7 +353,8 @@ impl Mapper<'_> {
                 unit: Unit::Micros, ..
             } if is_trino && is_avro => {
                 self.script.note(format!(
-                    "{} would take the microseconds of an Avro timestamp for milliseconds, and read 2024 as the year 56145.",
+                    "{} would take the microseconds of an Avro timestamp for milliseconds, and \
+                     read 2024 as the year 56145.",
                     self.engine
                 ));
                 self.in_time_units
@@ -371,7 +379,8 @@ impl Mapper<'_> {
         }
         if !self.time_texts.is_empty() {
             self.script.note(format!(
-                "{} cannot read every spelling of a timestamp, so these are text, for from_iso8601_timestamp: {}.",
+                "{} cannot read every spelling of a timestamp, so these are text, for \
+                 from_iso8601_timestamp: {}.",
                 self.engine,
                 listed(&self.time_texts)
             ));

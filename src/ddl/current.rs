@@ -29,7 +29,10 @@ pub fn write(engine: Engine, table: &Table, columns: &Columns, script: &mut Scri
     for steps in &table.identity.primary_key {
         let Some(value) = values.find(steps) else {
             let field = steps.join(".");
-            script.note(format!("Warning: there is no view {view_name}, since the table lacks {field} of the primary key."));
+            script.note(format!(
+                "Warning: there is no view {view_name}, since the table lacks {field} of the \
+                 primary key."
+            ));
             return false;
         };
         key.push(value.sql);
@@ -241,7 +244,11 @@ impl Values<'_> {
         let steps = &self.table.identity.cursor;
         let value = self.find(steps);
         if value.is_none() && !steps.is_empty() {
-            script.note(format!("Warning: the table lacks the cursor {}, so a key's latest row is the one that came last.", steps.join(".")));
+            script.note(format!(
+                "Warning: the table lacks the cursor {}, so a key's latest row is the one that \
+                 came last.",
+                steps.join(".")
+            ));
         }
         // A column that column_types has made text still holds what the source declares.
         Some(self.comparable(value?, type_at(&self.table.columns.declared, steps)))
@@ -250,7 +257,10 @@ impl Values<'_> {
     /// The order in which rows were extracted.
     fn arrival(&self, script: &mut Script) -> Vec<String> {
         if !self.table.has_metadata {
-            script.note("Without metadata_columns, it is left to chance which of two rows with the same key and cursor is the latest.");
+            script.note(
+                "Without metadata_columns, it is left to chance which of two rows with the same \
+                 key and cursor is the latest.",
+            );
             return Vec::new();
         }
         let value = |(name, declared): (&str, Type)| {

@@ -25,7 +25,12 @@ pub fn write(table: &Table, script: &mut Script) {
             from_files(table, &columns, "", script),
         )
     } else {
-        script.note("A value that does not fit its declared type is read as null, and a column that is not declared as text. Inside an object or an array, only the declared fields are read, and a fraction in an integer is rounded. Run these again when the source changes a type.");
+        script.note(
+            "A value that does not fit its declared type is read as null, and a column that is not \
+             declared as text. Inside an object or an array, only the declared fields are read, \
+             and a fraction in an integer is rounded. Run these again when the source changes a \
+             type.",
+        );
         let as_text = if matches!(table.format, Format::Json { .. }) {
             " ->> '$'"
         } else {
@@ -210,10 +215,16 @@ fn json_arguments(
         Some(columns) => arguments.push(columns_argument(columns, "JSON")),
         None => {
             // A sample would miss a column that few rows have.
-            script.note("To find the columns, each query first reads all files. For a large table, write Parquet.");
-            arguments.push("union_by_name = true, maximum_depth = 1, sample_size = -1, maximum_sample_files = -1".to_owned());
-            arguments
-                .push("map_inference_threshold = -1, field_appearance_threshold = 0".to_owned());
+            script.note(
+                "To find the columns, each query first reads all files. For a large table, write \
+                 Parquet.",
+            );
+            let detection = [
+                "union_by_name = true, maximum_depth = 1",
+                "sample_size = -1, maximum_sample_files = -1",
+                "map_inference_threshold = -1, field_appearance_threshold = 0",
+            ];
+            arguments.extend(detection.map(str::to_owned));
         }
     }
     arguments
@@ -234,8 +245,14 @@ fn csv_arguments(options: &CsvOptions, columns: &[Column], script: &mut Script) 
         ));
     }
     match &options.null_text {
-        Some(text) => arguments.push(format!("nullstr = {}, allow_quoted_nulls = false", literal(text))),
-        None => script.note("Empty text is read as null, since the files do not tell them apart. Set null_text if they must."),
+        Some(text) => arguments.push(format!(
+            "nullstr = {}, allow_quoted_nulls = false",
+            literal(text)
+        )),
+        None => script.note(
+            "Empty text is read as null, since the files do not tell them apart. Set null_text if \
+             they must.",
+        ),
     }
     arguments
 }

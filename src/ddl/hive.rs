@@ -132,17 +132,23 @@ pub fn note_trinos_limits(engine: Engine, table: &Table, script: &mut Script) {
     match table.format {
         Format::Csv { .. } => {
             script.note(format!(
-                "Warning: {engine} splits a CSV row at a line break in a value. It reads every column \
-                 as text, and null as empty text. It would drop backslashes, so the escape character \
-                 is set to U+0001."
+                "Warning: {engine} splits a CSV row at a line break in a value. It reads every \
+                 column as text, and null as empty text. It would drop backslashes, so the escape \
+                 character is set to U+0001."
             ));
             note_positions(script);
         }
         Format::Parquet(options) if options.codec == ParquetCodec::Brotli => {
-            script.note(format!("Warning: {engine} cannot read Parquet with BROTLI, so queries will fail. Use SNAPPY or ZSTD."));
+            script.note(format!(
+                "Warning: {engine} cannot read Parquet with BROTLI, so queries will fail. Use \
+                 SNAPPY or ZSTD."
+            ));
         }
         Format::Avro(AvroCodec::Xz(_)) => {
-            script.note(format!("Warning: {engine} cannot read Avro with xz, so queries will fail. Use snappy or zstandard."));
+            script.note(format!(
+                "Warning: {engine} cannot read Avro with xz, so queries will fail. Use snappy or \
+                 zstandard."
+            ));
         }
         Format::Parquet(_) => script.note(format!(
             "{engine} shows timestamps in UTC, to the millisecond."
@@ -161,5 +167,8 @@ pub fn header_lines(table: &Table) -> usize {
 }
 
 pub fn note_positions(script: &mut Script) {
-    script.note("Warning: CSV is read by position. Once the source adds or drops a column, earlier files are misread until the stream is overwritten.");
+    script.note(
+        "Warning: CSV is read by position. Once the source adds or drops a column, earlier files \
+         are misread until the stream is overwritten.",
+    );
 }

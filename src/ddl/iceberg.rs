@@ -1,4 +1,5 @@
-//! How each engine opens a sync's Iceberg tables. They have their own schemas, so nothing is created.
+//! How each engine opens a sync's Iceberg tables. They have their own schemas, so nothing is
+//! created.
 
 use foldhash::HashSet;
 
@@ -92,13 +93,15 @@ fn athena(catalog: &CatalogSettings, script: &mut Script) -> Result<()> {
     let is_in_glue = match catalog {
         CatalogSettings::Folder => false,
         CatalogSettings::Glue(_) => true,
-        CatalogSettings::Rest(rest) => {
-            matches!(&rest.login, Login::SigV4(service) if service == "glue" || service == "s3tables")
-        }
+        CatalogSettings::Rest(rest) => match &rest.login {
+            Login::SigV4(service) => service == "glue" || service == "s3tables",
+            _ => false,
+        },
     };
     if !is_in_glue {
         return Err(Error::config(
-            "Athena finds Iceberg tables only through Glue. Set format.catalog.catalog_type to Glue, or use another engine.",
+            "Athena finds Iceberg tables only through Glue. Set format.catalog.catalog_type to \
+             Glue, or use another engine.",
         ));
     }
     script.note("Athena finds the tables in Glue by itself, with their latest columns and rows.");
@@ -106,17 +109,24 @@ fn athena(catalog: &CatalogSettings, script: &mut Script) -> Result<()> {
 }
 
 fn trino(catalog: &CatalogSettings, script: &mut Script) {
+    const REGISTERED: &str = "Use an Iceberg catalog that has iceberg.register-table-procedure.enabled=true. A table \
+         that is registered stays at the version that it had then, whose files expire after five \
+         days. To see later rows, call system.unregister_table and register it again. Never write \
+         to it, expire its snapshots or drop it from Trino, which would delete files that the \
+         connector needs. With a Glue or REST catalog, none of this is so.";
     script.note(match catalog {
-        CatalogSettings::Folder => "Use an Iceberg catalog that has iceberg.register-table-procedure.enabled=true. A table that is \
-            registered stays at the version that it had then, whose files expire after five days. To see later rows, call \
-            system.unregister_table and register it again. Never write to it, expire its snapshots or drop it from Trino, \
-            which would delete files that the connector needs. With a Glue or REST catalog, none of this is so."
+        CatalogSettings::Folder => REGISTERED.to_owned(),
+        CatalogSettings::Glue(_) => "Use a catalog that has connector.name=iceberg and \
+                                     iceberg.catalog.type=glue."
             .to_owned(),
-        CatalogSettings::Glue(_) => "Use a catalog that has connector.name=iceberg and iceberg.catalog.type=glue.".to_owned(),
         CatalogSettings::Rest(rest) => {
-            let warehouse = rest.warehouse.as_ref().map(|name| format!(", iceberg.rest-catalog.warehouse={name}"));
+            let warehouse = rest
+                .warehouse
+                .as_ref()
+                .map(|name| format!(", iceberg.rest-catalog.warehouse={name}"));
             format!(
-                "Use a catalog that has connector.name=iceberg, iceberg.catalog.type=rest{} and iceberg.rest-catalog.uri={} .{}",
+                "Use a catalog that has connector.name=iceberg, iceberg.catalog.type=rest{} and \
+                 iceberg.rest-catalog.uri={} .{}",
                 warehouse.unwrap_or_default(),
                 rest.uri,
                 login_note(rest)
@@ -140,7 +150,10 @@ fn duckdb(catalog: &CatalogSettings, script: &mut Script) {
                 Login::None => "none",
                 Login::SigV4(_) => "sigv4",
                 Login::Token(_) | Login::OAuth(_) => {
-                    script.note("It also needs a secret of type iceberg, with the catalog's token or client.");
+                    script.note(
+                        "It also needs a secret of type iceberg, with the catalog's token or \
+                         client.",
+                    );
                     "oauth2"
                 }
             };
@@ -148,7 +161,10 @@ fn duckdb(catalog: &CatalogSettings, script: &mut Script) {
                 literal(rest.warehouse.as_deref().unwrap_or_default()),
                 literal(&rest.uri),
             );
-            script.add(format!("ATTACH {warehouse} AS {CATALOG} (TYPE iceberg, ENDPOINT {uri}, AUTHORIZATION_TYPE '{authorization}')"));
+            script.add(format!(
+                "ATTACH {warehouse} AS {CATALOG} (TYPE iceberg, ENDPOINT {uri}, \
+                 AUTHORIZATION_TYPE '{authorization}')"
+            ));
         }
     }
 }
@@ -163,8 +179,9 @@ fn spark(config: &Config, catalog: &CatalogSettings, script: &mut Script) -> Res
     let options = match catalog {
         CatalogSettings::Folder => {
             script.note(
-                "For S3 it also needs hadoop-aws, with fs.s3.impl set to org.apache.hadoop.fs.s3a.S3AFileSystem. It must \
-                 not write to a table while the connector does; that takes a Glue or REST catalog.",
+                "For S3 it also needs hadoop-aws, with fs.s3.impl set to \
+                 org.apache.hadoop.fs.s3a.S3AFileSystem. It must not write to a table while the \
+                 connector does; that takes a Glue or REST catalog.",
             );
             vec![
                 ("type", Some("hadoop")),

@@ -46,7 +46,8 @@ pub fn statements(engine: Engine, config: &Config, mut tables: Vec<Table>) -> Re
 fn refuse_unreadable(engine: Engine, config: &Config) -> Result<()> {
     if engine == Engine::Athena && matches!(config.access.endpoint, Endpoint::Folder(_)) {
         return Err(Error::config(
-            "Athena reads only S3, and s3_endpoint names a local folder. Use a config for the bucket, or --engine duckdb.",
+            "Athena reads only S3, and s3_endpoint names a local folder. Use a config for the \
+             bucket, or --engine duckdb.",
         ));
     }
     if engine.is_trino()
@@ -59,7 +60,8 @@ fn refuse_unreadable(engine: Engine, config: &Config) -> Result<()> {
         )
     {
         return Err(Error::config(format!(
-            "{engine} cannot read files that hold a JSON array. Write JSON Lines or Parquet, or use --engine duckdb or spark."
+            "{engine} cannot read files that hold a JSON array. Write JSON Lines or Parquet, or \
+             use --engine duckdb or spark."
         )));
     }
     Ok(())
@@ -74,10 +76,9 @@ fn introduction(engine: Engine, config: &Config) -> String {
             format!("Run these in a schema of a Hive catalog, once each stream has a file. {KEPT}")
         }
         Engine::Spark => format!("Run these in the tables' database. {KEPT}"),
-        Engine::Duckdb => {
-            "Run these in DuckDB 2.0 or later. A stream that has no file gets an empty view, to which DuckDB adds a column named empty."
-                .to_owned()
-        }
+        Engine::Duckdb => "Run these in DuckDB 2.0 or later. A stream that has no file gets an \
+                           empty view, to which DuckDB adds a column named empty."
+            .to_owned(),
     };
     match (&config.access.endpoint, engine) {
         (Endpoint::Custom(_), Engine::Athena) => {

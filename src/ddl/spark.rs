@@ -47,7 +47,8 @@ pub fn write(table: &Table, script: &mut Script) {
     let has_view = current::write(ENGINE, table, &columns, script);
     if name != table.name {
         script.note(format!(
-            "Spark's catalog takes only letters, digits and _ in a name, so the table is {name}, and a temporary view has the stream's name."
+            "Spark's catalog takes only letters, digits and _ in a name, so the table is {name}, \
+             and a temporary view has the stream's name."
         ));
         script.add(alias(&table.name, &name));
         if has_view {

@@ -128,14 +128,16 @@ impl<'a> Table<'a> {
 
     /// Engines tell a text file's compression by its extension.
     pub(super) fn has_usual_extension(&self) -> bool {
-        matches!(self.file_name.last(), Some(Piece::Text(ending)) if ending.ends_with(&self.format.extension()))
+        let extension = self.format.extension();
+        matches!(self.file_name.last(), Some(Piece::Text(ending)) if ending.ends_with(&extension))
     }
 
     /// What holds in every engine.
     pub(super) fn add_notes(&self, engine: Engine, all: &[Table], script: &mut Script) {
         if self.is_renamed {
             script.note(format!(
-                "The table is named {}, since the stream's own name is shared, or has a control character.",
+                "The table is named {}, since the stream's own name is shared, or has a control \
+                 character.",
                 self.name
             ));
         }
@@ -151,12 +153,16 @@ impl<'a> Table<'a> {
         if !others.is_empty() {
             script.note(format!(
                 "Warning: the table also reads the files of {others}, which lie under {}. Start \
-                 s3_path_format with ${{NAMESPACE}}/${{STREAM_NAME}}/ to give each stream a folder.",
+                 s3_path_format with ${{NAMESPACE}}/${{STREAM_NAME}}/ to give each stream a \
+                 folder.",
                 self.location
             ));
         }
         if self.has_transfers {
-            script.note("Warning: the stream's transferred files lie in the table's folder, and may be taken for rows.");
+            script.note(
+                "Warning: the stream's transferred files lie in the table's folder, and may be \
+                 taken for rows.",
+            );
         }
         if engine != Engine::Duckdb
             && self
@@ -165,7 +171,8 @@ impl<'a> Table<'a> {
             && !self.has_usual_extension()
         {
             script.note(format!(
-                "Warning: {engine} tells compression by a file's extension. End file_name_pattern with {{format_extension}}."
+                "Warning: {engine} tells compression by a file's extension. End file_name_pattern \
+                 with {{format_extension}}."
             ));
         }
     }

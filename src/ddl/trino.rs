@@ -16,7 +16,10 @@ pub fn write(table: &Table, script: &mut Script) {
     }
     hive::note_trinos_limits(ENGINE, table, script);
     if partitions.len() < table.folders.len() {
-        script.note("Warning: the files lie in folders that are no partitions. Unless the catalog has hive.recursive-directories=true, Trino finds no rows.");
+        script.note(
+            "Warning: the files lie in folders that are no partitions. Unless the catalog has \
+             hive.recursive-directories=true, Trino finds no rows.",
+        );
     }
     let mut properties = vec![format!("external_location = {}", literal(&table.location))];
     properties.extend(format_properties(table, &columns));
@@ -39,7 +42,8 @@ pub fn write(table: &Table, script: &mut Script) {
     if !partitions.is_empty() {
         script.note("Run the CALL again after each sync that adds or empties a partition.");
         script.add(format!(
-            "CALL system.sync_partition_metadata(\n  schema_name => current_schema, table_name => {}, mode => 'FULL', case_sensitive => false)",
+            "CALL system.sync_partition_metadata(\n  schema_name => current_schema, \
+             table_name => {}, mode => 'FULL', case_sensitive => false)",
             literal(&table.name.to_lowercase())
         ));
     }

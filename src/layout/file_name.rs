@@ -8,8 +8,9 @@ use super::piece::Piece;
 use super::template::{self, Segment, UUID_PATTERN};
 use super::time_pattern::{self, TimeField, TimePiece};
 
-const VARIABLES: &str = "{part_number}, {format_extension}, {sync_id}, {uuid}, {date}, {date:yyyy_MM}, {timestamp}, \
-    {timestamp:millis} and {timestamp:micros}, and under consume {topic}, {partition} and {offset}";
+const VARIABLES: &str = "{part_number}, {format_extension}, {sync_id}, {uuid}, {date}, \
+                         {date:yyyy_MM}, {timestamp}, {timestamp:millis} and {timestamp:micros}, \
+                         and under consume {topic}, {partition} and {offset}";
 
 #[derive(Debug, Clone)]
 enum Token {

@@ -40,7 +40,8 @@ fn own_folder(bucket_path: &str, name: &str) -> String {
     folder.trim_start_matches('/').to_owned()
 }
 
-/// A stream's folder among the manifests. Names are escaped and not cleaned, so no two streams share one.
+/// A stream's folder among the manifests. Names are escaped and not cleaned, so no two streams
+/// share one.
 pub fn manifest_subfolder(namespace: Option<&str>, stream: &str) -> String {
     let mut folder = String::new();
     for name in namespace.into_iter().chain([stream]) {

@@ -9,8 +9,9 @@ use super::template::{self, Segment};
 use super::time_pattern::{self, TimeField, TimePiece};
 use crate::schema::names::{Spelling, without_marks};
 
-const VARIABLES: &str = "NAMESPACE, STREAM_NAME, SYNC_ID, YEAR, MONTH, DAY, HOUR, MINUTE, SECOND, MILLISECOND, EPOCH, UUID, \
-    FIELD:name and TIME:pattern, and under consume PARTITION, each written like ${YEAR}";
+const VARIABLES: &str = "NAMESPACE, STREAM_NAME, SYNC_ID, YEAR, MONTH, DAY, HOUR, MINUTE, SECOND, \
+                         MILLISECOND, EPOCH, UUID, FIELD:name and TIME:pattern, and under consume \
+                         PARTITION, each written like ${YEAR}";
 /// Marks a dot that came from a name until the path's segments are known. Templates cannot hold it.
 const NAME_DOT: char = '\u{1}';
 /// Separates the values of a partition, which never hold it.

@@ -169,7 +169,10 @@ impl AvroSchemaReader {
                     .get(&qualified(name, namespace))
                     .or(self.named.get(name));
                 let known = known.cloned().ok_or_else(|| {
-                    format!("the type {name} is used before its definition ends. A type cannot hold itself")
+                    format!(
+                        "the type {name} is used before its definition ends. A type cannot hold \
+                         itself"
+                    )
                 })?;
                 self.count_contents(&known, level)?;
                 return Ok(Some(known));

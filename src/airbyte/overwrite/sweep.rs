@@ -80,7 +80,8 @@ impl<'a> Sweep<'a> {
         let outcome = match new {
             0 => "The old data was kept, and there are no new files",
             _ => {
-                "The old data was kept, and the new files stay too, so readers of the folder see both"
+                "The old data was kept, and the new files stay too, so readers of the folder see \
+                 both"
             }
         };
         let retry = match self.stream.replaces {

@@ -195,7 +195,9 @@ fn shared_folder_warnings(folder: &str, streams: &[Neighbour]) -> Vec<String> {
             let remedy = naming_remedy(differ(group, |stream| stream.preserved_path));
             format!("Their names are cleaned to the same text. {remedy}")
         } else {
-            "Nothing in a key tells their files apart. Put ${NAMESPACE}/${STREAM_NAME}/ in s3_path_format.".to_owned()
+            "Nothing in a key tells their files apart. Put ${NAMESPACE}/${STREAM_NAME}/ in \
+             s3_path_format."
+                .to_owned()
         };
         let names = listed(group.iter().map(|neighbour| &neighbour.stream));
         format!(
