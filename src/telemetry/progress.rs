@@ -121,3 +121,39 @@ impl Drop for Progress {
 fn line_style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tracing::level_filters::LevelFilter;
+
+    use super::*;
+    use crate::telemetry::subscriber;
+
+    #[test]
+    fn the_log_names_the_commonest_bottleneck_of_each_interval() {
+        let lines = Arc::new(Mutex::new(Vec::new()));
+        let sink = lines.clone();
+        let log = subscriber(LevelFilter::INFO, move |_, line| {
+            lock(&sink).push(line.to_owned())
+        });
+        let _default = tracing::subscriber::set_default(log);
+        let progress = Progress::new(ProgressBar::hidden());
+        for (commonest, named) in [
+            (Bottleneck::Memory, "Waiting for memory"),
+            (Bottleneck::Store, "Waiting for the store"),
+            (Bottleneck::Input, "Waiting for input"),
+        ] {
+            progress.report(commonest);
+            progress.report(commonest);
+            lock(&progress.state).last_logged -= LOG_INTERVAL;
+            progress.report(Bottleneck::Workers);
+            let logged = std::mem::take(&mut *lock(&lines));
+            assert!(
+                matches!(&logged[..], [line] if line.contains(named)),
+                "{logged:?}"
+            );
+        }
+    }
+}
