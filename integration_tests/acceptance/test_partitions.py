@@ -161,6 +161,15 @@ def test_epoch_seconds(lake):
     assert "timestamp_unit" in lake.write(lines, streams, **BY_DAY).ok().warnings
 
 
+@pytest.mark.parametrize(
+    "at, unit, is_warned", [(INT, "s", True), (INT, "ms", False), ({"type": "string", "format": "date"}, "s", False)]
+)
+def test_a_unit_for_a_cursor_that_is_not_read_gets_a_warning(lake, tmp_path, at, unit, is_warned):
+    options = {"s3_path_format": "${TIME:yyyy}/", "timestamp_extractor": "Cursor", "timestamp_unit": unit}
+    warnings = check_warnings(lake, tmp_path, [stream(fields={"at": at}, cursor_field=["at"])], **options)
+    assert ("come from emitted_at" in warnings) == is_warned
+
+
 @pytest.mark.parametrize("pattern", ["%Y-%m-%d", "YYYY-MM-DD"])
 def test_a_slip_in_a_date_pattern(lake, pattern):
     result = Running(["check", "--config", lake.config(s3_path_format=f"dt=${{TIME:{pattern}}}/")]).finish()

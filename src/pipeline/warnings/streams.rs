@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::columns::ColumnReview;
-use crate::config::{Config, Extractor, Format, MB};
+use crate::config::{Config, Extractor, Format, MB, TimestampUnit};
 use crate::error::Result;
 use crate::format::{self, RowEncoder};
 use crate::layout::{KeyInputs, KeyNames, Partitioner};
@@ -132,6 +132,19 @@ impl StreamReview {
                 &format!("the timestamp_field {name}"),
                 schema,
             );
+        }
+        // A unit shows that the user expects a numeric cursor to be read, which it never is.
+        if plan.settings.extractor == Extractor::Cursor
+            && plan.settings.timestamp_unit != TimestampUnit::Millis
+            && partitioner.uses_time()
+            && !partitioner.reads_time_from_field()
+        {
+            self.warnings.push(format!(
+                "Stream {} has no cursor that is declared as a date or a timestamp, so its folders \
+                 come from emitted_at, and timestamp_unit has no effect. To read a number, set \
+                 timestamp_extractor RecordField and timestamp_field.",
+                plan.name
+            ));
         }
     }
 
