@@ -245,6 +245,7 @@ def test_the_least_size_refuses_a_clear_and_holds_for_each_stream_alone(lake):
     options = {"min_overwrite_percent": 1, "stream_overrides": [{"stream": "plans", "min_overwrite_percent": 0}]}
     result = lake.write(rows([2], "pets"), [overwrite(3, name=name) for name in names], **options)
     assert "public.users would replace" in result.failed() and "no new files" in result.failed()
+    assert "keeps these files" not in result.failed()
     assert [lake.ids(f"d/public/{name}/") for name in names] == [[1], [2], []]
 
 

@@ -85,6 +85,7 @@ impl<'a> Sweep<'a> {
             }
         };
         let retry = match self.stream.replaces {
+            _ if new == 0 => "",
             Replaces::EarlierRuns => "",
             // Nothing tells a retry that starts over from one that resumes.
             _ => {
