@@ -10,7 +10,7 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 
 from broker import Topic, eventually
-from consumers import QUICKLY, events
+from consumers import QUICKLY, TOLERANT, events
 from faults import error
 from harness import KEY, SECRET, command, decode, free_port
 
@@ -125,6 +125,25 @@ def test_properties_with_a_worker_file_and_json_logs(flow, tmp_path):
     consumer = flow.run(*files, "--until-end", "--output", "json", env=env).ok()
     assert {tuple(json.loads(line)) for line in consumer.log.splitlines()} == {("time", "level", "message")}
     assert flow.rows() == ["café"] and flow.topic.offsets(f"connect-{flow.topic.name}") == [1]
+
+
+LARGEST = dict.fromkeys(
+    ["max.poll.interval.ms", "request.timeout.ms", "fetch.max.bytes", "max.partition.fetch.bytes"], 2**31 - 1
+)
+SMALLEST = dict.fromkeys(["fetch.max.bytes", "max.partition.fetch.bytes", "fetch.min.bytes", "retry.backoff.ms"], 0)
+
+
+@pytest.mark.parametrize(
+    "tuning",
+    [{**LARGEST, "reconnect.backoff.ms": 20_000}, {**SMALLEST, "connections.max.idle.ms": -1}],
+    ids=["largest", "smallest"],
+)
+def test_tuning_that_only_javas_consumer_allows(flow, broker, tuning):
+    flow.topic.send([*events([1]), b"{", *events([2])])
+    options = {f"consumer.override.{name}": value for name, value in tuning.items()}
+    options |= {"bootstrap.servers": f"http://{broker.addresses['OPEN']}"}
+    flow.drain(**options, **TOLERANT, **{"errors.deadletterqueue.topic.name": flow.group}).ok()
+    assert flow.ids() == [1, 2]
 
 
 def test_check_leaves_nothing_and_names_what_is_wrong(flow, proxy):

@@ -19,7 +19,9 @@ from confluent_kafka.admin import (
 
 from broker import Broker, eventually
 from common import make_certificate
+from connectors import CREDENTIALS
 from consumers import QUICKLY, TOLERANT, events
+from sts import ROLE, Sts
 
 PASSWORD = "a-password-to-hide"
 LOGIN = "org.apache.kafka.common.security"
@@ -140,6 +142,19 @@ def test_oauth_tokens_are_renewed(flow, keys):
     issuer.shutdown()
     credentials = base64.b64encode(f"sink:{PASSWORD}".encode()).decode()
     assert set(requests) == {(f"Basic {credentials}", b"grant_type=client_credentials&scope=a+b")}
+
+
+def test_the_role_for_msk_is_assumed_with_its_session_name_and_external_id(flow, keys, minio):
+    """Only MSK takes the token, so the login itself fails."""
+    sts = Sts(minio)
+    options = f'awsRoleArn="{ROLE}" awsRoleSessionName="lake" awsRoleExternalId="tenant-4711"'
+    iam = {"sasl.mechanism": "AWS_MSK_IAM", "sasl.jaas.config": f"Module required {options};"}
+    # Should the SDK ignore the endpoint, the proxy keeps its request on this machine.
+    env = {**CREDENTIALS, **sts.environment, "AWS_REGION": "us-east-1", "HTTPS_PROXY": "http://127.0.0.1:1"}
+    message = flow.run("--config", flow.config(**over(flow, keys, "LOGIN", **iam)), env=env).failed()
+    sts.stop()
+    wanted = {"RoleArn": ROLE, "RoleSessionName": "lake", "ExternalId": "tenant-4711"}
+    assert "the credentials" in message and wanted.items() <= sts.calls[0].form.items()
 
 
 def test_the_systems_roots_are_used_when_none_is_named(flow, keys):

@@ -55,6 +55,8 @@ impl Member {
             properties.set("partition.assignment.strategy", "cooperative-sticky");
         }
         properties
+            // This client fetches nothing, and would refuse a size below its message.max.bytes.
+            .remove("fetch.max.bytes")
             .set("group.id", &config.commits.group)
             .set("enable.auto.commit", "false")
             // An offset that was read without regard to transactions must still lie in the log.

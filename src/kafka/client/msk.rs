@@ -12,11 +12,13 @@ use aws_sigv4::http_request::{
 };
 use aws_sigv4::sign::v4::SigningParams;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use secrecy::ExposeSecret;
 use url::Url;
 
 use super::token::Token;
 use crate::config::Access;
 use crate::error::{Error, Result};
+use crate::kafka::settings::MskRole;
 use crate::store;
 
 const LIFE: Duration = Duration::from_secs(900);
@@ -31,7 +33,7 @@ impl MskSigner {
     pub async fn new(
         brokers: &str,
         profile: Option<String>,
-        role: Option<String>,
+        role: Option<MskRole>,
         access: &Access,
     ) -> Result<Self> {
         let region = region_of(brokers).map(str::to_owned);
@@ -53,7 +55,11 @@ impl MskSigner {
         let shared = loader.load().await;
         let credentials = match role {
             Some(role) => {
-                let builder = AssumeRoleProvider::builder(role).session_name("destination-s3");
+                let session = role.session_name.as_deref().unwrap_or("destination-s3");
+                let mut builder = AssumeRoleProvider::builder(role.arn).session_name(session);
+                if let Some(id) = &role.external_id {
+                    builder = builder.external_id(id.expose_secret());
+                }
                 Some(SharedCredentialsProvider::new(
                     builder.configure(&shared).build().await,
                 ))

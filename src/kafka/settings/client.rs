@@ -9,7 +9,7 @@ use rdkafka::types::RDKafkaConfRes;
 
 use super::flat::{Flat, invalid};
 use super::sasl::{self, TokenSource};
-use super::tls;
+use super::{limits, tls};
 use crate::error::Result;
 use crate::telemetry::hide_secret;
 
@@ -30,6 +30,7 @@ const UNPREFIXED: [&str; 11] = [
     "metadata.max.age.ms",
     "session.timeout.ms",
 ];
+const MAX_POLL: &str = "max.poll.interval.ms";
 const REFRESH: &str = "topic.metadata.refresh.interval.ms";
 const RENAMED: [(&str, &str); 5] = [
     ("metadata.max.age.ms", REFRESH),
@@ -62,7 +63,7 @@ const FIXED: [(&str, &str); 5] = [
 ];
 /// Under `group.protocol=consumer`, the brokers decide these.
 const CLASSIC_ONLY: [&str; 2] = ["session.timeout.ms", "heartbeat.interval.ms"];
-const SECRET_WORDS: [&str; 4] = ["password", "secret", "key.pem", "oauthbearer.config"];
+const SECRET_WORDS: [&str; 3] = ["password", "secret", "key.pem"];
 
 /// Where a partition starts that has neither a state nor an offset.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -130,6 +131,7 @@ impl ClientSettings {
                  file of --worker",
             )
         })?;
+        let brokers = without_protocols(&brokers);
         let resets = [
             ("earliest", FirstOffset::Earliest),
             ("latest", FirstOffset::Latest),
@@ -139,25 +141,24 @@ impl ClientSettings {
             .take_choice("auto.offset.reset", &resets)?
             .unwrap_or_default();
         let group = given.take("group.id")?;
-        let max_poll_ms: u64 = given
-            .take_number("max.poll.interval.ms")?
-            .unwrap_or(300_000);
+        let max_poll_ms: u64 = given.take_number(MAX_POLL)?.unwrap_or(300_000);
         let session_ms: Option<u64> = given.take_number("session.timeout.ms")?;
         given
             .0
             .extend(session_ms.map(|millis| ("session.timeout.ms".to_owned(), millis.into())));
         // Java allows an interval that is shorter than the session, and librdkafka does not.
-        let max_poll_ms = max_poll_ms.max(session_ms.unwrap_or(45_000));
+        let max_poll_ms = limits::clamp(MAX_POLL, max_poll_ms.max(session_ms.unwrap_or(45_000)));
         let refresh_ms: u64 = given.take_number(REFRESH)?.unwrap_or(30_000);
         let refresh_ms = refresh_ms.clamp(1, 3_600_000);
         let mut properties = BTreeMap::from([
             (REFRESH.to_owned(), refresh_ms.to_string()),
             (BROKERS.to_owned(), brokers.clone()),
-            ("max.poll.interval.ms".to_owned(), max_poll_ms.to_string()),
+            (MAX_POLL.to_owned(), max_poll_ms.to_string()),
         ]);
-        tls::translate(&mut given, &mut properties)?;
+        tls::translate(&mut given, &mut properties, warnings)?;
         let tokens = sasl::translate(&mut given, &mut properties)?;
         pass_on(given, &mut properties, warnings)?;
+        limits::order_backoffs(&mut properties);
         for (key, value) in &properties {
             if SECRET_WORDS.iter().any(|word| key.contains(word)) {
                 hide_secret(value);
@@ -178,6 +179,21 @@ impl ClientSettings {
     pub fn uses_classic_groups(&self) -> bool {
         is_classic(&self.properties)
     }
+}
+
+/// Java ignores a `PROTOCOL://` before an address. librdkafka skips the address unless that is the
+/// security protocol.
+fn without_protocols(brokers: &str) -> String {
+    let addresses: Vec<&str> = brokers
+        .split(',')
+        .map(|broker| {
+            broker
+                .split_once("://")
+                .map_or(broker, |(_, address)| address)
+        })
+        .map(str::trim)
+        .collect();
+    addresses.join(",")
 }
 
 fn is_classic(properties: &BTreeMap<String, String>) -> bool {
@@ -234,6 +250,14 @@ fn pass_on(
             }
             continue;
         }
+        // The tokens come from our own code, and this build of librdkafka refuses most of these.
+        if key.starts_with("sasl.oauthbearer.") {
+            warnings.push(format!(
+                "The consumer's setting {key} has no effect here and is ignored."
+            ));
+            continue;
+        }
+        let value = limits::fitted(&key, value);
         match ClientConfig::new().set(&key, &value).create_native_config() {
             Ok(_) => _ = properties.insert(key, value),
             Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {

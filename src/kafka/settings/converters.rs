@@ -7,7 +7,7 @@ use crate::connect::protobuf::ProtobufOptions;
 use crate::error::Result;
 
 /// They matter only to a converter that writes, or tune Java's code.
-const HARMLESS: [&str; 27] = [
+const HARMLESS: [&str; 31] = [
     "allow.optional.map.keys",
     "auto.register.schemas",
     "connect.meta.data",
@@ -18,14 +18,17 @@ const HARMLESS: [&str; 27] = [
     "enhanced.protobuf.schema.support",
     "id.compatibility.strict",
     "ignore.default.for.nullables",
+    "key.schema.id.serializer",
     "key.subject.name.strategy",
     "latest.*",
     "max.schemas.per.subject",
     "normalize.schemas",
     "object.additional.properties",
     "optional.for.nullables",
+    "propagate.schema.tags",
     "reference.subject.name.strategy",
     "replace.null.with.default",
+    "schema.format",
     "schemas.cache.*",
     "schemas.enable",
     "scrub.invalid.names",
@@ -33,20 +36,31 @@ const HARMLESS: [&str; 27] = [
     "specific.avro.reader",
     "use.optional.for.nonrequired",
     "use.schema.id",
+    "value.schema.id.serializer",
     "value.subject.name.strategy",
     "wrapper.for.nullables",
 ];
-/// They change the records, unless they have the value here.
-const LACKING: [(&str, &str); 9] = [
-    ("flatten.singleton.unions", "true"),
-    ("generalized.sum.type.support", "false"),
-    ("generate.struct.for.nulls", "false"),
-    ("json.fail.invalid.schema", "false"),
-    ("optional.for.proto2", "true"),
-    ("rule.executors", ""),
-    ("schema.content", ""),
-    ("use.latest.version", "false"),
-    ("use.latest.with.metadata", ""),
+const ID_DESERIALIZERS: &[&str] = &[
+    "io.confluent.kafka.serializers.schema.id.DualSchemaIdDeserializer",
+    "io.confluent.kafka.serializers.schema.id.PrefixSchemaIdDeserializer",
+];
+/// They change the records, unless they have one of the values here.
+const LACKING: [(&str, &[&str]); 12] = [
+    (
+        "context.name.strategy",
+        &["io.confluent.kafka.serializers.context.NullContextNameStrategy"],
+    ),
+    ("flatten.singleton.unions", &["true"]),
+    ("generalized.sum.type.support", &["false"]),
+    ("generate.struct.for.nulls", &["false"]),
+    ("json.fail.invalid.schema", &["false"]),
+    ("key.schema.id.deserializer", ID_DESERIALIZERS),
+    ("optional.for.proto2", &["true"]),
+    ("rule.executors", &[]),
+    ("schema.content", &[]),
+    ("use.latest.version", &["false"]),
+    ("use.latest.with.metadata", &[]),
+    ("value.schema.id.deserializer", ID_DESERIALIZERS),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -181,9 +195,8 @@ impl ConverterSource<'_> {
                 .extend(given.remove_any(&[&option("schema.registry.*"), &option("basic.auth.*")]));
         }
         for (name, usual) in LACKING {
-            if given
-                .take(&option(name))?
-                .is_some_and(|value| !value.eq_ignore_ascii_case(usual))
+            if let Some(value) = given.take(&option(name))?
+                && !usual.iter().any(|usual| usual.eq_ignore_ascii_case(&value))
             {
                 return Err(invalid(
                     &option(name),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use regex_lite::Regex;
 use secrecy::SecretString;
+use url::form_urlencoded;
 
 use super::flat::{Flat, invalid};
 use crate::error::{Error, Result};
@@ -32,8 +33,16 @@ pub enum TokenSource {
     },
     MskIam {
         profile: Option<String>,
-        role: Option<String>,
+        role: Option<MskRole>,
     },
+}
+
+/// The role that is assumed to sign MSK's tokens.
+#[derive(Debug, Clone)]
+pub struct MskRole {
+    pub arn: String,
+    pub session_name: Option<String>,
+    pub external_id: Option<SecretString>,
 }
 
 #[derive(Debug, Clone)]
@@ -68,10 +77,8 @@ pub fn translate(
         return Ok(None);
     };
     let tokens = match mechanism {
-        _ if is_iam || mechanism == "AWS_MSK_IAM" => Some(TokenSource::MskIam {
-            profile: options.remove("awsProfileName"),
-            role: options.remove("awsRoleArn"),
-        }),
+        "AWS_MSK_IAM" => Some(msk_iam(options)?),
+        "OAUTHBEARER" if is_iam => Some(msk_iam(options)?),
         "OAUTHBEARER" => Some(oauth(given, options)?),
         _ => {
             for name in ["username", "password"] {
@@ -94,6 +101,27 @@ pub fn translate(
     };
     properties.insert("sasl.mechanism".to_owned(), mechanism.to_owned());
     Ok(tokens)
+}
+
+fn msk_iam(mut options: Options) -> Result<TokenSource> {
+    if options.contains_key("awsRoleAccessKeyId") {
+        return Err(invalid(
+            JAAS,
+            "has awsRoleAccessKeyId, but a role is assumed with the process's own credentials. Give \
+             those keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or in a profile",
+        ));
+    }
+    let external_id = options.remove("awsRoleExternalId");
+    hide_secret(external_id.as_deref().unwrap_or_default());
+    let role = options.remove("awsRoleArn").map(|arn| MskRole {
+        arn,
+        session_name: options.remove("awsRoleSessionName"),
+        external_id: external_id.map(SecretString::from),
+    });
+    Ok(TokenSource::MskIam {
+        profile: options.remove("awsProfileName"),
+        role,
+    })
 }
 
 fn oauth(given: &mut Flat, mut options: Options) -> Result<TokenSource> {
@@ -143,11 +171,17 @@ fn oauth(given: &mut Flat, mut options: Options) -> Result<TokenSource> {
             format!("must have {option}=\"...\", for the token endpoint"),
         )
     };
-    let id = credential("client.id", "clientId")?.ok_or_else(|| missing("clientId"))?;
-    let secret =
+    let mut id = credential("client.id", "clientId")?.ok_or_else(|| missing("clientId"))?;
+    let mut secret =
         credential("client.secret", "clientSecret")?.ok_or_else(|| missing("clientSecret"))?;
     hide_secret(&secret);
     let scope = credential("scope", "scope")?;
+    if given.take_flag("sasl.oauthbearer.header.urlencode")? == Some(true) {
+        for text in [&mut id, &mut secret] {
+            *text = form_urlencoded::byte_serialize(text.as_bytes()).collect();
+        }
+        hide_secret(&secret);
+    }
     Ok(TokenSource::Endpoint(OAuthClient {
         url,
         id,

@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::*;
@@ -129,6 +130,84 @@ fn the_worker_gives_what_the_config_lacks_but_never_its_group() {
 }
 
 #[test]
+fn a_value_that_only_java_allows_becomes_the_nearest_that_librdkafka_does() {
+    for (java, given, key, wanted) in [
+        (
+            "max.poll.interval.ms",
+            "2147483647",
+            "max.poll.interval.ms",
+            "86400000",
+        ),
+        (
+            "request.timeout.ms",
+            "305000",
+            "socket.timeout.ms",
+            "300000",
+        ),
+        ("request.timeout.ms", "20000", "socket.timeout.ms", "20000"),
+        ("fetch.min.bytes", "0", "fetch.min.bytes", "1"),
+        (
+            "connections.max.idle.ms",
+            "-1",
+            "connections.max.idle.ms",
+            "0",
+        ),
+        (
+            "reconnect.backoff.ms",
+            "20000",
+            "reconnect.backoff.max.ms",
+            "20000",
+        ),
+        (
+            "reconnect.backoff.max.ms",
+            "50",
+            "reconnect.backoff.ms",
+            "50",
+        ),
+        (
+            "bootstrap.servers",
+            "http://a:1, SSL://b:2",
+            "bootstrap.servers",
+            "a:1,b:2",
+        ),
+    ] {
+        let config = parse(json!({format!("consumer.override.{java}"): given}));
+        assert_eq!(config.client.properties[key], wanted);
+    }
+}
+
+#[test]
+fn a_connectors_own_mechanism_wins_over_the_workers_handler_for_msk() {
+    let worker = "sasl.client.callback.handler.class=software.amazon.msk.auth.iam.Handler";
+    let tokens = |mechanism| {
+        let login =
+            json!({"sasl.mechanism": mechanism, "sasl.jaas.config": "M username=a password=b"});
+        parse_with_worker(login, worker).unwrap().client.tokens
+    };
+    assert!(tokens("SCRAM-SHA-512").is_none());
+    assert!(matches!(
+        tokens("OAUTHBEARER"),
+        Some(TokenSource::MskIam { .. })
+    ));
+}
+
+#[test]
+fn an_oauth_clients_id_and_secret_are_url_encoded_only_if_asked() {
+    for (is_encoded, id, secret) in [(false, "a:b", "c+d e"), (true, "a%3Ab", "c%2Bd+e")] {
+        let config = parse(json!({
+            "sasl.mechanism": "OAUTHBEARER",
+            "sasl.oauthbearer.token.endpoint.url": "http://127.0.0.1:1",
+            "sasl.oauthbearer.header.urlencode": is_encoded,
+            "sasl.jaas.config": "M required clientId='a:b' clientSecret='c+d e';",
+        }));
+        let Some(TokenSource::Endpoint(client)) = config.client.tokens else {
+            panic!("no token endpoint");
+        };
+        assert_eq!((&*client.id, client.secret.expose_secret()), (id, secret));
+    }
+}
+
+#[test]
 fn a_converter_and_its_options_come_from_one_file() {
     let json_converter = "org.apache.kafka.connect.json.JsonConverter";
     let worker = format!("value.converter={json_converter}\nvalue.converter.schemas.enable=false");
@@ -191,6 +270,14 @@ fn a_setting_that_does_nothing_gets_a_warning() {
             json!({"errors.deadletterqueue.topic.name": "dead"}),
             "unless errors.tolerance is all",
         ),
+        (
+            json!({"sasl.oauthbearer.sub.claim.name": "sub"}),
+            "sub.claim.name has no effect",
+        ),
+        (
+            json!({"security.protocol": "SSL", "ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"}),
+            "only ciphers of TLS 1.3",
+        ),
         (json!({"max_retries": 3}), "waits out any outage"),
         (json!({"flush.size": 3}), "If you meant flush_size"),
     ] {
@@ -227,6 +314,22 @@ fn a_setting_that_cannot_work_is_refused_by_name() {
         (
             json!({"value.converter": "x.AvroConverter"}),
             "value.converter is x.AvroConverter",
+        ),
+        (
+            json!({"value.converter": "StringConverter", "value.converter.context.name.strategy": "a.Own"}),
+            "context.name.strategy would change",
+        ),
+        (
+            json!({"value.converter": "StringConverter", "value.converter.value.schema.id.deserializer": "a.Own"}),
+            "schema.id.deserializer would change",
+        ),
+        (
+            json!({"consumer.override.retry.backoff.ms": -1}),
+            "retry.backoff.ms cannot be used",
+        ),
+        (
+            json!({"sasl.mechanism": "AWS_MSK_IAM", "sasl.jaas.config": "M required awsRoleAccessKeyId=a;"}),
+            "has awsRoleAccessKeyId",
         ),
         (json!({"delivery": "once"}), "exactly_once, at_least_once"),
         (

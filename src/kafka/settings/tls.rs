@@ -12,6 +12,7 @@ use crate::telemetry::hide_secret;
 
 /// The first bytes of a JKS and of a JCEKS store.
 const JAVA_MAGIC: [[u8; 4]; 2] = [[0xfe, 0xed, 0xfe, 0xed], [0xce; 4]];
+const CIPHERS: &str = "ssl.cipher.suites";
 
 enum Store {
     Pem(String),
@@ -26,7 +27,11 @@ pub struct Stores {
     pub checks_name: bool,
 }
 
-pub fn translate(given: &mut Flat, properties: &mut BTreeMap<String, String>) -> Result<()> {
+pub fn translate(
+    given: &mut Flat,
+    properties: &mut BTreeMap<String, String>,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
     let stores = Stores::take("ssl", given)?;
     let identification = (!stores.checks_name).then(|| "none".to_owned());
     for (name, value) in [
@@ -34,10 +39,29 @@ pub fn translate(given: &mut Flat, properties: &mut BTreeMap<String, String>) ->
         ("ssl.certificate.pem", stores.chain),
         ("ssl.key.pem", stores.key),
         ("ssl.endpoint.identification.algorithm", identification),
+        (CIPHERS, take_ciphers(given, warnings)?),
     ] {
         properties.extend(value.map(|value| (name.to_owned(), value)));
     }
     Ok(())
+}
+
+/// librdkafka limits only the ciphers of TLS 1.2, and fails if the list has none of those.
+fn take_ciphers(given: &mut Flat, warnings: &mut Vec<String>) -> Result<Option<String>> {
+    let is_of_tls_1_3 = |name: &str| {
+        let name = name.trim();
+        name.starts_with("TLS_AES_") || name.starts_with("TLS_CHACHA20_")
+    };
+    match given.take(CIPHERS)? {
+        Some(list) if list.split(',').all(is_of_tls_1_3) => {
+            warnings.push(format!(
+                "The consumer's setting {CIPHERS} is ignored, since it names only ciphers of TLS \
+                 1.3, which cannot be chosen here. The brokers choose the version and the cipher."
+            ));
+            Ok(None)
+        }
+        other => Ok(other),
+    }
 }
 
 impl Stores {
