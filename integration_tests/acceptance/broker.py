@@ -18,7 +18,6 @@ from maven import java
 KAFKA_VERSION = "4.4.0"
 # One node, which wastes no time on a rebalance and deletes nothing by itself.
 SINGLE_NODE = """
-process.roles=broker,controller
 node.id=1
 controller.listener.names=CONTROLLER
 inter.broker.listener.name=OPEN
@@ -48,7 +47,10 @@ def eventually(look: Callable[[], T], seconds: float = 60) -> T:
 
 
 class Broker:
-    """`listeners` gives the protocol of each listener beside the open one, and `scram_users` their passwords."""
+    """`listeners` gives the protocol of each listener beside the open one, and `scram_users` their passwords.
+
+    With a `controller`, it joins that one's cluster, and `settings` must give it a node.id.
+    """
 
     def __init__(
         self,
@@ -56,12 +58,16 @@ class Broker:
         listeners: dict[str, str] | None = None,
         settings: dict[str, str] | None = None,
         scram_users: dict[str, str] | None = None,
+        controller: "Broker | None" = None,
     ) -> None:
         protocols = {"OPEN": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self.addresses = {name: f"127.0.0.1:{free_port()}" for name in protocols}
+        if controller:
+            del self.addresses["CONTROLLER"]
         own = {
+            "process.roles": "broker" if controller else "broker,controller",
             "log.dirs": str(folder / "data"),
-            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
+            "controller.quorum.voters": f"1@{(controller or self).addresses['CONTROLLER']}",
             "listeners": ",".join(f"{name}://{address}" for name, address in self.addresses.items()),
             "listener.security.protocol.map": ",".join(f"{name}:{kind}" for name, kind in protocols.items()),
             **(settings or {}),
@@ -116,13 +122,24 @@ class Broker:
 
 
 class Topic:
-    def __init__(self, broker: Broker, partitions: int = 1, name: str = "", codec: str = "lz4", **config: str) -> None:
+    def __init__(
+        self,
+        broker: Broker,
+        partitions: int = 1,
+        name: str = "",
+        codec: str = "lz4",
+        replicas: list[int] | None = None,
+        **config: str,
+    ) -> None:
+        """`replicas` are the nodes that hold every partition, and the first of them leads."""
         self.broker, self.partitions, self.name = broker, partitions, name or f"t{uuid.uuid4().hex[:10]}"
-        self.codec, self.config = codec, config
+        self.codec, self.replicas, self.config = codec, replicas, config
         self.create()
 
     def create(self) -> None:
-        self.broker.admin.create_topics([NewTopic(self.name, self.partitions, config=self.config)])[self.name].result()
+        placed: Json = {"replica_assignment": [self.replicas] * self.partitions} if self.replicas else {}
+        new = NewTopic(self.name, self.partitions, config=self.config, **placed)
+        self.broker.admin.create_topics([new])[self.name].result()
         tuning = {"enable.idempotence": True, "compression.type": self.codec, "message.max.bytes": 50_000_000}
         self.producer = Producer({**self.broker.client, **tuning})
         eventually(lambda: self.producer.list_topics(self.name, 10).topics[self.name].partitions)
