@@ -327,6 +327,17 @@ def test_a_stop_in_an_outage_of_the_registry_stores_what_came_before(flow, regis
     assert flow.ids() == [1, 2]
 
 
+def test_more_memory_caches_more_schemas(flow, registry):
+    schemas = [{**avro_record({"id": "long"}), "doc": str(number % 10) * (300_000 + number)} for number in range(12)]
+    values = [registry.avro(flow.topic.name, schema, {"id": 1})[0] for schema in schemas]
+    registry.requests.clear()
+    flow.start(memory_limit_mb=1024, **registry.converter(), **QUICKLY)
+    for total in (12, 24):
+        flow.topic.send(values)
+        flow.reaches(total)
+    assert len(registry.requests) == 12
+
+
 def test_the_registrys_password(flow, registry):
     flow.topic.send(registry.avro(flow.topic.name, avro_record({"id": "long"}), {"id": 1}))
     registry.password = "me:open sesame"

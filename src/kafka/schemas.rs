@@ -20,9 +20,12 @@ use crate::connect::{Decoder, Dialect, Outcome, SchemaSource};
 use crate::error::Result;
 use crate::pipeline::SplitId;
 
-/// Bounds the texts of the cached schemas. A decoder takes some ten times its text.
-const MAX_CACHED_BYTES: usize = 2 << 20;
-const LEAST_CACHED_BYTES: usize = 1 << 10;
+/// The texts of the cached schemas may take this part of the memory limit, and always 2 MiB. A
+/// decoder takes some ten times its text.
+const CACHE_DIVISOR: u64 = 256;
+const MIN_CACHE_BYTES: usize = 2 << 20;
+/// A schema counts as at least this large.
+const MIN_SCHEMA_BYTES: usize = 1 << 10;
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
@@ -136,8 +139,7 @@ impl Schemas {
                 let resolved = compile(kind, &source, settings, values.style.dialect)
                     .unwrap_or_else(|problem| {
                         Resolved::Unusable(format!(
-                            "its {} has {id}, which cannot be used: {problem}",
-                            key.1
+                            "its {part} has {id}, which cannot be used: {problem}"
                         ))
                     });
                 self.keep(key, resolved, &source)
@@ -156,16 +158,13 @@ impl Schemas {
         Ok(Some(resolved))
     }
 
-    fn keep(
-        &mut self,
-        key: (Arc<str>, Part, SchemaId),
-        resolved: Resolved,
-        source: &SchemaSource,
-    ) -> Arc<Resolved> {
+    fn keep(&mut self, key: CacheKey, resolved: Resolved, source: &SchemaSource) -> Arc<Resolved> {
         let referenced: usize = source.references.iter().map(|(_, text)| text.len()).sum();
-        let size = (source.text.len() + referenced).max(LEAST_CACHED_BYTES);
+        let size = (source.text.len() + referenced).max(MIN_SCHEMA_BYTES);
+        let capacity =
+            MIN_CACHE_BYTES.max((self.config.output.memory_limit / CACHE_DIVISOR) as usize);
         // Schemas that take turns would defeat dropping the least recently used.
-        while self.cached_bytes + size > MAX_CACHED_BYTES && !self.cache.is_empty() {
+        while self.cached_bytes + size > capacity && !self.cache.is_empty() {
             let dropped = self
                 .cache
                 .swap_remove_index(fastrand::usize(..self.cache.len()));
