@@ -131,10 +131,18 @@ def test_a_dead_letter_topic_is_created_and_keeps_the_whole_message(flow, broker
 
 
 def test_a_dead_letter_that_is_refused_is_not_passed_over(flow, broker):
-    flow.topic.send([b"{" + os.urandom(5000), {"id": 1}])
+    flow.topic.send([*(b"{" + os.urandom(5000) for _ in range(3)), {"id": 1}])
     small = Topic(broker, **{"max.message.bytes": "1000"})
-    message = flow.drain(**{"errors.deadletterqueue.topic.name": small.name, **TOLERANT}).failed()
-    assert "dead letter of offset 0 was refused" in message and flow.offsets() == [0] and not flow.keys()
+    consumer = flow.drain(**{"errors.deadletterqueue.topic.name": small.name, **TOLERANT})
+    assert "dead letter of offset 0 was refused" in consumer.failed() and flow.offsets() == [0] and not flow.keys()
+    assert consumer.log.count("was refused") == 1
+
+
+def test_dead_letters_that_each_fit_a_small_topic_are_not_refused_together(flow, broker):
+    flow.topic.send(b"{" + os.urandom(2000) for _ in range(400))
+    small = Topic(broker, **{"max.message.bytes": "100000"})
+    flow.drain(**{"errors.deadletterqueue.topic.name": small.name, **TOLERANT}).ok()
+    assert len(broker.messages(small.name)) == 400
 
 
 def test_transactions_leave_neither_aborted_records_nor_lag(flow, broker):
@@ -150,3 +158,5 @@ def test_transactions_leave_neither_aborted_records_nor_lag(flow, broker):
     watcher.close()
     flow.drain().ok()
     assert flow.ids() == [0, 2] and flow.offsets() == [8]
+    flow.drain(s3_bucket_path="e", **{"group.id": "e" + flow.group, "isolation.level": "read_uncommitted"}).ok()
+    assert flow.lake.ids("e/t") == [0, 1, 2, 3]

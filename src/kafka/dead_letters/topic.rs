@@ -75,6 +75,8 @@ impl LetterProducer {
             // An outage is waited out, and only the brokers say what is too large.
             .set("message.timeout.ms", "0")
             .set("message.max.bytes", "1000000000")
+            // A topic's limit applies to a whole batch, and librdkafka splits none that is refused.
+            .set("batch.size", "65536")
             .set("compression.type", "lz4");
         let producer = factory.create(
             &properties,
@@ -197,17 +199,18 @@ impl InFlight {
                 self.offset
             ))
         });
-        if let Some(error) = &error {
+        // The letters behind a refused one are often refused too, and would each be logged.
+        if let Some(error) = &error
+            && self.split.0.borrow().failure.is_none()
+        {
             self.shutdown.fail(error.clone().at(&self.source));
         }
         self.split.0.send_modify(|pending| {
             pending.offsets.remove(&self.offset);
-            if let Some(error) = error.filter(|_| {
-                pending
-                    .failure
-                    .as_ref()
-                    .is_none_or(|(first, _)| self.offset < *first)
-            }) {
+            let first = pending.failure.as_ref().map(|(offset, _)| *offset);
+            if let Some(error) = error
+                && first.is_none_or(|first| self.offset < first)
+            {
                 pending.failure = Some((self.offset, error));
             }
         });
