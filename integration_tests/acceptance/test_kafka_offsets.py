@@ -92,6 +92,19 @@ def test_a_recreated_topic_is_read_from_its_start(flow, is_running, count):
     assert "recreated" in consumer.stop().warnings and flow.ids() == list(range(5 + count))
 
 
+def test_every_partition_of_a_recreated_topic_is_read_again(new_flow):
+    """The new logs are as long as the old ones, so no fetch shows the change."""
+    flow = new_flow(4)
+    flow.topic.send(events(range(8)))
+    consumer = flow.start(**{"metadata.max.age.ms": 3_600_000}, **QUICKLY)
+    flow.reaches(8)
+    flow.topic.delete()
+    flow.topic.create()
+    flow.topic.send(events(range(8, 16)))
+    eventually(lambda: len(flow.ids()) >= 16)
+    assert "recreated" in consumer.stop().warnings and flow.ids() == list(range(16))
+
+
 def test_a_recreated_topic_whose_leader_had_changed(new_flow, broker):
     """The new topic's leader epoch is lower than the old one's. Another topic is read throughout."""
     flow, other = new_flow(), new_flow()

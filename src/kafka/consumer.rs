@@ -134,6 +134,7 @@ impl Consumer {
             bucket: pipeline.bucket.clone(),
             brokers: cluster.clone(),
             settings: config.commits.clone(),
+            topic_checks: Default::default(),
         });
         let (order_sender, orders) = crossbeam_channel::unbounded();
         let stages_files = config.commits.delivery == Delivery::ExactlyOnce && tables.is_none();

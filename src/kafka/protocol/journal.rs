@@ -10,6 +10,7 @@ use super::bookmark::{Bookmark, TableFinder};
 use super::brokers::{Brokers, Committed, patiently};
 use super::mark::{self, GroupOffset};
 use super::state::State;
+use super::topic_checks::TopicChecks;
 use crate::error::{Error, Result};
 use crate::kafka::partition::Partition;
 use crate::kafka::settings::{CommitSettings, Delivery};
@@ -27,6 +28,7 @@ pub struct Protocol {
     pub settings: CommitSettings,
     /// Set if the format is Iceberg.
     pub tables: Option<Arc<dyn TableFinder>>,
+    pub topic_checks: TopicChecks,
 }
 
 pub struct Journal<'a> {

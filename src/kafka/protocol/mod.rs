@@ -17,6 +17,7 @@ mod recovery;
 mod start;
 mod state;
 mod tenure;
+mod topic_checks;
 
 pub use bookmark::TableFinder;
 pub use brokers::{Brokers, Committed, TopicId, patiently};

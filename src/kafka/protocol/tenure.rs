@@ -12,13 +12,12 @@ use tracing::warn;
 use super::brokers::{TopicId, patiently};
 use super::journal::{Files, Head, Journal, Protocol};
 use super::recovery::PAUSE;
+use super::topic_checks::TOPIC_CHECK_INTERVAL;
 use crate::error::{Error, Result};
 use crate::kafka::partition::Partition;
 
 /// How long the last offset commit may take, once its records are stored.
 const LAST_MARK: Duration = Duration::from_secs(5);
-/// A recreated topic may send no record and no error, so its id is asked for.
-const TOPIC_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 /// An offset commit that timed out can land after a later one, and leave an idle partition with
 /// lag.
 const MARK_AGAIN: Duration = Duration::from_secs(60);
@@ -143,7 +142,11 @@ async fn commit_all(
 async fn wait_for_new_topic(journal: &Journal<'_>, head: &Head) -> Result<()> {
     loop {
         sleep(TOPIC_CHECK_INTERVAL).await;
-        if !is_same_topic(journal, head).await? {
+        let is_due = journal
+            .protocol
+            .topic_checks
+            .claim(&journal.partition.topic);
+        if is_due && !is_same_topic(journal, head).await? {
             return Ok(());
         }
     }

@@ -96,6 +96,7 @@ impl Director {
             brokers,
             settings: CommitSettings::default(),
             tables: None,
+            topic_checks: Default::default(),
         };
         let (reader, stop) = (RandomReader { link, bucket }, CancellationToken::new());
         let own_stop = stop.clone();
