@@ -21,8 +21,8 @@ use super::shutdown::Shutdown;
 use crate::telemetry::listed;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
-/// A partition is most often lost because the brokers cannot be reached.
-const LOOK_TIME: Duration = Duration::from_secs(2);
+/// It is short, since a partition is most often lost because the brokers cannot be reached.
+const TOPIC_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Assignment {
     pub member: Member,
@@ -111,11 +111,19 @@ impl Assignment {
             .map(|partition| (&partition.topic, partition))
             .collect();
         let is_deleted = async |partition: &Partition| {
-            let id = timeout(LOOK_TIME, self.protocol.brokers.topic_id(partition)).await;
+            let id = timeout(
+                TOPIC_LOOKUP_TIMEOUT,
+                self.protocol.brokers.topic_id(partition),
+            )
+            .await;
             matches!(id, Ok(Ok(TopicId::Deleted))).then(|| partition.topic.clone())
         };
-        let looks = join_all(one_each.into_values().map(is_deleted));
-        self.runtime.block_on(looks).into_iter().flatten().collect()
+        let lookups = join_all(one_each.into_values().map(is_deleted));
+        self.runtime
+            .block_on(lookups)
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     fn start(&mut self, partition: &Partition) {

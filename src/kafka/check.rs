@@ -8,7 +8,7 @@ use tracing::{info, warn};
 use super::client::{ClientFactory, Cluster, Fetcher, Member};
 use super::dead_letters::LetterAdmin;
 use super::partition::Partition;
-use super::protocol::{patiently, probe_swaps, probe_uploads};
+use super::protocol::{probe_swaps, probe_uploads, retry_transient};
 use super::registry::FetchError;
 use super::schemas;
 use super::settings::{ConsumeConfig, Delivery, OnBadRecord};
@@ -17,9 +17,9 @@ use crate::error::{Error, Result};
 use crate::store::Bucket;
 use crate::telemetry::{counted, listed};
 
-/// Someone is waiting for the answer.
-const PATIENCE: Duration = Duration::from_secs(10);
-const KAFKA_TIME: Duration = Duration::from_secs(60);
+/// How long the brokers have for their first answer. It is short, since a person waits for `check`.
+const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The clients of one consumer, once the brokers have answered.
 pub struct Connection {
@@ -30,14 +30,14 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(config: &ConsumeConfig, patience: Duration) -> Result<Self> {
+    pub async fn open(config: &ConsumeConfig, timeout: Duration) -> Result<Self> {
         let factory = Arc::new(ClientFactory::new(&config.client, &config.output.access).await?);
         let (member, fetcher) = (
             Member::new(&factory, config)?,
             Fetcher::new(factory.clone(), config)?,
         );
         let cluster = Arc::new(Cluster::new(member, fetcher.client));
-        cluster.reach(&config.client.brokers, patience).await?;
+        cluster.reach(&config.client.brokers, timeout).await?;
         Ok(Self {
             factory,
             member,
@@ -53,19 +53,19 @@ pub async fn subscribed_partitions(
     config: &ConsumeConfig,
     can_wait: bool,
 ) -> Result<Vec<Partition>> {
-    let census = cluster.census(&config.subscription).await?;
-    if !census.missing.is_empty() {
-        let problem = format!("The brokers have no topic {}.", listed(&census.missing));
+    let listing = cluster.list_partitions(&config.subscription).await?;
+    if !listing.missing.is_empty() {
+        let problem = format!("The brokers have no topic {}.", listed(&listing.missing));
         if !can_wait {
             return Err(Error::config(format!(
                 "{problem} Check the setting topics."
             )));
         }
         warn!("{problem} It is read once it exists.");
-    } else if census.partitions.is_empty() {
+    } else if listing.partitions.is_empty() {
         warn!("No topic fits topics.regex yet. The pattern must match a whole name.");
     }
-    Ok(census.partitions)
+    Ok(listing.partitions)
 }
 
 pub async fn probe_store(config: &ConsumeConfig, bucket: &Bucket) -> Result<()> {
@@ -87,7 +87,8 @@ pub async fn check(config: &ConsumeConfig, topics: &Topics, bucket: &Bucket) -> 
     describe(config);
     probe_store(config, bucket).await?;
     probe_registries(config).await?;
-    let partitions = tokio::time::timeout(KAFKA_TIME, check_kafka(config)).await.map_err(|_| {
+    let checked = tokio::time::timeout(CHECK_TIMEOUT, check_kafka(config)).await;
+    let partitions = checked.map_err(|_| {
         Error::config(
             "The first broker answered, but the others did not. Check that this machine can reach \
              the addresses in their advertised.listeners.",
@@ -147,7 +148,7 @@ async fn probe_registries(config: &ConsumeConfig) -> Result<()> {
 async fn check_kafka(config: &ConsumeConfig) -> Result<Vec<Partition>> {
     let Connection {
         factory, cluster, ..
-    } = Connection::open(config, PATIENCE).await?;
+    } = Connection::open(config, FIRST_ANSWER_TIMEOUT).await?;
     if let OnBadRecord::Produce(topic) = &config.values.on_bad_record {
         let admin = LetterAdmin::connect(config, factory).await?;
         let state = if admin.has(topic).await? {
@@ -159,8 +160,8 @@ async fn check_kafka(config: &ConsumeConfig) -> Result<Vec<Partition>> {
     }
     let partitions = subscribed_partitions(&cluster, config, false).await?;
     if !partitions.is_empty() {
-        patiently(|| cluster.ends(partitions.clone())).await?;
-        let offsets = patiently(|| cluster.offsets(partitions.clone())).await?;
+        retry_transient(|| cluster.ends(partitions.clone())).await?;
+        let offsets = retry_transient(|| cluster.offsets(partitions.clone())).await?;
         info!(
             "The group {} would read {}, and has an offset for {}.",
             config.commits.group,

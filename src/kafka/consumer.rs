@@ -28,7 +28,7 @@ use crate::pipeline::{self, Pipeline, Tables};
 use crate::store::Bucket;
 
 /// How long the brokers have for their first answer.
-const PATIENCE: Duration = Duration::from_secs(60);
+const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Options {
     pub until_end: bool,
@@ -70,7 +70,7 @@ impl Consumer {
         }
         let ((), connection) = tokio::try_join!(
             probe_store(&config, &bucket),
-            Connection::open(&config, PATIENCE)
+            Connection::open(&config, FIRST_ANSWER_TIMEOUT)
         )?;
         let cluster = connection.cluster.clone();
         cluster

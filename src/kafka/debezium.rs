@@ -9,6 +9,12 @@ use crate::connect::{Data, Outcome, Value};
 
 /// It stands for a large value that an update has not changed, and that PostgreSQL then leaves out.
 const PLACEHOLDER: &str = "__debezium_unavailable_value";
+const TRUNCATED: &str = "it says that its source table was truncated, which is not mirrored. Put t \
+                         in Debezium's skipped.operations, and empty this table by hand";
+const LOGICAL_MESSAGE: &str =
+    "it is one of Debezium's logical messages, which has no row. Leave its topic out";
+const NO_ROW: &str = "it is an event of Debezium's whose field after holds no row. For MongoDB, \
+                      have the source apply ExtractNewDocumentState";
 
 /// The placeholder as bytes in JSON without a schema, in an array of UUIDs, and as an `hstore`.
 static OTHER_FORMS: LazyLock<[String; 3]> = LazyLock::new(|| {
@@ -37,8 +43,8 @@ pub fn unwrap<'a>(value: &mut Data<'a>) -> Outcome<Option<Event<'a>>> {
     // JSON without a schema may leave a null out.
     let has = |name| value.value.get(name).is_some();
     let is_delete = match &**operation {
-        "t" => return Err("it says that its source table was truncated, which is not mirrored. Put t in Debezium's skipped.operations, and empty this table by hand".to_owned()),
-        "m" if has("message") => return Err("it is one of Debezium's logical messages, which has no row. Leave its topic out".to_owned()),
+        "t" => return Err(TRUNCATED.to_owned()),
+        "m" if has("message") => return Err(LOGICAL_MESSAGE.to_owned()),
         "d" if has("before") || has("after") => true,
         "c" | "r" | "u" if has("after") => false,
         _ => return Ok(None),
@@ -47,7 +53,7 @@ pub fn unwrap<'a>(value: &mut Data<'a>) -> Outcome<Option<Event<'a>>> {
     match after.value {
         _ if is_delete => Ok(Some(Event::Delete(before))),
         Value::Struct(_) => Ok(Some(Event::Upsert(after, before.value))),
-        _ => Err("it is an event of Debezium's whose field after holds no row. For MongoDB, have the source apply ExtractNewDocumentState".to_owned()),
+        _ => Err(NO_ROW.to_owned()),
     }
 }
 

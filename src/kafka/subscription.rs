@@ -21,7 +21,10 @@ pub async fn subscribe(
     }
     let mut subscribed = Vec::new();
     loop {
-        let partitions = cluster.census(&config.subscription).await?.partitions;
+        let partitions = cluster
+            .list_partitions(&config.subscription)
+            .await?
+            .partitions;
         let mut topics: Vec<String> = partitions
             .iter()
             .map(|partition| partition.topic.to_string())

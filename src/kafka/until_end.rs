@@ -7,7 +7,7 @@ use tracing::info;
 
 use super::client::Cluster;
 use super::partition::Partition;
-use super::protocol::{Brokers, Protocol, TopicId, patiently};
+use super::protocol::{Brokers, Protocol, TopicId, retry_transient};
 use crate::error::{Error, Result};
 use crate::telemetry::listed;
 
@@ -26,10 +26,10 @@ impl Ends {
         for partition in partitions.iter().filter(|partition| partition.number == 0) {
             topics.push((
                 partition.clone(),
-                patiently(|| cluster.topic_id(partition)).await?,
+                retry_transient(|| cluster.topic_id(partition)).await?,
             ));
         }
-        let offsets = patiently(|| async {
+        let offsets = retry_transient(|| async {
             let ends: HashMap<_, _> = cluster
                 .ends(partitions.to_vec())
                 .await?
@@ -60,7 +60,8 @@ impl Ends {
                 self.review(cluster).await?;
             }
             tokio::time::sleep(POLL_INTERVAL).await;
-            let committed = patiently(|| cluster.offsets(self.offsets.keys().cloned().collect()));
+            let committed =
+                retry_transient(|| cluster.offsets(self.offsets.keys().cloned().collect()));
             for (partition, committed) in committed.await? {
                 let end = self.offsets.get(&partition);
                 if end.is_some_and(|&end| protocol.has_reached(&partition, committed, end)) {
@@ -78,7 +79,7 @@ impl Ends {
                 .offsets
                 .keys()
                 .any(|other| other.topic == partition.topic);
-            if is_awaited && patiently(|| cluster.topic_id(partition)).await? != *id {
+            if is_awaited && retry_transient(|| cluster.topic_id(partition)).await? != *id {
                 return Err(Error::transient(format!(
                     "The topic {} was deleted or recreated before its end was reached. Run again, \
                      to read what there is now.",

@@ -118,10 +118,8 @@ impl RowWriter<'_> {
             ) => {
                 wire::push_long(size as i64, self.out);
                 decimal::push_sized(unscaled, precision, size, self.out).ok_or_else(|| {
-                    let problem = format!(
-"has over {precision} digits. To keep it, make the column a string in column_types"
-);
-unfit(path, &problem)
+                    let remedy = "To keep it, make the column a string in column_types";
+                    unfit(path, &format!("has over {precision} digits. {remedy}"))
                 })?;
             }
             (Type::Date | Type::Time { .. } | Type::Timestamp { .. }, _, _) => {

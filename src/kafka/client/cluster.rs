@@ -17,7 +17,7 @@ use super::member::{CLIENT_ID_SUFFIX, Member};
 use super::native::offset_metadata;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kafka::partition::Partition;
-use crate::kafka::protocol::{Brokers, Committed, TopicId, patiently};
+use crate::kafka::protocol::{Brokers, Committed, TopicId, retry_transient};
 use crate::kafka::settings::Subscription;
 use crate::sync::lock;
 use crate::telemetry::listed;
@@ -34,7 +34,7 @@ pub struct Cluster {
 
 /// The subscribed partitions that exist, and the named topics that do not.
 #[derive(Default)]
-pub struct Census {
+pub struct PartitionListing {
     pub partitions: Vec<Partition>,
     pub missing: Vec<String>,
 }
@@ -76,16 +76,18 @@ impl Cluster {
     }
 
     /// Waits for a first answer. Brokers that have never given one are probably misnamed.
-    pub async fn reach(&self, brokers: &str, patience: Duration) -> Result<()> {
-        let deadline = Instant::now() + patience;
+    pub async fn reach(&self, brokers: &str, timeout: Duration) -> Result<()> {
+        let deadline = Instant::now() + timeout;
         loop {
             let attempt = self.ask("answer".to_owned(), |member| {
                 let answer = member
                     .0
                     .client()
                     .fetch_cluster_id(Duration::from_millis(500));
-                // Only a poll brings the reason out.
-                (0..100).for_each(|_| _ = member.0.poll(Duration::ZERO));
+                // The errors that say why there is no answer arrive only through polls.
+                for _ in 0..100 {
+                    _ = member.0.poll(Duration::ZERO);
+                }
                 Ok(answer.is_some())
             });
             if attempt.await? {
@@ -127,7 +129,7 @@ impl Cluster {
                 },
             )
         };
-        let mut members = patiently(describe).await?;
+        let mut members = retry_transient(describe).await?;
         members.retain(|member| !member.client_id.ends_with(CLIENT_ID_SUFFIX));
         if members.is_empty() {
             return Ok(());
@@ -143,26 +145,27 @@ impl Cluster {
         )))
     }
 
-    pub async fn census(&self, subscription: &Subscription) -> Result<Census> {
-        let mut census = Census::default();
+    pub async fn list_partitions(&self, subscription: &Subscription) -> Result<PartitionListing> {
+        let mut listing = PartitionListing::default();
         let Subscription::Topics(topics) = subscription else {
-            census.partitions = patiently(|| self.partitions(None, subscription.clone())).await?;
-            return Ok(census);
+            listing.partitions =
+                retry_transient(|| self.partitions(None, subscription.clone())).await?;
+            return Ok(listing);
         };
         for topic in topics {
             let found = self.partitions_of(topic).await?;
-            census
-                .missing
-                .extend(found.is_empty().then(|| topic.clone()));
-            census.partitions.extend(found);
+            if found.is_empty() {
+                listing.missing.push(topic.clone());
+            }
+            listing.partitions.extend(found);
         }
-        Ok(census)
+        Ok(listing)
     }
 
     /// A topic that does not exist has none.
-    pub async fn partitions_of(&self, topic: &str) -> Result<Vec<Partition>> {
+    async fn partitions_of(&self, topic: &str) -> Result<Vec<Partition>> {
         let only = Subscription::Topics(vec![topic.to_owned()]);
-        patiently(|| self.partitions(Some(topic), only.clone())).await
+        retry_transient(|| self.partitions(Some(topic), only.clone())).await
     }
 
     /// Asks about one topic, or about all, and keeps those that are `wanted`.
@@ -198,7 +201,8 @@ impl Cluster {
         .await
     }
 
-    /// The offset after the last that can be read, of each partition whose leader says.
+    /// The offset after each partition's last readable one. A partition whose leader gives an error
+    /// is left out.
     pub async fn ends(&self, partitions: Vec<Partition>) -> Result<Vec<(Partition, i64)>> {
         if partitions.is_empty() {
             return Ok(Vec::new());
@@ -242,8 +246,8 @@ impl Cluster {
     }
 }
 
+/// Names the partition in an error that is retried. The caller does so in one that ends the run.
 fn about(partition: &Partition) -> impl Fn(Error) -> Error {
-    // The caller names the partition in an error that ends the run.
     move |error| {
         if error.kind == ErrorKind::Transient {
             error.at(partition)

@@ -62,7 +62,7 @@ pub struct EventLog {
 
 impl EventLog {
     pub fn note(&self, code: Code, reason: &str) {
-        // This one only follows the errors that say why.
+        // It always comes after other errors, which have the reason.
         if code == Code::AllBrokersDown {
             return debug!("Kafka: {reason}.");
         }

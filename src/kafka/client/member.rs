@@ -20,8 +20,8 @@ use crate::sync::lock;
 
 /// Ends the client id of every member that follows the commit protocol.
 pub const CLIENT_ID_SUFFIX: &str = "destination-s3";
-/// Without a goodbye, the partitions wait for the session to time out.
-const LEAVE_TIME: Duration = Duration::from_secs(4);
+/// How long leaving the group may take. After that, the partitions wait for the session's timeout.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy)]
 pub struct Member(pub(super) &'static BaseConsumer<MemberContext>);
@@ -89,7 +89,7 @@ impl Member {
     /// Keeps the membership alive. It fails if no retry can.
     pub fn poll(self, timeout: Duration) -> Result<Option<Rebalance>> {
         let context = self.0.context();
-        // Each error has been to the context.
+        // The context has already seen any error that this returns.
         let _ = self.0.poll(timeout);
         if let Some(rebalance) = lock(&context.rebalance).take() {
             return Ok(Some(rebalance));
@@ -97,7 +97,7 @@ impl Member {
         lock(&context.failure).take().map_or(Ok(None), Err)
     }
 
-    /// The lists are empty, since the fetcher does the reading.
+    /// Lets the group go on. It assigns this client nothing, since the fetcher does the reading.
     pub fn acknowledge(self, rebalance: &Rebalance) {
         let nothing = TopicPartitionList::new();
         let outcome = match (self.0.rebalance_protocol(), rebalance) {
@@ -113,7 +113,7 @@ impl Member {
     }
 
     pub fn leave(self) {
-        let deadline = Instant::now() + LEAVE_TIME;
+        let deadline = Instant::now() + LEAVE_TIMEOUT;
         let is_closing = self.0.close_queue().is_ok();
         while is_closing && !self.0.closed() {
             if Instant::now() >= deadline {

@@ -69,12 +69,15 @@ impl Tokens {
 }
 
 impl Served {
+    /// Gives the token to every client, and forgets those that are gone.
     fn hand_out(&mut self) -> Result<()> {
         let mut outcomes = Vec::new();
-        self.clients.retain(|client| {
-            client(&self.token)
-                .map(|outcome| outcomes.push(outcome))
-                .is_some()
+        self.clients.retain(|client| match client(&self.token) {
+            Some(outcome) => {
+                outcomes.push(outcome);
+                true
+            }
+            None => false,
         });
         outcomes.into_iter().collect()
     }

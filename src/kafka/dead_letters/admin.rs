@@ -84,8 +84,7 @@ impl LetterAdmin {
         }
         Err(Error::config(format!(
             "The dead letter topic {} does not exist, and could not be created: {problem}. Create \
-             it, \
-         or check errors.deadletterqueue.topic.replication.factor.",
+             it, or check errors.deadletterqueue.topic.replication.factor.",
             topic.name
         )))
     }

@@ -44,7 +44,10 @@ pub fn plan(topic: &Planner) -> Result<Registered> {
 /// One line of such a file.
 pub fn letter(topic: &str, message: &Message, error: &str) -> String {
     let base64 = |bytes: Option<&[u8]>| bytes.map(|bytes| BASE64_STANDARD.encode(bytes));
-    let header = |&(name, value): &(&[u8], _)| json!({"key": String::from_utf8_lossy(name), "value": base64(value)});
+    let header = |&(name, value): &(&[u8], _)| {
+        let name = String::from_utf8_lossy(name);
+        json!({"key": name, "value": base64(value)})
+    };
     let letter = json!({
         "topic": topic,
         "partition": message.partition,

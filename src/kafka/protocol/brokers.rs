@@ -48,7 +48,7 @@ pub trait Brokers: Send + Sync {
 }
 
 /// Repeats a request for as long as its errors are transient.
-pub async fn patiently<T, F>(request: impl Fn() -> F) -> Result<T>
+pub async fn retry_transient<T, F>(request: impl Fn() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {

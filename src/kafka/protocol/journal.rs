@@ -7,19 +7,19 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tracing::warn;
 
 use super::bookmark::{Bookmark, TableFinder};
-use super::brokers::{Brokers, Committed, patiently};
+use super::brokers::{Brokers, Committed, retry_transient};
 use super::mark::{self, GroupOffset};
 use super::state::State;
 use super::topic_checks::TopicChecks;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::kafka::partition::Partition;
 use crate::kafka::settings::{CommitSettings, Delivery};
 use crate::pipeline::TableFile;
 use crate::store::{Bucket, MAX_REQUESTS, StagedUpload, Swap, WriteOutcome};
 
 /// While another process completes an upload, a store may show neither the upload nor its object.
-const LOOKS_AT_GONE_UPLOAD: u32 = 4;
-const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+const COMPLETE_ATTEMPTS: u32 = 4;
+const COMPLETE_RETRY_WAIT: Duration = Duration::from_millis(500);
 
 /// What the commits of all partitions share.
 pub struct Protocol {
@@ -53,7 +53,7 @@ pub struct Head {
 }
 
 impl Head {
-    /// Tells whether there is a new version.
+    /// Adopts `state` if it was written, which gave it a `version`. Returns whether it was.
     fn move_to(&mut self, state: &State, version: Option<String>) -> bool {
         let is_moved = version.is_some();
         if is_moved {
@@ -88,12 +88,12 @@ impl<'a> Journal<'a> {
         }
     }
 
-    /// At least once, there is no state, and the group's offset is all that counts.
+    /// Whether there is a state. For delivery at least once, the group's offset is all that counts.
     pub fn is_kept(&self) -> bool {
         self.protocol.settings.delivery == Delivery::ExactlyOnce
     }
 
-    /// It leaves out the endpoint, since one store can have several.
+    /// Where the state is. The endpoint is left out, since one store can have several.
     pub fn address(&self) -> String {
         match &self.protocol.tables {
             Some(tables) => tables.address_of(&self.partition.topic),
@@ -223,7 +223,7 @@ impl<'a> Journal<'a> {
                 url()
             )));
         }
-        for _ in 0..LOOKS_AT_GONE_UPLOAD {
+        for _ in 0..COMPLETE_ATTEMPTS {
             match bucket.complete(file).await? {
                 WriteOutcome::Stored => {
                     // The state still lists the file, so after a crash its successor tags it.
@@ -234,7 +234,7 @@ impl<'a> Journal<'a> {
                     return Ok(Some(format!("Another writer has taken the key {}.", url())));
                 }
                 WriteOutcome::Gone(_) | WriteOutcome::Abandoned => {
-                    tokio::time::sleep(BETWEEN_LOOKS).await
+                    tokio::time::sleep(COMPLETE_RETRY_WAIT).await
                 }
             }
         }
@@ -274,10 +274,8 @@ impl<'a> Journal<'a> {
     }
 
     pub async fn group_offset(&self) -> Result<GroupOffset> {
-        GroupOffset::read(patiently(|| self.protocol.brokers.committed(self.partition)).await?)
-    }
-
-    pub fn placed(&self, error: Error) -> Error {
-        error.at(self.partition)
+        GroupOffset::read(
+            retry_transient(|| self.protocol.brokers.committed(self.partition)).await?,
+        )
     }
 }

@@ -20,7 +20,7 @@ mod tenure;
 mod topic_checks;
 
 pub use bookmark::TableFinder;
-pub use brokers::{Brokers, Committed, TopicId, patiently};
+pub use brokers::{Brokers, Committed, TopicId, retry_transient};
 pub use journal::{Files, Head, Protocol};
 pub use probe::{probe_swaps, probe_uploads};
 pub use tenure::{Cut, Reader, Reading, hold};

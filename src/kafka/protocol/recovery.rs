@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tracing::warn;
 
-use super::brokers::{TopicId, patiently};
+use super::brokers::{TopicId, retry_transient};
 use super::journal::{Head, Journal};
 use super::mark::GroupOffset;
 use super::start::Findings;
@@ -12,7 +12,7 @@ use super::state::State;
 use crate::error::{Error, Result};
 
 /// After a conflict, this gives a consumer that has lost the partition the time to learn so.
-pub const PAUSE: Duration = Duration::from_millis(500);
+pub const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
 
 impl Journal<'_> {
     /// It is safe to cancel at any point.
@@ -21,7 +21,7 @@ impl Journal<'_> {
             if let Some(head) = self.try_recover().await? {
                 return Ok(head);
             }
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(RECOVERY_PAUSE).await;
         }
     }
 
@@ -34,7 +34,7 @@ impl Journal<'_> {
         // It is read after the state. So if another consumer has adopted a reset since, the swap
         // below fails, and the reset is not adopted twice.
         let group = self.group_offset().await?;
-        let topic_id = match patiently(|| brokers.topic_id(partition)).await? {
+        let topic_id = match retry_transient(|| brokers.topic_id(partition)).await? {
             TopicId::Known(id) => Some(id),
             TopicId::Unknown => None,
             TopicId::Deleted => return Ok(None),
@@ -45,7 +45,7 @@ impl Journal<'_> {
             missing_file,
             group,
             topic_id: topic_id.as_deref(),
-            log: patiently(|| brokers.range(partition)).await?,
+            log: retry_transient(|| brokers.range(partition)).await?,
         };
         let (start, has_missing_file) = (
             findings.start(&self.protocol.settings),
@@ -86,7 +86,7 @@ impl Journal<'_> {
         // A reset to this very offset looks like a lost mark, but a second one cannot follow it:
         // the group must be empty for a reset, and then it refuses this consumer.
         for _ in 0..2 {
-            patiently(|| self.mark(next)).await?;
+            retry_transient(|| self.mark(next)).await?;
             if !self.is_kept() {
                 return Ok(true);
             }

@@ -9,18 +9,18 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::brokers::{TopicId, patiently};
+use super::brokers::{TopicId, retry_transient};
 use super::journal::{Files, Head, Journal, Protocol};
-use super::recovery::PAUSE;
+use super::recovery::RECOVERY_PAUSE;
 use super::topic_checks::TOPIC_CHECK_INTERVAL;
 use crate::error::{Error, Result};
 use crate::kafka::partition::Partition;
 
 /// How long the last offset commit may take, once its records are stored.
-const LAST_MARK: Duration = Duration::from_secs(5);
-/// An offset commit that timed out can land after a later one, and leave an idle partition with
-/// lag.
-const MARK_AGAIN: Duration = Duration::from_secs(60);
+const LAST_MARK_TIMEOUT: Duration = Duration::from_secs(5);
+/// The offset is committed again this often. A commit that timed out can land after a later one,
+/// which would leave an idle partition with lag.
+const MARK_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Turns a partition's records into staged files.
 pub trait Reader: Send + Sync {
@@ -67,11 +67,11 @@ pub async fn hold(
 ) -> Result<()> {
     let journal = Journal::new(protocol, partition);
     while let Some(recovered) = stop.run_until_cancelled(journal.recover()).await {
-        let head = recovered.map_err(|error| journal.placed(error))?;
+        let head = recovered.map_err(|error| error.at(partition))?;
         let reading = reader.start(partition, &head, stop)?;
         let outcome = commit_and_mark(&journal, head, reading).await;
-        outcome.map_err(|error| journal.placed(error))?;
-        stop.run_until_cancelled(sleep(PAUSE)).await;
+        outcome.map_err(|error| error.at(partition))?;
+        stop.run_until_cancelled(sleep(RECOVERY_PAUSE)).await;
     }
     Ok(())
 }
@@ -90,18 +90,20 @@ async fn commit_and_mark(
         failure = &mut marking => return failure,
     };
     drop(stored);
-    let marked = timeout(LAST_MARK, marking).await.unwrap_or_else(|_| {
-        let effect = if journal.is_kept() {
-            "Its lag looks too high until the partition is next read"
-        } else {
-            "The last records will be stored again"
-        };
-        warn!(
-            "{}: the group did not take the last offset. {effect}.",
-            journal.partition
-        );
-        Ok(())
-    });
+    let marked = timeout(LAST_MARK_TIMEOUT, marking)
+        .await
+        .unwrap_or_else(|_| {
+            let effect = if journal.is_kept() {
+                "Its lag looks too high until the partition is next read"
+            } else {
+                "The last records will be stored again"
+            };
+            warn!(
+                "{}: the group did not take the last offset. {effect}.",
+                journal.partition
+            );
+            Ok(())
+        });
     committed.and(marked)
 }
 
@@ -154,7 +156,7 @@ async fn wait_for_new_topic(journal: &Journal<'_>, head: &Head) -> Result<()> {
 
 /// Whether the records that were read since `head` was recovered are all of its topic.
 async fn is_same_topic(journal: &Journal<'_>, head: &Head) -> Result<bool> {
-    let now = patiently(|| journal.protocol.brokers.topic_id(journal.partition)).await?;
+    let now = retry_transient(|| journal.protocol.brokers.topic_id(journal.partition)).await?;
     let is_other =
         matches!((now, &head.topic_id), (TopicId::Known(now), Some(before)) if now != *before);
     if is_other {
@@ -187,12 +189,12 @@ fn on_truncation(journal: &Journal<'_>, reason: &str) -> Result<()> {
 
 /// Returns once the sender is gone and its last offset is the group's.
 async fn keep_marked(journal: &Journal<'_>, mut stored: watch::Receiver<i64>) -> Result<()> {
-    while let Ok(Ok(())) | Err(_) = timeout(MARK_AGAIN, stored.changed()).await {
+    while let Ok(Ok(())) | Err(_) = timeout(MARK_INTERVAL, stored.changed()).await {
         let latest = || {
             let offset = *stored.borrow();
             journal.mark(offset)
         };
-        patiently(latest).await?;
+        retry_transient(latest).await?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Sends one request, and tells a failure that passes from one that needs a change of settings.
+//! Sends one request, and tells a retryable failure from one that needs other settings.
 
 use std::sync::Arc;
 

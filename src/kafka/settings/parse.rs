@@ -208,7 +208,8 @@ impl ConsumeConfig {
             if is_confluent {
                 return Err(invalid(
                     "format",
-                    "is Iceberg, which Confluent's sink does not have. Remove connector.class, and use this connector's own settings",
+                    "is Iceberg, which Confluent's sink does not have. Remove connector.class, and \
+                     use this connector's own settings",
                 ));
             }
             drop_file_settings(&output, &mut values, &mut delivery, &mut warnings);

@@ -60,7 +60,7 @@ pub struct ValueSettings {
     pub compatibility: Compatibility,
     pub has_kafka_columns: bool,
     pub on_tombstone: OnTombstone,
-    /// In a deduplicated table. No setting says that tombstones are to be skipped or refused.
+    /// A tombstone deletes its key from a deduplicated table, unless it is to be ignored or fail.
     pub deletes_on_tombstone: bool,
     pub on_bad_record: OnBadRecord,
 }
