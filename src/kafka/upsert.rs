@@ -1,4 +1,4 @@
-//! Makes of a message the row that replaces its key's in a deduplicated table, or deletes it.
+//! Turns a message into the row that replaces or deletes its key in a deduplicated table.
 
 use std::borrow::Cow;
 use std::sync::Once;
