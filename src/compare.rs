@@ -13,12 +13,19 @@ pub struct QuotedKey {
 impl QuotedKey {
     pub fn new(key: &[u8]) -> Self {
         let mut quoted = Self::default();
-        if key.len() < quoted.bytes.len() && !key.iter().any(|byte| matches!(byte, b'"' | b'\\')) {
+        let needs_escape = |byte: &u8| matches!(byte, b'"' | b'\\' | ..b' ');
+        if key.len() < quoted.bytes.len() && !key.iter().any(needs_escape) {
             quoted.bytes[..key.len()].copy_from_slice(key);
             quoted.bytes[key.len()] = b'"';
             quoted.mask = u32::MAX >> (31 - key.len());
         }
         quoted
+    }
+
+    /// The bytes of the key and its closing quote.
+    #[inline(always)]
+    pub fn length(&self) -> usize {
+        self.mask.trailing_ones() as usize
     }
 
     /// `source` starts after a string's opening quote. `false` does not prove that the string is

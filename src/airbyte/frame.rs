@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::coverage::partition_name;
+use super::envelope::{Envelope, Envelopes};
 use super::lines::{Chunk, LineReader};
 use super::messages::{FileReference, Message, Notice};
 use super::plan::SyncPlan;
 use super::tables::DELETED_AT;
 use super::transfer::{self, Transfer};
 use crate::error::{Error, Result};
-use crate::json::{MAX_DEPTH, Scanner};
+use crate::json::{Json, Kind, MAX_DEPTH, Scanner};
 use crate::pipeline::{BatchBuilder, Fetched, Frame, Lane, Origin, Share, StreamId};
 use crate::value::{Finding, LIKELY_MILLIS, Path, Record};
 
@@ -63,7 +64,7 @@ impl Frame for LineFrame {
         let lines = self.chunk.lines();
         let text = simdutf8::basic::from_utf8(lines).ok();
         let now_millis = batch.now().as_millisecond();
-        let mut start = 0;
+        let (mut start, mut envelopes) = (0, Envelopes::default());
         while start < lines.len() && !batch.is_full() {
             let end =
                 memchr::memchr(b'\n', &lines[start..]).map_or(lines.len(), |length| start + length);
@@ -71,11 +72,24 @@ impl Frame for LineFrame {
                 Some(text) => Cow::Borrowed(&text[start..end]),
                 None => String::from_utf8_lossy(&lines[start..end]),
             };
-            if matches!(line, Cow::Owned(_)) {
-                batch.add_control(Control::InvalidUtf8);
+            let size = (end - start) as u64;
+            match line {
+                Cow::Borrowed(line) => {
+                    let is_added = self.add_known(line, &mut envelopes, batch, scanner)?;
+                    if !is_added {
+                        let message = self.plan.index.decode(line, scanner, now_millis)?;
+                        if let Some(envelope) = self.envelope_of(line, &message) {
+                            envelopes.insert(envelope);
+                        }
+                        self.add_message(message, size, batch)?;
+                    }
+                }
+                Cow::Owned(line) => {
+                    batch.add_control(Control::InvalidUtf8);
+                    let message = self.plan.index.decode(&line, scanner, now_millis)?;
+                    self.add_message(message, size, batch)?;
+                }
             }
-            let message = self.plan.index.decode(&line, scanner, now_millis)?;
-            self.add_message(message, end - start, batch)?;
             let next = lines.len().min(end + 1);
             batch.end_message(next - start);
             start = next;
@@ -86,42 +100,112 @@ impl Frame for LineFrame {
 }
 
 impl LineFrame {
+    /// Adds the line if it is a valid record in a known envelope, and returns whether it was.
     #[inline]
-    fn add_message(&self, message: Message, size: usize, batch: &mut Batch) -> Result<()> {
+    fn add_known<'a>(
+        &self,
+        line: &'a str,
+        envelopes: &mut Envelopes<'a>,
+        batch: &mut Batch,
+        scanner: &mut Scanner,
+    ) -> Result<bool> {
+        /// The message and its record are the levels around the data.
+        const DATA_DEPTH: usize = MAX_DEPTH - 2;
+        let Some((envelope, data)) = envelopes.open(line) else {
+            return Ok(false);
+        };
+        let stream = envelope.stream;
+        let origin = Origin {
+            group: &envelope.group,
+            bytes: line.len() as u64,
+            place: None,
+        };
+        let in_one_pass = envelope
+            .one_pass
+            .attempt(|| batch.add_in_one_pass(stream, data, origin, scanner));
+        let outcome = match in_one_pass {
+            Some(outcome) => outcome,
+            None => {
+                let scanned = scanner.scan_first(data.onward, DATA_DEPTH).ok();
+                let Some(scanned) = scanned.filter(|scanned| {
+                    scanned.root.kind() == Kind::Object
+                        && scanned.root.range().end as usize == data.length
+                }) else {
+                    return Ok(false);
+                };
+                let mut record = Record::new(scanned.root, data.emitted_at);
+                record.has_non_finite = scanned.has_non_finite;
+                self.mark_delete(stream, &mut record);
+                batch.add_record(stream, &record, origin)
+            }
+        };
+        outcome.map_err(|error| self.in_stream(stream, error))?;
+        Ok(true)
+    }
+
+    /// `None` unless the message is a record that has nothing but its data to store or to warn of.
+    fn envelope_of<'a>(&self, line: &'a str, message: &Message) -> Option<Envelope<'a>> {
+        let Message::Record {
+            stream,
+            record,
+            partition_id,
+            time,
+            file: None,
+        } = message
+        else {
+            return None;
+        };
+        // What stands in front of a message is cut off before it is scanned.
+        let is_plain = line.starts_with('{') && record.changes.is_empty() && !is_too_late(record);
+        let group = self.group_of(*partition_id).into_owned();
+        is_plain.then(|| Envelope::new(line, record, *time, *stream, group))
+    }
+
+    #[inline]
+    fn add_message(&self, message: Message, size: u64, batch: &mut Batch) -> Result<()> {
         match message {
             Message::Record {
                 stream,
                 mut record,
                 partition_id,
                 file,
+                ..
             } => {
-                if self.plan.writes_tables && self.plan.streams[stream].is_deduplicated() {
-                    record.is_delete = record.data.get(DELETED_AT).is_some();
-                }
-                let group = partition_id
-                    .filter(|_| self.has_partitions)
-                    .map(partition_name)
-                    .unwrap_or_default();
+                self.mark_delete(stream, &mut record);
                 let origin = Origin {
-                    group: &group,
-                    bytes: size as u64,
+                    group: &self.group_of(partition_id),
+                    bytes: size,
                     place: None,
                 };
                 let outcome = match file {
                     None => add_record(stream, &record, origin, batch),
                     Some(file) => self.add_transfer(stream, record, *file, origin, batch),
                 };
-                outcome.map_err(|error| {
-                    error.at(format_args!(
-                        "stream {}",
-                        self.plan.streams[stream].plan.name
-                    ))
-                })?;
+                outcome.map_err(|error| self.in_stream(stream, error))?;
             }
             Message::Other(notice) => batch.add_control(Control::Notice(notice)),
             Message::Blank => {}
         }
         Ok(())
+    }
+
+    #[inline]
+    fn mark_delete(&self, stream: StreamId, record: &mut Record) {
+        if self.plan.writes_tables && self.plan.streams[stream].is_deduplicated() {
+            record.is_delete = record.data.get(DELETED_AT).is_some();
+        }
+    }
+
+    fn group_of<'a>(&self, partition_id: Option<Json<'a>>) -> Cow<'a, str> {
+        partition_id
+            .filter(|_| self.has_partitions)
+            .map(partition_name)
+            .unwrap_or_default()
+    }
+
+    fn in_stream(&self, stream: StreamId, error: Error) -> Error {
+        let name = &self.plan.streams[stream].plan.name;
+        error.at(format_args!("stream {name}"))
     }
 
     fn add_transfer(
@@ -171,7 +255,7 @@ impl LineFrame {
 
 #[inline]
 fn add_record(stream: StreamId, record: &Record, origin: Origin, batch: &mut Batch) -> Result<()> {
-    if i128::from(record.emitted_at) >= LIKELY_MILLIS.end {
+    if is_too_late(record) {
         batch.note(
             stream,
             Finding::UnlikelyEmittedAt,
@@ -179,4 +263,8 @@ fn add_record(stream: StreamId, record: &Record, origin: Origin, batch: &mut Bat
         );
     }
     batch.add_record(stream, record, origin)
+}
+
+fn is_too_late(record: &Record) -> bool {
+    i128::from(record.emitted_at) >= LIKELY_MILLIS.end
 }

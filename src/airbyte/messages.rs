@@ -18,6 +18,8 @@ pub enum Message<'a> {
         record: Record<'a>,
         /// In socket mode, it ties the record to its STATE.
         partition_id: Option<Json<'a>>,
+        /// Its `emitted_at`, as it was written.
+        time: Option<Json<'a>>,
         file: Option<Box<FileReference>>,
     },
     Other(Notice),
@@ -121,7 +123,7 @@ impl StreamIndex {
             name,
             namespace,
             data,
-            emitted_at,
+            time,
             meta,
             reference,
             legacy_file,
@@ -158,7 +160,7 @@ impl StreamIndex {
             )?),
             (None, None) => None,
         };
-        let emitted_at = match emitted_at {
+        let emitted_at = match time {
             None => now_millis,
             Some(time) => emitted_millis(time).ok_or_else(|| {
                 bad("the record's \"emitted_at\" is not a number of milliseconds")
@@ -173,6 +175,7 @@ impl StreamIndex {
         Ok(Message::Record {
             stream: stream.id,
             partition_id,
+            time,
             record: Record {
                 is_delete: false,
                 data,

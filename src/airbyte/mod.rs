@@ -5,6 +5,7 @@ mod catalog;
 mod completion;
 mod coverage;
 mod discovery;
+mod envelope;
 mod file_list;
 mod finish;
 mod frame;

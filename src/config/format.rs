@@ -9,9 +9,9 @@ use super::units::MB;
 use super::validate::UNSUPPORTED_CODEC;
 use crate::error::Result;
 
-/// gzip takes most of the CPU time of a text format. Level 6 costs 50% more than this level, for
-/// files that are 6% smaller.
-const DEFAULT_GZIP_LEVEL: u32 = 3;
+/// gzip takes most of the CPU time of a text format. Level 3 takes over twice as long as this one,
+/// for files that are 2 to 7% smaller.
+const DEFAULT_GZIP_LEVEL: u32 = 1;
 const DEFAULT_ZSTD_LEVEL: i32 = 3;
 /// Spark cannot read an LZ4 block over 256 KB, and Polars cannot read a page of several blocks.
 /// This limit leaves room for a page's repetition and definition levels.

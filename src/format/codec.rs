@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use flate2::{Compress, Compression, FlushCompress, Status};
 use zstd::zstd_safe::CParameter;
 
+use super::deflate::FastDeflate;
+
 /// What a thread needs for any codec but bzip2, xz and zstd's high levels.
 pub const LIGHT_MEMORY: usize = 2 << 20;
 /// What a thread needs for bzip2, xz or zstd's high levels, on blocks of about a megabyte.
@@ -17,6 +19,7 @@ pub const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 /// Keeps each codec's tables from block to block.
 #[derive(Default)]
 pub struct Compressors {
+    fast_deflate: Option<FastDeflate>,
     deflate: Option<(u32, Compress)>,
     zstd: Option<zstd::bulk::Compressor<'static>>,
     snappy: Option<Box<snap::raw::Encoder>>,
@@ -33,6 +36,11 @@ impl Compressors {
         last: bool,
         out: &mut Vec<u8>,
     ) -> io::Result<()> {
+        if level == 1 {
+            let deflater = self.fast_deflate.get_or_insert_default();
+            deflater.compress(input, last, out);
+            return Ok(());
+        }
         if self
             .deflate
             .as_ref()

@@ -11,7 +11,7 @@ use super::table_columns::TableColumns;
 use crate::config::StreamSettings;
 use crate::error::Result;
 use crate::json::{Json, RepeatFilter};
-use crate::schema::{Field, StreamSchema};
+use crate::schema::{Field, RecordType, StreamSchema};
 use crate::spool::{SpillFile, Spool};
 use crate::value::{Conventions, Record, RowChanges};
 
@@ -45,6 +45,9 @@ pub trait RowEncoder: Send + Sync {
 
     /// The record's own fields in a typed format. A text format has none.
     fn typed_fields(&self) -> &[Field];
+
+    /// Those fields, if a row of them is all that [`RowEncoder::push_row`] needs of a record.
+    fn row_type(&self) -> Option<&RecordType>;
 
     /// The columns that the rows would have in a table, if they are meant for one.
     fn table_columns(&self) -> Option<TableColumns>;

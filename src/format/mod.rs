@@ -10,6 +10,7 @@ mod avro;
 mod codec;
 mod columns;
 mod csv;
+mod deflate;
 mod encoder;
 mod json;
 mod metadata;

@@ -10,7 +10,7 @@ use super::encoder::{Block, Buffered, RowScratch, Sizes};
 use super::statistics::FileStatistics;
 use super::table_columns::TableColumns;
 use crate::error::Result;
-use crate::schema::Field;
+use crate::schema::{Field, RecordType};
 use crate::spool::{SpillFile, Spool};
 use crate::value::Record;
 
@@ -28,6 +28,11 @@ pub trait Rows: Send + Sync + 'static {
     /// The record's own fields, if the rows are typed.
     fn typed_fields(&self) -> &[Field] {
         &[]
+    }
+
+    /// Those fields, if a row of them is all that [`Rows::push`] needs of a record.
+    fn row_type(&self) -> Option<&RecordType> {
+        None
     }
 
     /// The columns that the rows would have in a table, if they are meant for one.

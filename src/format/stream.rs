@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use super::codec::Compressors;
 use super::encoder::{
-    Block, Buffered, EncodeJob, FileEncoder, RowEncoder, RowScratch, Sizes, StreamEncoder,
+    Block, Buffered, EncodeJob, Ends, FileEncoder, RowEncoder, RowScratch, Sizes, StreamEncoder,
     StreamShape,
 };
 use super::parts::{Container, Rows};
@@ -14,7 +14,7 @@ use super::statistics::FileStatistics;
 use super::table_columns::TableColumns;
 use crate::error::{Error, Result};
 use crate::json::{CompressedJson, Json};
-use crate::schema::{Field, StreamSchema};
+use crate::schema::{Field, RecordType, StreamSchema};
 use crate::spool::{SpillFile, Spool};
 use crate::sync::lock;
 use crate::value::Record;
@@ -149,6 +149,10 @@ impl<R: Rows, C: Container> RowEncoder for Resolved<R, C> {
         self.rows.typed_fields()
     }
 
+    fn row_type(&self) -> Option<&RecordType> {
+        self.rows.row_type()
+    }
+
     fn table_columns(&self) -> Option<TableColumns> {
         self.rows.table_columns()
     }
@@ -179,11 +183,19 @@ struct QueuedBlock<R, C: Container> {
     resolved: Arc<Resolved<R, C>>,
     task: C::Task,
     rows: Spool,
+    /// The state of a file that has no other block. The worker then finishes the file too, which
+    /// spares the sequencer the footers of thousands of small files.
+    only_file: Option<C::File>,
 }
 
 struct EncodedBlock<R, C: Container> {
     resolved: Arc<Resolved<R, C>>,
-    outcome: io::Result<C::Encoded>,
+    outcome: io::Result<Outcome<C>>,
+}
+
+enum Outcome<C: Container> {
+    Piece(C::Encoded),
+    WholeFile(C::File, Spool),
 }
 
 /// A job takes the file's oldest block, whichever block it was made for. So a block never starts
@@ -199,13 +211,20 @@ fn encode_oldest<R: Rows, C: Container>(
         resolved,
         task,
         rows,
+        only_file,
     }) = oldest
     else {
         return;
     };
-    let outcome = rows
-        .into_bytes()
-        .and_then(|rows| resolved.container.encode(task, rows, compressors));
+    let outcome = rows.into_bytes().and_then(|rows| {
+        let piece = resolved.container.encode(task, rows, compressors)?;
+        let Some(mut state) = only_file else {
+            return Ok(Outcome::Piece(piece));
+        };
+        let mut bytes = Spool::default();
+        resolved.container.append(&mut state, piece, &mut bytes)?;
+        Ok(Outcome::WholeFile(state, bytes))
+    });
     lock(blocks)
         .encoded
         .insert(place, EncodedBlock { resolved, outcome });
@@ -215,11 +234,13 @@ impl<R: Rows, C: Container> FileEncoder for File<R, C> {
     fn queue(&mut self, block: Block, rows: Spool) -> Result<EncodeJob> {
         let resolved = self.stream.resolve()?;
         let task = resolved.container.prepare(&mut self.state, block);
+        let is_only = self.queued == 0 && block.ends == Ends::File;
         lock(&self.blocks).queued.push_back(QueuedBlock {
             place: self.queued,
             resolved,
             task,
             rows,
+            only_file: is_only.then(|| std::mem::take(&mut self.state)),
         });
         self.queued += 1;
         let blocks = self.blocks.clone();
@@ -235,7 +256,11 @@ impl<R: Rows, C: Container> FileEncoder for File<R, C> {
             let Some(EncodedBlock { resolved, outcome }) = next else {
                 return Ok(count);
             };
-            resolved.container.append(&mut self.state, outcome?, out)?;
+            match outcome? {
+                Outcome::Piece(piece) => resolved.container.append(&mut self.state, piece, out)?,
+                // Nothing has been written before it.
+                Outcome::WholeFile(state, bytes) => (self.state, *out) = (state, bytes),
+            }
             self.joined += 1;
             count += 1;
         }

@@ -55,6 +55,11 @@ impl Rows for TypedRows {
         &self.fields.fields
     }
 
+    fn row_type(&self) -> Option<&RecordType> {
+        let is_whole = !self.has_data_column && self.declared_count == self.fields.fields.len();
+        (is_whole && !self.conventions.encodes_bytes).then_some(&self.fields)
+    }
+
     fn table_columns(&self) -> Option<TableColumns> {
         (self.target == Target::Iceberg).then(|| TableColumns {
             before: self.columns().before,

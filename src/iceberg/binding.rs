@@ -172,6 +172,10 @@ impl Binding for TableBinding {
         format!("{}data/{}.parquet", self.folder, uuid::Uuid::new_v4())
     }
 
+    fn is_deduplicated(&self) -> bool {
+        self.identity.is_some()
+    }
+
     fn inspect(
         &self,
         record: &Record,

@@ -2,6 +2,7 @@
 
 mod document;
 mod escape;
+pub mod reader;
 mod repeats;
 mod scan;
 mod search;

@@ -59,6 +59,23 @@ impl Scanner {
         source: &'a str,
         max_depth: usize,
     ) -> Result<Scanned<'a>, SyntaxError> {
+        let scanned = self.scan_first(source, max_depth)?;
+        let after = &source.as_bytes()[scanned.root.range().end as usize..];
+        match after.iter().position(|&byte| !is_space(byte)) {
+            None => Ok(scanned),
+            Some(spaces) => Err(SyntaxError {
+                fault: SyntaxErrorKind::Expected("nothing after the value"),
+                offset: source.len() - after.len() + spaces,
+            }),
+        }
+    }
+
+    /// Scans the value that `source` starts with, whatever follows it.
+    pub fn scan_first<'a>(
+        &'a mut self,
+        source: &'a str,
+        max_depth: usize,
+    ) -> Result<Scanned<'a>, SyntaxError> {
         if u32::try_from(source.len()).is_err() {
             return Err(SyntaxError {
                 fault: SyntaxErrorKind::TooLong,
@@ -110,7 +127,7 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    /// Scans the whole text. An open container keeps its parent's index in `span`, so no separate
+    /// Scans one value. An open container keeps its parent's index in `span`, so no separate
     /// stack is needed.
     #[inline(always)]
     fn document(&mut self, max_depth: usize) -> Result<(), SyntaxErrorKind> {
@@ -145,15 +162,10 @@ impl Pass<'_> {
                 _ => self.non_finite()?,
             }
             loop {
-                let byte = self.next_byte();
                 if open == NO_PARENT {
-                    let ended = self.at == self.bytes.len();
-                    return if ended {
-                        Ok(())
-                    } else {
-                        Err(SyntaxErrorKind::Expected("nothing after the value"))
-                    };
+                    return Ok(());
                 }
+                let byte = self.next_byte();
                 if byte == b',' {
                     self.at += 1;
                     if in_object {
@@ -211,7 +223,7 @@ impl Pass<'_> {
     fn next_byte(&mut self) -> u8 {
         loop {
             let byte = self.byte();
-            if byte > b' ' || !matches!(byte, b' ' | b'\t' | b'\r' | b'\n') {
+            if byte > b' ' || !is_space(byte) {
                 return byte;
             }
             self.at += 1;
@@ -346,6 +358,11 @@ impl Pass<'_> {
         self.has_non_finite = true;
         Ok(())
     }
+}
+
+#[inline(always)]
+fn is_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b'\r' | b'\n')
 }
 
 fn closer(in_object: bool) -> u8 {

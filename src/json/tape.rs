@@ -43,6 +43,18 @@ pub struct Json<'a> {
 }
 
 impl<'a> Json<'a> {
+    pub const EMPTY_OBJECT: Json<'static> = Json {
+        source: "{}",
+        tokens: &[Token {
+            kind: Kind::Object,
+            escaped: false,
+            irregular: false,
+            start: 0,
+            end: 2,
+            span: 1,
+        }],
+    };
+
     #[inline]
     pub fn kind(self) -> Kind {
         self.tokens[0].kind

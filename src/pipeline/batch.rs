@@ -4,6 +4,7 @@ use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use foldhash::HashMap;
 
 use super::ids::{PlanId, SplitId, SplitOffset, StreamId};
@@ -13,7 +14,8 @@ use super::table_rows::push_identity;
 use crate::compare::same;
 use crate::error::{Error, Result};
 use crate::format::{RowEncoder, RowScratch};
-use crate::value::{ColumnCount, Finding, Path, Record, RowChanges};
+use crate::json::Scanner;
+use crate::value::{ColumnCount, Finding, OnePass, Path, Record, RecordText, RowChanges};
 
 /// What a source wants to be told back about its records.
 #[derive(Debug, Clone, Copy, Default)]
@@ -29,8 +31,8 @@ pub struct Origin<'a> {
 pub struct Batch<C> {
     /// Each with its message's offset in the batch.
     pub items: Vec<(u64, Item<C>)>,
-    /// The rows, one after another.
-    pub bytes: Vec<u8>,
+    /// The rows, one after another. There is one buffer until the runs are gathered.
+    pub buffers: Vec<Bytes>,
     pub rows: Vec<Row>,
     /// Each row's offset in its split, if the source has splits.
     pub offsets: Vec<i64>,
@@ -91,7 +93,8 @@ pub struct Run {
     pub partition: Range<usize>,
     pub group: Range<usize>,
     pub rows: Range<usize>,
-    /// Where the first row starts in the batch's bytes.
+    /// Which of the batch's buffers has the rows, and where in it the first starts.
+    pub buffer: usize,
     pub start: usize,
     /// Its rows' part of the batch's identities.
     pub identities: Range<usize>,
@@ -104,11 +107,14 @@ pub struct Run {
 /// A frame adds its messages to this.
 pub struct BatchBuilder<'a, C> {
     batch: Batch<C>,
+    /// The batch's buffer, until it is finished.
+    bytes: Vec<u8>,
     /// The batch is full at this many bytes.
     room: usize,
     now: jiff::Timestamp,
     plans: LoadedPlans<'a>,
     scratch: &'a mut RowScratch,
+    one_pass: OnePass,
 }
 
 /// The plans that one batch has used, so that most records need no lock.
@@ -150,7 +156,7 @@ impl<'a> LoadedPlans<'a> {
 
 impl<'a, C> BatchBuilder<'a, C> {
     pub(super) fn new(
-        input_bytes: usize,
+        expected_bytes: usize,
         room: usize,
         now: jiff::Timestamp,
         plans: LoadedPlans<'a>,
@@ -158,7 +164,7 @@ impl<'a, C> BatchBuilder<'a, C> {
     ) -> Self {
         let batch = Batch {
             items: Vec::new(),
-            bytes: Vec::with_capacity(input_bytes + input_bytes / 4),
+            buffers: Vec::new(),
             rows: Vec::new(),
             offsets: Vec::new(),
             times: Vec::new(),
@@ -171,10 +177,12 @@ impl<'a, C> BatchBuilder<'a, C> {
         };
         Self {
             batch,
+            bytes: Vec::with_capacity(expected_bytes),
             room,
             now,
             plans,
             scratch,
+            one_pass: OnePass::default(),
         }
     }
 
@@ -187,7 +195,7 @@ impl<'a, C> BatchBuilder<'a, C> {
     #[inline]
     pub fn is_full(&self) -> bool {
         let batch = &self.batch;
-        let memory = batch.bytes.len()
+        let memory = self.bytes.len()
             + batch.text.len()
             + batch.identities.len()
             + size_of_val(&batch.items[..])
@@ -227,8 +235,8 @@ impl<'a, C> BatchBuilder<'a, C> {
     /// of Confluent's folders, or a table's key. The batch is then as it was.
     pub fn add_record(&mut self, id: PlanId, record: &Record, origin: Origin) -> Result<()> {
         let (plan, encoder) = self.plans.get(id)?;
-        let (batch, scratch) = (&mut self.batch, &mut *self.scratch);
-        let (start, text_start) = (batch.bytes.len(), batch.text.len());
+        let (batch, bytes, scratch) = (&mut self.batch, &mut self.bytes, &mut *self.scratch);
+        let (start, text_start) = (bytes.len(), batch.text.len());
         scratch.row_changes.findings.start_row(id);
         encoder.start_row(record, scratch);
         let time = plan
@@ -238,12 +246,11 @@ impl<'a, C> BatchBuilder<'a, C> {
             .map_or(Ok(None), |partitioner| {
                 partitioner.push(record, self.now, &mut scratch.row_changes, &mut batch.text)
             });
-        let pushed =
-            time.and_then(|time| Ok((time, encoder.push_row(record, scratch, &mut batch.bytes)?)));
+        let pushed = time.and_then(|time| Ok((time, encoder.push_row(record, scratch, bytes)?)));
         let identity_start = batch.identities.len();
         let pushed = pushed.and_then(|pushed| {
             if let Some(table) = &plan.table {
-                let (row, partition) = (&batch.bytes[start..], &mut batch.text);
+                let (row, partition) = (&bytes[start..], &mut batch.text);
                 push_identity(&mut batch.identities, |out| {
                     table.binding.inspect(record, row, partition, out)
                 })?;
@@ -251,7 +258,7 @@ impl<'a, C> BatchBuilder<'a, C> {
             Ok(pushed)
         });
         let (time, size_bound) = pushed.inspect_err(|_| {
-            batch.bytes.truncate(start);
+            bytes.truncate(start);
             batch.text.truncate(text_start);
         })?;
         if let Some(place) = origin.place {
@@ -260,7 +267,7 @@ impl<'a, C> BatchBuilder<'a, C> {
         }
         let split = origin.place.map(|place| place.split);
         batch.rows.push(Row {
-            length: batch.bytes.len() - start,
+            length: bytes.len() - start,
             size_bound,
         });
 
@@ -286,6 +293,7 @@ impl<'a, C> BatchBuilder<'a, C> {
             group: partition.end..batch.text.len(),
             partition,
             rows: batch.rows.len() - 1..batch.rows.len(),
+            buffer: 0,
             start,
             identities: identity_start..batch.identities.len(),
             input_bytes: origin.bytes,
@@ -294,6 +302,25 @@ impl<'a, C> BatchBuilder<'a, C> {
         };
         batch.items.push((batch.messages, Item::Run(run)));
         Ok(())
+    }
+
+    /// As [`BatchBuilder::add_record`], for a record that fits a typed plan which needs no more than
+    /// its row. For any other it adds nothing, and returns `None`.
+    #[inline]
+    pub fn add_in_one_pass(
+        &mut self,
+        id: PlanId,
+        text: RecordText,
+        origin: Origin,
+        scanner: &mut Scanner,
+    ) -> Option<Result<()>> {
+        let (plan, encoder) = self.plans.get(id).ok()?;
+        let fields = encoder.row_type().filter(|_| !plan.reads_data())?;
+        let mut one_pass = std::mem::take(&mut self.one_pass);
+        let record = one_pass.read(fields, text, scanner);
+        let outcome = record.map(|record| self.add_record(id, &record, origin));
+        self.one_pass = one_pass;
+        outcome
     }
 
     /// Adds a row for the record that was added last, in a file that has a row for each of its own
@@ -348,6 +375,9 @@ impl<'a, C> BatchBuilder<'a, C> {
                 .items
                 .push((self.batch.messages, Item::Failed(error)));
         }
+        // A file may take these bytes as they are, and the budget cannot see spare room.
+        self.bytes.shrink_to_fit();
+        self.batch.buffers.push(self.bytes.into());
         self.batch.findings = self.scratch.row_changes.findings.take();
         self.batch
     }

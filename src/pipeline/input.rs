@@ -11,6 +11,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::batch::{Batch, BatchBuilder, LoadedPlans};
 use super::context::{Clock, Pipeline};
 use super::events::{Event, EventSender};
+use super::gather::gather;
 use super::ids::{PlanId, Position, SplitId};
 use super::memory::Share;
 use super::plans::Plans;
@@ -52,7 +53,7 @@ pub struct ReadFrame<F> {
 
 enum Arrival<F: Frame> {
     /// The frame holds the batch's memory, and any messages that the batch had no room for.
-    Batch(Batch<F::Control>, ReadFrame<F>),
+    Batch(Box<Batch<F::Control>>, ReadFrame<F>),
     End(Result<()>),
 }
 
@@ -84,7 +85,7 @@ impl<F: Frame> ReadFrame<F> {
 
 pub enum Next<F: Frame> {
     /// Pass the frame to [`Input::finish`] once the batch has been taken.
-    Batch(Position, Batch<F::Control>, ReadFrame<F>),
+    Batch(Position, Box<Batch<F::Control>>, ReadFrame<F>),
     Failed(Position, Error),
     Pending,
     /// Every lane has ended.
@@ -218,15 +219,20 @@ impl<F: Frame> FrameDecoder<F> {
         // The frame's reservation has room for twice its size in rows.
         let room = 2 * self.frame_size.max(frame.remaining());
         let plans = LoadedPlans::new(&self.plans, self.workers);
+        // Room that is given back leaves a hole in the heap, so the guess is a close one.
+        let expected = frame.remaining() as f64 * scratch.growth.unwrap_or(1.0) * 1.05;
         let mut builder = BatchBuilder::new(
-            frame.remaining(),
+            room.min(expected as usize),
             room,
             (self.clock)(),
             plans,
             &mut scratch.rows,
         );
         let outcome = frame.decode(&mut builder, &mut scratch.scanner);
-        let batch = builder.finish(outcome);
+        let mut batch = Box::new(builder.finish(outcome));
+        let bytes: usize = batch.buffers.iter().map(|buffer| buffer.len()).sum();
+        scratch.growth = (bytes > 0).then(|| bytes as f64 / batch.input_bytes.max(1) as f64);
+        gather(&mut batch);
         let raw_ids = scratch.rows.raw_ids;
         self.deliver(slot, Arrival::Batch(batch, ReadFrame { frame, raw_ids }));
     }

@@ -11,6 +11,8 @@ mod context;
 mod delivery;
 mod encode_queue;
 mod events;
+mod file_map;
+mod gather;
 mod ids;
 mod input;
 mod joint;

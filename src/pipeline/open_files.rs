@@ -1,15 +1,15 @@
 //! The files that still take rows. Only the sequencer's own calls change them; no event does.
 
 use std::collections::BTreeSet;
-use std::collections::hash_map::Entry;
 use std::io;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use bytes::Bytes;
 
 use super::backlog::{Backlog, StoredFile};
 use super::batch::Row;
-use super::ids::{FileId, Ordinal, PlanId, Scope, SplitId};
+use super::file_map::{Destination, FileMap};
+use super::ids::{FileId, Ordinal, PlanId, Scope};
 use super::ledger::Hold;
 use super::memory::{Reservation, Share};
 use super::plan::Plan;
@@ -48,16 +48,19 @@ pub struct OpenFile {
 }
 
 impl OpenFile {
-    /// `bytes` starts with `rows`. Returns how many bytes those are.
-    pub fn push(&mut self, rows: &[Row], bytes: &[u8], ordinal: Ordinal) -> usize {
-        let length = rows.iter().map(|row| row.length).sum();
-        self.waiting.extend_from_slice(&bytes[..length]);
+    /// `bytes` are those of `rows`. If they are all of `buffer`, they are shared and not copied. A
+    /// part of it would keep memory that is not counted.
+    pub fn push(&mut self, rows: &[Row], bytes: &[u8], buffer: &Bytes, ordinal: Ordinal) {
+        if std::ptr::eq(bytes, &buffer[..]) {
+            self.waiting.push(buffer.clone());
+        } else {
+            self.waiting.extend_from_slice(bytes);
+        }
         self.waiting_rows += rows.len() as u64;
         self.waiting_bound += rows.iter().map(|row| row.size_bound as u64).sum::<u64>();
         self.rows += rows.len() as u64;
         self.last_ordinal = ordinal;
         self.account();
-        length
     }
 
     /// The size bound of the waiting rows.
@@ -109,9 +112,7 @@ impl OpenFile {
 }
 
 pub struct OpenFiles {
-    files: HashMap<FileId, Box<OpenFile>>,
-    /// For each plan and split, the file that takes each partition's rows.
-    by_partition: HashMap<(PlanId, Option<SplitId>), HashMap<Arc<str>, FileId>>,
+    files: FileMap<OpenFile>,
     /// A split's files are not in here, nor a table's, since they close together.
     deadlines: BTreeSet<(i64, FileId)>,
     /// Files that the next checkpoint of their stream may close.
@@ -119,7 +120,6 @@ pub struct OpenFiles {
     backlog: Backlog,
     /// Files that hold a checkpoint back, and must close.
     quiet: BTreeSet<FileId>,
-    next_id: FileId,
     held: Arc<Share>,
 }
 
@@ -135,52 +135,40 @@ pub struct NewFile {
 impl OpenFiles {
     pub fn new(held: Arc<Share>, backlog_per_file: u64) -> Self {
         Self {
-            files: HashMap::default(),
-            by_partition: HashMap::default(),
+            files: FileMap::new(),
             deadlines: BTreeSet::new(),
             nearly_full: BTreeSet::new(),
             backlog: Backlog::new(backlog_per_file),
             quiet: BTreeSet::new(),
-            next_id: 0,
             held,
         }
     }
 
     /// The file for a partition's rows, which is opened if there is none.
-    pub fn get_or_open(
-        &mut self,
-        plan_id: PlanId,
-        split: Option<SplitId>,
-        partition: &str,
-        new: impl FnOnce() -> NewFile,
-    ) -> &mut OpenFile {
-        let by_partition = self.by_partition.entry((plan_id, split)).or_default();
-        let id = by_partition.get(partition).copied().unwrap_or(self.next_id);
-        self.files.entry(id).or_insert_with(|| {
+    pub fn get_or_open(&mut self, to: Destination, new: impl FnOnce() -> NewFile) -> &mut OpenFile {
+        self.files.get_or_add(to, |id| {
             let NewFile {
                 plan,
                 hold,
                 now,
                 start,
             } = new();
-            let partition: Arc<str> = partition.into();
+            let partition: Arc<str> = to.partition.into();
             let deadline = rotation::deadline(&plan.rotation, &plan.settings.timezone, now);
-            self.next_id += 1;
-            by_partition.insert(partition.clone(), id);
-            if split.is_none() && plan.table.is_none() {
+            if to.split.is_none() && plan.table.is_none() {
                 self.deadlines.insert((deadline, id));
                 self.backlog.opened(id, plan.stream);
             }
-            Box::new(OpenFile {
+            OpenFile {
                 id,
-                plan_id,
+                plan_id: to.plan,
                 table: plan
                     .table
                     .as_ref()
                     .map(|_| Box::new(TableRows::new(partition.clone()))),
                 plan,
                 partition,
-                split: split.map(|split| SplitFile {
+                split: to.split.map(|split| SplitFile {
                     split,
                     id,
                     start,
@@ -196,32 +184,22 @@ impl OpenFiles {
                 waiting_rows: 0,
                 waiting_bound: 0,
                 memory: self.held.reserve(0),
-            })
+            }
         })
     }
 
-    pub fn find(&self, plan: PlanId, split: Option<SplitId>, partition: &str) -> Option<FileId> {
-        self.by_partition
-            .get(&(plan, split))?
-            .get(partition)
-            .copied()
+    pub fn find(&self, to: Destination) -> Option<FileId> {
+        self.files.find(to)
     }
 
     /// `None` if the file has been closed since its id was taken.
     pub fn get_mut(&mut self, id: FileId) -> Option<&mut OpenFile> {
-        self.files.get_mut(&id).map(Box::as_mut)
+        self.files.get_mut(id)
     }
 
     /// Takes the file out, to be closed or discarded. Its partition's next row opens a new one.
     pub fn remove(&mut self, id: FileId) -> Option<OpenFile> {
-        let file = *self.files.remove(&id)?;
-        let group = (file.plan_id, file.split.map(|file| file.split));
-        if let Entry::Occupied(mut by_partition) = self.by_partition.entry(group) {
-            by_partition.get_mut().remove(&file.partition);
-            if by_partition.get().is_empty() {
-                by_partition.remove();
-            }
-        }
+        let file = self.files.remove(id)?;
         self.deadlines.remove(&(file.deadline, id));
         self.nearly_full.remove(&id);
         self.quiet.remove(&id);
@@ -248,7 +226,7 @@ impl OpenFiles {
         let is_covered = |id: &FileId| match scope {
             Scope::Stream(stream) => self
                 .files
-                .get(id)
+                .get(*id)
                 .is_some_and(|file| file.plan.stream == stream),
             Scope::All => true,
             Scope::Unknown => false,
@@ -268,9 +246,9 @@ impl OpenFiles {
             bytes: contents.bytes,
             full_size: contents.plan.rotation.max_bytes,
         };
-        let last_ordinal = |id| self.files.get(&id).map_or(0, |file| file.last_ordinal);
+        let last_ordinal = |id| self.files.get(id).map_or(0, |file| file.last_ordinal);
         for id in self.backlog.stored(&stored, last_ordinal) {
-            if let Some(file) = self.files.get_mut(&id) {
+            if let Some(file) = self.files.get_mut(id) {
                 file.is_quiet = true;
                 self.quiet.insert(id);
             }
@@ -279,11 +257,7 @@ impl OpenFiles {
 
     /// The ids of all files, ordered by `key` and then by age.
     pub fn ids_by<K: Ord>(&self, key: impl Fn(&OpenFile) -> K) -> Vec<FileId> {
-        let mut keyed: Vec<_> = self
-            .files
-            .values()
-            .map(|file| (key(file), file.id))
-            .collect();
+        let mut keyed: Vec<_> = self.files.iter().map(|file| (key(file), file.id)).collect();
         keyed.sort_unstable();
         keyed.into_iter().map(|(_, id)| id).collect()
     }

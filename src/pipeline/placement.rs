@@ -3,6 +3,7 @@
 use super::batch::{Batch, Run};
 use super::context::Pipeline;
 use super::delivery::Delivery;
+use super::file_map::Destination;
 use super::ids::{FileId, Ordinal, PlanId, SplitId};
 use super::open_files::{NewFile, OpenFiles};
 use super::writing::{self, Fullness, Rows};
@@ -20,9 +21,11 @@ impl<'a> RunRows<'a> {
     /// `count` rows from the start of `run`, which may reach into the runs after it.
     pub fn new<C>(batch: &'a Batch<C>, run: &Run, count: usize, ordinal: Ordinal) -> Self {
         let places = run.rows.start..run.rows.start + count;
+        let buffer = &batch.buffers[run.buffer];
         let rows = Rows {
             rows: &batch.rows[places.clone()],
-            bytes: &batch.bytes[run.start..],
+            bytes: &buffer[run.start..],
+            buffer,
             offsets: batch.offsets.get(places).unwrap_or_default(),
             identities: &batch.identities[run.identities.clone()],
             ordinal,
@@ -67,7 +70,7 @@ pub struct Placement<'a> {
     pub partition: &'a str,
 }
 
-impl Placement<'_> {
+impl<'a> Placement<'a> {
     pub fn append(&mut self, mut run: RunRows) -> Result<()> {
         while !run.rows.rows.is_empty() {
             if !run.companions.is_empty() {
@@ -142,25 +145,31 @@ impl Placement<'_> {
 
     #[inline]
     fn append_some(&mut self, plan_id: PlanId, rows: &mut Rows) -> Result<(FileId, Fullness)> {
-        let file = self
-            .files
-            .get_or_open(plan_id, self.split, self.partition, || {
-                let plan = self.pipeline.plans.get(plan_id);
-                NewFile {
-                    start: FileStart {
-                        partition: self.number,
-                        offset: rows.offsets.first().copied().unwrap_or(0),
-                    },
-                    hold: self.delivery.checkpoints.hold(plan.stream, rows.ordinal),
-                    plan,
-                    now: (self.pipeline.clock)(),
-                }
-            });
+        let file = self.files.get_or_open(self.destination(plan_id), || {
+            let plan = self.pipeline.plans.get(plan_id);
+            NewFile {
+                start: FileStart {
+                    partition: self.number,
+                    offset: rows.offsets.first().copied().unwrap_or(0),
+                },
+                hold: self.delivery.checkpoints.hold(plan.stream, rows.ordinal),
+                plan,
+                now: (self.pipeline.clock)(),
+            }
+        });
         if let Some(new) = file.split.filter(|_| file.rows == 0) {
             self.delivery.splits.on_opened(new, file.deadline);
         }
         let fullness = writing::append(file, rows, self.pipeline.budget.max_block, self.delivery)?;
         Ok((file.id, fullness))
+    }
+
+    fn destination(&self, plan: PlanId) -> Destination<'a> {
+        Destination {
+            plan,
+            split: self.split,
+            partition: self.partition,
+        }
     }
 
     /// A file and its companions have the same records. So if one has closed, the others must.
@@ -171,7 +180,7 @@ impl Placement<'_> {
             .map(|(plan, _)| *plan)
             .chain([run.plan]);
         let open: Vec<FileId> = plans
-            .filter_map(|plan| self.files.find(plan, self.split, self.partition))
+            .filter_map(|plan| self.files.find(self.destination(plan)))
             .collect();
         if open.len() <= run.companions.len() {
             open.into_iter().try_for_each(|id| self.close(id))?;

@@ -158,7 +158,7 @@ impl<'a, S: Source> Sequencer<'a, S> {
             self.close_due()?;
             match input.next() {
                 Next::Batch(start, batch, mut frame) => {
-                    self.take_batch(start, batch, &mut frame)?;
+                    self.take_batch(start, *batch, &mut frame)?;
                     input.finish(start.lane, frame);
                 }
                 Next::Failed(position, error) => return Err(Halt::BadInput(position, error)),

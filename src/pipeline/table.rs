@@ -126,6 +126,8 @@ pub trait Binding: Any + Send + Sync {
     /// A key in that bucket which no file has had.
     fn new_key(&self) -> String;
 
+    fn is_deduplicated(&self) -> bool;
+
     /// Appends the row's partition to `partition`, and if the table is deduplicated, what decides
     /// that to `identity`. It fails if the record's key does not fit its columns.
     fn inspect(

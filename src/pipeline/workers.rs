@@ -13,6 +13,8 @@ use crate::json::Scanner;
 pub struct Scratch {
     pub scanner: Scanner,
     pub rows: RowScratch,
+    /// The size of its last batch's rows over that of their messages.
+    pub growth: Option<f64>,
     pub compressors: Compressors,
 }
 

@@ -1,5 +1,6 @@
 //! What the sequencer does to an open file. Each step may wait for room in the stages after it.
 
+use bytes::Bytes;
 use tracing::debug;
 
 use super::batch::Row;
@@ -17,6 +18,8 @@ pub struct Rows<'a> {
     pub rows: &'a [Row],
     /// Starts with the first row.
     pub bytes: &'a [u8],
+    /// The batch's buffer that holds the run's rows.
+    pub buffer: &'a Bytes,
     /// One for each row of a split. Other rows have none.
     pub offsets: &'a [i64],
     /// One for each row of a deduplicated table, which has no companion and no joint rotation.
@@ -75,9 +78,11 @@ pub fn append(
     if file.table.is_some() {
         note_table_rows(file, rows, count, delivery)?;
     }
-    let length = file.push(fitting, rows.bytes, rows.ordinal);
-    rows.rows = rest;
-    rows.bytes = &rows.bytes[length..];
+    let (bytes, rest_bytes) = rows
+        .bytes
+        .split_at(fitting.iter().map(|row| row.length).sum());
+    file.push(fitting, bytes, rows.buffer, rows.ordinal);
+    (rows.rows, rows.bytes) = (rest, rest_bytes);
     if let Some(file) = &mut file.split {
         file.last_offset = rows.offsets[count - 1];
         let (split, offset) = (file.split, file.last_offset + 1);

@@ -324,6 +324,13 @@ impl KeyIndex {
         self.quoted.get(place).is_some_and(|key| key.starts(source))
     }
 
+    /// The text after the key at `place`, if `text` is seen to start with it in quotes.
+    #[inline(always)]
+    pub fn after_key<'a>(&self, place: usize, text: &'a [u8]) -> Option<&'a [u8]> {
+        let (key, inside) = (self.quoted.get(place)?, text.strip_prefix(b"\"")?);
+        inside.get(key.length()..).filter(|_| key.starts(inside))
+    }
+
     #[inline]
     pub fn find(&self, key: &[u8]) -> Option<usize> {
         self.places.get(key).copied()

@@ -9,7 +9,7 @@ use bytes::{Buf, Bytes};
 use super::spill::{PAGE_SIZE, SpillFile, Spilled};
 
 /// Shorter slices are copied, since a list of them would cost more than their bytes.
-const MIN_SHARED: usize = 4096;
+const MIN_SHARED: usize = 512;
 const MIN_SEGMENT: usize = 1024;
 const MAX_SPARE: usize = 64 << 10;
 const FRAME: usize = 256 << 10;

@@ -127,7 +127,10 @@ impl Spilled {
     }
 
     /// Appends all of `segments`, or on an error none.
-    pub fn append<'a>(&mut self, segments: impl Iterator<Item = &'a [u8]>) -> io::Result<()> {
+    pub fn append<'a>(
+        &mut self,
+        segments: impl Iterator<Item = &'a [u8]> + Clone,
+    ) -> io::Result<()> {
         let (len, pages) = (self.len, self.pages.len());
         let outcome = self.write_joined(segments);
         if outcome.is_err() {
@@ -137,8 +140,12 @@ impl Spilled {
         outcome
     }
 
-    fn write_joined<'a>(&mut self, segments: impl Iterator<Item = &'a [u8]>) -> io::Result<()> {
-        let mut joined = Vec::new();
+    fn write_joined<'a>(
+        &mut self,
+        segments: impl Iterator<Item = &'a [u8]> + Clone,
+    ) -> io::Result<()> {
+        let length: usize = segments.clone().map(<[u8]>::len).sum();
+        let mut joined = Vec::with_capacity(length.min(WRITE_SIZE));
         for segment in segments {
             if joined.len() + segment.len() > WRITE_SIZE {
                 self.write(&joined)?;

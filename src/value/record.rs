@@ -34,6 +34,16 @@ impl<'a> Record<'a> {
     }
 }
 
+/// A record whose data has not been scanned, and so may not be valid.
+#[derive(Debug, Clone, Copy)]
+pub struct RecordText<'a> {
+    /// It starts with the data and may go on after it, since readers look ahead.
+    pub onward: &'a str,
+    /// The data's length in bytes.
+    pub length: usize,
+    pub emitted_at: i64,
+}
+
 /// A record's fields in the row form of its stream.
 #[derive(Debug, Clone, Copy)]
 pub struct EncodedRow<'a> {
@@ -46,7 +56,7 @@ pub struct EncodedRow<'a> {
 
 /// Upper bounds on what a row holds. A format that stores values in another form than the row's can
 /// bound its own size with them.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct ValueCounts {
     /// Scalars and map keys.
     pub values: usize,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use super::column::Values;
+use super::column::{PREFIX_LENGTH, Values, text_prefix};
 use super::leaf::LeafKind;
 
 /// Longer values are cut, so that a column of documents does not fill the footer.
@@ -32,15 +32,22 @@ impl Bounds {
             LeafKind::Int64 => numbers(plain, i64::from_le_bytes, i64::to_le_bytes),
             LeafKind::Float => numbers(plain, f32::from_le_bytes, f32::to_le_bytes),
             LeafKind::Double => numbers(plain, f64::from_le_bytes, f64::to_le_bytes),
-            LeafKind::Text | LeafKind::Binary => strings(
-                Values::new(plain, kind).map(|value| &value[4..]),
-                compare_bytes,
-            ),
+            LeafKind::Text | LeafKind::Binary => texts(plain),
             // A value of a fixed size cannot be cut.
             LeafKind::Fixed(size) | LeafKind::Decimal(size) if size > MAX_LENGTH => None,
             LeafKind::Fixed(_) | LeafKind::Decimal(_) => {
-                strings(Values::new(plain, kind), |a, b| compare(a, b, kind))
+                let in_order = |a: &&[u8], b: &&[u8]| compare(a, b, kind);
+                let min = Values::new(plain, kind).min_by(in_order)?;
+                Some(Self::cut(min, Values::new(plain, kind).max_by(in_order)?))
             }
+        }
+    }
+
+    fn cut(min: &[u8], max: &[u8]) -> Self {
+        let kept = |value: &[u8]| value[..value.len().min(MAX_LENGTH + 1)].to_vec();
+        Self {
+            min: kept(min),
+            max: kept(max),
         }
     }
 
@@ -175,33 +182,30 @@ fn numbers<T: Copy + PartialOrd, const N: usize>(
     })
 }
 
-fn strings<'a>(
-    mut values: impl Iterator<Item = &'a [u8]>,
-    compare: impl Fn(&[u8], &[u8]) -> Ordering,
-) -> Option<Bounds> {
-    let first = values.next()?;
-    let (mut min, mut max) = (first, first);
-    for value in values {
-        if compare(value, max).is_gt() {
-            max = value;
-        } else if compare(value, min).is_lt() {
-            min = value;
+/// A value's key is its prefix and then its length. That shows most values to lie within the bounds
+/// so far, which saves two calls of `memcmp`.
+fn texts(mut plain: &[u8]) -> Option<Bounds> {
+    let mut bounds: Option<(&[u8], &[u8])> = None;
+    // No key lies within these at first.
+    let (mut low, mut high) = (u128::MAX, 0);
+    while let Some((length, onward)) = plain.split_first_chunk() {
+        let value;
+        (value, plain) = onward.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        let key = text_prefix(value.len(), onward) | value.len().min(PREFIX_LENGTH + 1) as u128;
+        if (low <= key) & (key <= high) {
+            continue;
+        }
+        // Values that differ only past their keys have the same one, so it proves nothing.
+        let doubt = u128::from(value.len() > PREFIX_LENGTH);
+        let (min, max) = bounds.get_or_insert((value, value));
+        if value >= *max {
+            (*max, high) = (value, key - doubt);
+        }
+        if key <= low && value <= *min {
+            (*min, low) = (value, key + doubt);
         }
     }
-    let kept = |value: &[u8]| value[..value.len().min(MAX_LENGTH + 1)].to_vec();
-    Some(Bounds {
-        min: kept(min),
-        max: kept(max),
-    })
-}
-
-/// The first eight bytes nearly always decide, which saves a call to `memcmp`.
-#[inline]
-fn compare_bytes(a: &[u8], b: &[u8]) -> Ordering {
-    match (a.first_chunk(), b.first_chunk()) {
-        (Some(x), Some(y)) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
-        _ => a.cmp(b),
-    }
+    bounds.map(|(min, max)| Bounds::cut(min, max))
 }
 
 fn compare(a: &[u8], b: &[u8], kind: LeafKind) -> Ordering {
@@ -239,6 +243,25 @@ mod tests {
                 .unwrap();
             assert!(str::from_utf8(&bounds.min).unwrap() < value.as_str());
             assert!(str::from_utf8(&bounds.max).unwrap() > value.as_str());
+        }
+    }
+
+    #[test]
+    fn texts_that_share_their_start_or_end_in_zeros_are_told_apart() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let shared = random.usize(..20);
+            let mut text = || {
+                let mut text = vec![0; shared];
+                text.extend((0..random.usize(..4)).map(|_| [0, 1, 255][random.usize(..3)]));
+                text
+            };
+            let texts = [(); 6].map(|()| text());
+            let sized = |text: &Vec<u8>| [&(text.len() as u32).to_le_bytes()[..], text].concat();
+            let bounds =
+                Bounds::of(&texts.each_ref().map(sized).concat(), LeafKind::Binary).unwrap();
+            assert_eq!(Some(&bounds.min), texts.iter().min());
+            assert_eq!(Some(&bounds.max), texts.iter().max());
         }
     }
 

@@ -121,3 +121,24 @@ impl<'a> Iterator for Values<'a> {
         self.rest.split_off(..length)
     }
 }
+
+pub const PREFIX_LENGTH: usize = 15;
+
+/// The first bytes of the text that `onward` starts with, as a number that sorts as they do. Its
+/// lowest byte is zero. It takes no branch on the length, which varies at random.
+#[inline(always)]
+pub fn text_prefix(length: usize, onward: &[u8]) -> u128 {
+    const MASKS: [u128; PREFIX_LENGTH + 1] = {
+        let (mut masks, mut length) = ([0; _], 0);
+        while length <= PREFIX_LENGTH {
+            masks[length] = !(u128::MAX >> (8 * length));
+            length += 1;
+        }
+        masks
+    };
+    let bytes = match onward.first_chunk() {
+        Some(&bytes) => bytes,
+        None => std::array::from_fn(|place| onward.get(place).copied().unwrap_or(0)),
+    };
+    u128::from_be_bytes(bytes) & MASKS[length.min(PREFIX_LENGTH)]
+}

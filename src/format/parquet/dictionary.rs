@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hasher};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::column::Values;
+use super::column::{Values, text_prefix};
 use super::hybrid;
 use super::leaf::LeafKind;
 use crate::compare::same;
@@ -49,11 +49,25 @@ pub struct Dictionary {
     hasher: RandomState,
 }
 
+/// The longest text that an entry holds itself, after one byte for its length.
+const INLINE: usize = 11;
+
+/// A large dictionary does not fit the CPU's cache, so most values are compared within the entry.
 struct Entry {
-    /// The value itself if it takes four or eight bytes, and otherwise its hash.
-    word: u64,
-    start: u32,
+    /// A short value itself. For a longer one, [`LONG`] with its hash, and its start in `values`.
+    head: u64,
+    tail: u32,
     index: u32,
+}
+
+/// No short text's key has these bits, since they are its length.
+const LONG: u64 = 0xff;
+
+/// A value, and what an entry for it holds. Only a short value has a tail.
+struct Lookup<'a> {
+    value: &'a [u8],
+    head: u64,
+    tail: Option<u32>,
 }
 
 impl Dictionary {
@@ -80,8 +94,7 @@ impl Dictionary {
         let hasher = self.hasher.clone();
         if self.count == 0 {
             let expected = (plain.len() / 8).min(100);
-            self.table
-                .reserve(expected, |entry| hasher.hash_one(entry.word));
+            self.table.reserve(expected, |entry| entry.hash(&hasher));
         }
         let expected_size = if is_only_page {
             plain.len() as u64
@@ -98,29 +111,13 @@ impl Dictionary {
             cutoffs,
         };
         let fits = match kind.width() {
-            Some(8) => self.add_all::<true>(
-                plain
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|value| (u64::from_le_bytes(*value), &value[..])),
-                limits,
-                indices,
-            ),
-            Some(4) => self.add_all::<true>(
-                plain
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|value| (u32::from_le_bytes(*value).into(), &value[..])),
-                limits,
-                indices,
-            ),
-            _ => self.add_all::<false>(
-                Values::new(plain, kind).map(|value| (hash_bytes(&hasher, value), value)),
-                limits,
-                indices,
-            ),
+            Some(8) => self.add_all(numbers(plain, u64::from_le_bytes), limits, indices),
+            Some(4) => self.add_all(numbers(plain, u32::from_le_bytes), limits, indices),
+            Some(_) => {
+                let values = Values::new(plain, kind).map(|value| long(&hasher, value));
+                self.add_all(values, limits, indices)
+            }
+            None => self.add_all(texts(plain, &hasher), limits, indices),
         };
         let size =
             self.values.len() + indices.len() * usize::from(self.index_width()) / 8 + PAGE_HEADER;
@@ -136,11 +133,11 @@ impl Dictionary {
         false
     }
 
-    /// Returns false once a limit is passed. `EXACT` says that equal words mean equal values.
+    /// Returns false once a limit is passed.
     #[inline(always)]
-    fn add_all<'a, const EXACT: bool>(
+    fn add_all<'a>(
         &mut self,
-        plain: impl Iterator<Item = (u64, &'a [u8])>,
+        plain: impl Iterator<Item = Lookup<'a>>,
         limits: Limits,
         indices: &mut Vec<u32>,
     ) -> bool {
@@ -152,16 +149,20 @@ impl Dictionary {
             hasher,
             ..
         } = self;
-        for (word, value) in plain {
-            let hash = hasher.hash_one(word);
+        for Lookup { value, head, tail } in plain {
+            let hash = hash_key(hasher, head, tail);
             let is_stored_at = |start: usize| {
                 values
                     .get(start..start + value.len())
                     .is_some_and(|stored| same(stored, value))
             };
-            if let Some(entry) = table.find(hash, |entry| {
-                entry.word == word && (EXACT || is_stored_at(entry.start as usize))
-            }) {
+            let found = match tail {
+                Some(tail) => table.find(hash, |entry| (entry.head, entry.tail) == (head, tail)),
+                None => table.find(hash, |entry| {
+                    entry.head == head && is_stored_at(entry.tail as usize)
+                }),
+            };
+            if let Some(entry) = found {
                 indices.push(entry.index);
                 continue;
             }
@@ -177,11 +178,11 @@ impl Dictionary {
             table.insert_unique(
                 hash,
                 Entry {
-                    word,
-                    start: values.len() as u32,
+                    head,
+                    tail: tail.unwrap_or(values.len() as u32),
                     index: *count,
                 },
-                |entry| hasher.hash_one(entry.word),
+                |entry| entry.hash(hasher),
             );
             values.extend_from_slice(value);
             indices.push(*count);
@@ -200,9 +201,56 @@ impl Dictionary {
     }
 }
 
+impl Entry {
+    fn hash(&self, hasher: &RandomState) -> u64 {
+        let is_short = self.head & LONG != LONG;
+        hash_key(hasher, self.head, is_short.then_some(self.tail))
+    }
+}
+
 #[inline(always)]
-fn hash_bytes(state: &RandomState, bytes: &[u8]) -> u64 {
+fn hash_key(hasher: &RandomState, head: u64, tail: Option<u32>) -> u64 {
+    hasher.hash_one((head, tail.unwrap_or(0)))
+}
+
+/// A number's tail is zero, so its hash is the same even if its head looks like a long value's.
+#[inline(always)]
+fn numbers<T: Into<u64>, const N: usize>(
+    plain: &[u8],
+    read: impl Fn([u8; N]) -> T,
+) -> impl Iterator<Item = Lookup<'_>> {
+    plain.as_chunks().0.iter().map(move |value| Lookup {
+        value,
+        head: read(*value).into(),
+        tail: Some(0),
+    })
+}
+
+#[inline(always)]
+fn texts<'a>(mut plain: &'a [u8], hasher: &RandomState) -> impl Iterator<Item = Lookup<'a>> {
+    std::iter::from_fn(move || {
+        let (length, onward) = plain.split_first_chunk()?;
+        let length = u32::from_le_bytes(*length) as usize;
+        let value = plain.split_off(..4 + length)?;
+        if length > INLINE {
+            return Some(long(hasher, value));
+        }
+        let key = text_prefix(length, onward) | (length as u128) << 32;
+        Some(Lookup {
+            value,
+            head: (key >> 32) as u64,
+            tail: Some((key >> 96) as u32),
+        })
+    })
+}
+
+#[inline(always)]
+fn long<'a>(state: &RandomState, value: &'a [u8]) -> Lookup<'a> {
     let mut hasher = state.build_hasher();
-    hasher.write(bytes);
-    hasher.finish()
+    hasher.write(value);
+    Lookup {
+        value,
+        head: hasher.finish() | LONG,
+        tail: None,
+    }
 }

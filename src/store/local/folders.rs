@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::durable;
 use super::errors::{explain, unless_missing};
 use super::index::FolderIndex;
 use super::listing;
@@ -132,8 +133,7 @@ impl Folders {
 
     pub fn write_at(&self, id: &str, offset: u64, body: &Body) -> io::Result<()> {
         let file = OpenOptions::new().write(true).open(self.uploads.join(id))?;
-        body.for_each_frame(&mut |at, frame| file.write_all_at(frame, offset + at))?;
-        file.sync_data()
+        durable::write(&file, offset, body)
     }
 
     /// Starts an upload and returns its id.

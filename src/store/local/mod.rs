@@ -4,6 +4,7 @@
 //! each object's metadata as JSON, named by the SHA-256 of its key. Later releases must keep
 //! reading that.
 
+mod durable;
 mod errors;
 mod folders;
 mod index;

@@ -3,9 +3,11 @@
 //! The fuzz targets in `fuzz/` and the seeded tests here run the same checks, from the same seeds.
 
 pub mod dates;
+pub mod deflate;
 mod file;
 #[cfg(feature = "connect")]
 pub mod messages;
+pub mod one_pass;
 mod page_index;
 mod read_back;
 pub mod scanner;

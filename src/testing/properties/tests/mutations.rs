@@ -4,7 +4,8 @@ use std::panic::RefUnwindSafe;
 
 use fastrand::Rng;
 
-use crate::testing::properties::{dates, scanner, schemas, templates};
+use crate::json::Document;
+use crate::testing::properties::{dates, deflate, one_pass, scanner, schemas, templates};
 
 fn run(check: impl Fn(&[u8]) + RefUnwindSafe, seeds: &str, edits: usize) {
     let seeds: Vec<&[u8]> = seeds.lines().map(str::as_bytes).collect();
@@ -33,6 +34,23 @@ fn edit(seeds: &[&[u8]], random: &mut Rng) -> Vec<u8> {
 #[test]
 fn the_scanner_agrees_with_serde_json() {
     run(scanner::check, include_str!("../seeds/scanner.txt"), 10_000);
+}
+
+#[test]
+fn one_pass_agrees_with_the_coercer_and_reads_the_seeds() {
+    let seeds = include_str!("../seeds/one_pass.txt");
+    for seed in seeds.lines() {
+        assert!(one_pass::check(seed.as_bytes()).is_some(), "{seed}");
+        let (schema, record) = seed.split_once('\t').unwrap();
+        let fields = one_pass::fields_of(Document::parse(schema.into()).unwrap().root()).unwrap();
+        let check = |input: &[u8]| _ = one_pass::compare(&fields, &String::from_utf8_lossy(input));
+        run(check, &format!("{record}\n{{ -0.e1,NaN:\t\"\\]}}"), 4000);
+    }
+}
+
+#[test]
+fn deflated_text_reads_back() {
+    run(deflate::check, include_str!("../seeds/deflate.txt"), 300);
 }
 
 #[test]

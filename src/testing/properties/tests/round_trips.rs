@@ -4,8 +4,11 @@ use serde_json::Value;
 
 use super::generator::Generator;
 use crate::config::{AvroCodec, ParquetCodec, ParquetOptions, StreamSettings};
+use crate::format::Compressors;
+use crate::json::Document;
 use crate::testing::properties::file::Stream;
 use crate::testing::properties::schemas::round_trip;
+use crate::testing::properties::{deflate, one_pass};
 
 const CASES: u64 = 120;
 const FITTING: usize = 20;
@@ -56,4 +59,62 @@ fn every_value_survives_or_has_a_change_entry_and_the_formats_agree() {
         changed_rows > wild_rows / 4,
         "only {changed_rows} of {wild_rows} rows tested a change"
     );
+}
+
+#[test]
+fn one_pass_agrees_with_the_coercer_on_random_schemas_and_reads_many_records() {
+    let mut read = 0;
+    for seed in 0..CASES {
+        let mut generator = Generator::new(seed);
+        let (schema, declares) = generator.stream_schema();
+        let Some(fields) = one_pass::fields_of(Document::of(&schema).root()) else {
+            continue;
+        };
+        for wildness in [0.0, 0.1].repeat(10) {
+            let record = generator.value(&declares, wildness).to_string();
+            read += u64::from(one_pass::compare(&fields, &record).is_some());
+        }
+    }
+    assert!(read > CASES * 5, "only {read} records were read");
+}
+
+#[test]
+fn long_text_of_every_kind_is_deflated_and_reads_back() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..12 {
+        let mut text = vec![random.u8(..)];
+        while text.len() < 700_000 {
+            let length = 1 << random.u32(..19);
+            let length = random.usize(1..=length);
+            match random.u8(..4) {
+                0 => text.extend((0..length).map(|_| random.u8(..))),
+                // Each byte is half as common as the one before, so codes pass their longest.
+                1 => text.extend((0..length).map(|_| random.u32(..).leading_zeros() as u8)),
+                _ => {
+                    let distance = [1, 3, 32_767, 32_768, 32_769, random.usize(1..70_000)];
+                    let distance = distance[random.usize(..6)].min(text.len());
+                    (0..length).for_each(|_| text.push(text[text.len() - distance]));
+                }
+            }
+        }
+        deflate::check(&text);
+    }
+    deflate::check(b"");
+}
+
+#[test]
+fn the_fastest_deflate_is_within_a_tenth_of_level_three() {
+    let mut generator = Generator::new(3);
+    let (_, declares) = generator.stream_schema();
+    let rows: String = (0..3000)
+        .map(|_| format!("{}\n", generator.value(&declares, 0.1)))
+        .collect();
+    let [fastest, third] = [1, 3].map(|level| {
+        let mut out = Vec::new();
+        Compressors::default()
+            .deflate(level, rows.as_bytes(), true, &mut out)
+            .unwrap();
+        out.len()
+    });
+    assert!(fastest < third + third / 10, "{fastest} against {third}");
 }

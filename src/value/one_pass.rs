@@ -1,0 +1,280 @@
+//! Turns the text of a record into its row in one pass, with no tape between them.
+//!
+//! It takes only a record that fits its schema, and gives the bytes that the coercer would. For
+//! anything that needs a change entry, a warning or an error it gives up, and the coercer takes over.
+
+use std::ops::Range;
+
+use super::record::{EncodedRow, Record, RecordText, ValueCounts};
+use super::scalar::push_scalar;
+use super::{temporal, wire};
+use crate::json::text::cleared;
+use crate::json::{Json, MAX_DEPTH, Scanner, reader};
+use crate::schema::{Plain, RecordType, Slot, Source, Type};
+
+/// The branches of `["null", T]`, as Avro writes them.
+const NULL: u8 = 0;
+const PRESENT: u8 = 2;
+
+/// Keeps its buffers from record to record.
+#[derive(Default)]
+pub struct OnePass {
+    row: Vec<u8>,
+    counts: ValueCounts,
+    /// The fields that came out of order, of each object that is being read: each one's number,
+    /// and its bytes in the row.
+    unordered: Vec<(usize, Range<usize>)>,
+    scratch: Vec<u8>,
+}
+
+impl OnePass {
+    /// The record has its row, and no data.
+    pub fn read(
+        &mut self,
+        fields: &RecordType,
+        data: RecordText,
+        scanner: &mut Scanner,
+    ) -> Option<Record<'_>> {
+        let text = data.onward;
+        cleared(&mut self.row);
+        self.counts = ValueCounts::default();
+        self.unordered.clear();
+        let rest = self.record(fields, text.as_bytes(), &mut Rare { text, scanner })?;
+        let row = EncodedRow {
+            bytes: &self.row,
+            gaps: &[],
+            counts: self.counts,
+        };
+        (text.len() - rest.len() == data.length).then(|| Record {
+            row: Some(row),
+            ..Record::new(Json::EMPTY_OBJECT, data.emitted_at)
+        })
+    }
+
+    /// Like the other readers here, it returns the text after the value.
+    fn record<'a>(
+        &mut self,
+        record: &RecordType,
+        text: &'a [u8],
+        rare: &mut Rare,
+    ) -> Option<&'a [u8]> {
+        if !record.is_all_optional {
+            return None;
+        }
+        let mut text = reader::mark(b'{', text)?;
+        if let [b'}', rest @ ..] = text {
+            self.absent(record, record.fields.len());
+            return Some(rest);
+        }
+        for (place, (field, &plain)) in record.fields.iter().zip(&record.plain).enumerate() {
+            let Some(rest) = record.index.after_key(place, text) else {
+                return self.unordered_fields(record, place, text, rare);
+            };
+            let rest = self.value(plain, &field.slot, reader::mark(b':', rest)?, rare)?;
+            match reader::mark(b',', rest) {
+                Some(rest) => text = rest,
+                None => {
+                    self.absent(record, record.fields.len() - place - 1);
+                    return rest.strip_prefix(b"}");
+                }
+            }
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn absent(&mut self, record: &RecordType, fields: usize) {
+        if fields > 0 {
+            self.row.resize(self.row.len() + fields, NULL);
+            self.counts.nulls += record.columns;
+        }
+    }
+
+    /// Reads the rest of an object whose fields before `first` have been written.
+    #[inline(never)]
+    fn unordered_fields<'a>(
+        &mut self,
+        record: &RecordType,
+        first: usize,
+        mut text: &'a [u8],
+        rare: &mut Rare,
+    ) -> Option<&'a [u8]> {
+        let (row_start, outer) = (self.row.len(), self.unordered.len());
+        let mut place = first;
+        let rest = loop {
+            let rest = match record.index.after_key(place, text) {
+                Some(rest) => rest,
+                None => {
+                    let (key, rest) = reader::plain_string(text)?;
+                    place = record.index.find(key)?;
+                    rest
+                }
+            };
+            let (start, slot) = (self.row.len() - row_start, &record.fields[place].slot);
+            let rest = self.value(record.plain[place], slot, reader::mark(b':', rest)?, rare)?;
+            self.unordered
+                .push((place, start..self.row.len() - row_start));
+            place += 1;
+            match reader::mark(b',', rest) {
+                Some(rest) => text = rest,
+                None => break rest.strip_prefix(b"}")?,
+            }
+        };
+
+        cleared(&mut self.scratch).extend_from_slice(&self.row[row_start..]);
+        self.row.truncate(row_start);
+        let fields = &mut self.unordered[outer..];
+        fields.sort_unstable_by_key(|(place, _)| *place);
+        if first + fields.len() < record.fields.len() {
+            self.counts.nulls += record.columns;
+        }
+        let mut next = first;
+        for (place, bytes) in self.unordered.drain(outer..) {
+            // A place that has been passed is a repeated key.
+            self.row
+                .resize(self.row.len() + place.checked_sub(next)?, NULL);
+            wire::push_first(bytes.len(), &self.scratch[bytes.start..], &mut self.row);
+            next = place + 1;
+        }
+        self.row
+            .resize(self.row.len() + record.fields.len() - next, NULL);
+        Some(rest)
+    }
+
+    #[inline(always)]
+    fn value<'a>(
+        &mut self,
+        plain: Plain,
+        slot: &Slot,
+        text: &'a [u8],
+        rare: &mut Rare,
+    ) -> Option<&'a [u8]> {
+        if let Some(rest) = plain_value(plain, text, &mut self.row) {
+            self.counts.values += 1;
+            return Some(rest);
+        }
+        if !slot.tagged || slot.null_branch != Some(0) {
+            return None;
+        }
+        if let Some(rest) = text.strip_prefix(b"null") {
+            self.row.push(NULL);
+            self.counts.nulls += slot.columns;
+            return Some(rest);
+        }
+        self.row.push(PRESENT);
+        match &slot.options[..] {
+            [Type::Record(record)] => self.record(record, text, rare),
+            [Type::Array(items)] => self.array(items, text, rare),
+            [scalar] => self.scalar(scalar, slot, text, rare),
+            _ => None,
+        }
+    }
+
+    #[inline(never)]
+    fn array<'a>(&mut self, items: &Slot, text: &'a [u8], rare: &mut Rare) -> Option<&'a [u8]> {
+        let mut text = reader::mark(b'[', text)?;
+        // This ends an empty array, and in any other it keeps a place for the count.
+        self.row.push(0);
+        if let [b']', rest @ ..] = text {
+            self.counts.nulls += items.columns + 1;
+            return Some(rest);
+        }
+        let (plain, count_at, mut count) = (items.plain(), self.row.len() - 1, 0);
+        let rest = loop {
+            let rest = self.value(plain, items, text, rare)?;
+            count += 1;
+            match reader::mark(b',', rest) {
+                Some(rest) => text = rest,
+                None => break rest.strip_prefix(b"]")?,
+            }
+        };
+        if count < 64 {
+            self.row[count_at] = 2 * count as u8;
+        } else {
+            wire::push_long(count, cleared(&mut self.scratch));
+            self.row
+                .splice(count_at..=count_at, self.scratch.iter().copied());
+        }
+        self.row.push(0);
+        Some(rest)
+    }
+
+    /// Has one value scanned, and converted by the general rules.
+    #[inline(never)]
+    fn scalar<'a>(
+        &mut self,
+        kind: &Type,
+        slot: &Slot,
+        text: &'a [u8],
+        rare: &mut Rare,
+    ) -> Option<&'a [u8]> {
+        // A number in such a column may call for a warning.
+        if let Type::Timestamp {
+            source: Source::Supplied,
+            ..
+        } = kind
+        {
+            return None;
+        }
+        let source = rare.text.get(rare.text.len() - text.len()..)?;
+        // No schema is deep enough to use up the other half.
+        let scanned = rare.scanner.scan_first(source, MAX_DEPTH / 2).ok()?;
+        if scanned.has_non_finite || scanned.root.is_null() {
+            return None;
+        }
+        push_scalar(kind, scanned.root, &mut self.row, &mut self.scratch).ok()?;
+        self.counts.values += 1;
+        self.counts.symbol_bytes += slot.longest_symbol;
+        text.get(scanned.root.range().end as usize..)
+    }
+}
+
+/// What it takes to scan a value that is not in a usual form.
+struct Rare<'a> {
+    text: &'a str,
+    scanner: &'a mut Scanner,
+}
+
+/// Writes the branch and the value, or nothing.
+#[inline(always)]
+fn plain_value<'a>(plain: Plain, text: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u8]> {
+    let (long, rest) = match plain {
+        Plain::No => return None,
+        Plain::Text => {
+            let (string, rest) = reader::plain_string(text)?;
+            match string.len() {
+                length @ ..64 => out.extend_from_slice(&[PRESENT, 2 * length as u8]),
+                length => {
+                    out.push(PRESENT);
+                    wire::push_long(length as i64, out);
+                }
+            }
+            wire::push_first(string.len(), &text[1..], out);
+            return Some(rest);
+        }
+        Plain::Boolean => {
+            let (value, rest) = reader::boolean(text)?;
+            out.extend_from_slice(&[PRESENT, value.into()]);
+            return Some(rest);
+        }
+        Plain::Double => {
+            // Both numbers are exact as doubles, so one division rounds correctly.
+            let (digits, scale, rest) = reader::short_decimal(text)?;
+            out.push(PRESENT);
+            out.extend_from_slice(&(digits as f64 / scale as f64).to_le_bytes());
+            return Some(rest);
+        }
+        Plain::Long => reader::integer(text)?,
+        Plain::Date => {
+            let (string, rest) = reader::plain_string(text)?;
+            (temporal::usual_days(string)?, rest)
+        }
+        Plain::Instant => {
+            let (string, rest) = reader::plain_string(text)?;
+            (temporal::usual_micros(string)?, rest)
+        }
+    };
+    out.push(PRESENT);
+    wire::push_long(long, out);
+    Some(rest)
+}
