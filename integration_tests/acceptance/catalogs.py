@@ -7,7 +7,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
@@ -24,7 +24,7 @@ from pyiceberg.partitioning import UNPARTITIONED_PARTITION_SPEC
 from pyiceberg.table import CommitTableRequest, StaticTable
 from pyiceberg.table.metadata import TableMetadata, new_table_metadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
-from pyiceberg.table.update import AssertRefSnapshotId, update_table_metadata
+from pyiceberg.table.update import update_table_metadata
 
 from faults import HANG_UP, LOSE_REPLY
 from harness import KEY, SECRET, Json, Lake
@@ -34,6 +34,9 @@ from sts import ROLE
 FAIL_AFTER = "apply, then answer 500"
 LAND_LATE = "answer 504, and apply just before the next commit"
 ARRIVE_LAST = "answer 504, and try to apply just after the next commit"
+SEND_TWICE = "apply twice, as behind a gateway that retries, and give the second answer"
+GARBLE = "apply, then answer 200 with a web page"
+SWALLOW = "answer 200 with a web page"
 
 # Its functions have no types.
 CLICKHOUSE: Any = chdb
@@ -60,7 +63,17 @@ class Refusal(Exception):
     status: int
     name: str
     message: str = "injected"
+    headers: dict[str, str] = field(default_factory=dict)
 
+
+@dataclass
+class Reply:
+    status: int
+    body: Json | bytes
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+WEB_PAGE = Reply(200, b"<html>Welcome</html>")
 
 Verdict = Refusal | str | None
 Rule = Callable[[Call], Verdict]
@@ -116,6 +129,7 @@ class Catalog:
 
     throttled: Refusal
     denied: Refusal
+    tables: dict[tuple[str, str], Any]
 
     def __init__(self, lake: Lake) -> None:
         self.lake = lake
@@ -141,9 +155,10 @@ class Catalog:
                 if reply is None:
                     self.close_connection = True
                     return
-                text = json.dumps(reply[1]).encode()
-                self.send_response_only(reply[0])
-                self.send_header("Content-Length", str(len(text)))
+                text = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+                self.send_response_only(reply.status)
+                for name, value in {**reply.headers, "Content-Length": str(len(text))}.items():
+                    self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(text)
 
@@ -185,10 +200,17 @@ class Catalog:
     def table(self, name: str = "users", namespace: str = "public", lake: Lake | None = None) -> CatalogTable:
         return CatalogTable(lake or self.lake, lambda: self.metadata_url(namespace, name))
 
+    def stray_metadata(self) -> set[str]:
+        """The metadata files in the bucket that belong to no table's history."""
+        tables = [self.table(name, namespace).load() for namespace, name in self.tables]
+        logged = {entry.metadata_file for table in tables for entry in table.metadata.metadata_log}
+        stored = {f"s3://{self.lake.bucket}/{key}" for key in self.lake.keys() if key.endswith(".metadata.json")}
+        return stored - logged - {table.metadata_location for table in tables}
+
     def seen(self, step: str) -> list[Call]:
         return [call for call in self.calls if call.step == step]
 
-    def serve(self, call: Call) -> tuple[int, Json] | None:
+    def serve(self, call: Call) -> Reply | None:
         call.step = self.step_of(call)
         self.calls.append(call)
         verdict = self.rule(call)
@@ -198,6 +220,10 @@ class Catalog:
                 return self.refuse(verdict)
             if verdict == HANG_UP:
                 return None
+            if verdict == SWALLOW:
+                return WEB_PAGE
+            if verdict == SEND_TWICE:
+                self.answer(call)
             if verdict in (LAND_LATE, ARRIVE_LAST):
                 self.held.append((verdict, call))
                 return self.refuse(Refusal(504, "GatewayTimeout"))
@@ -207,19 +233,21 @@ class Catalog:
             reply = [self.answer(one) for one in (*early, call, *last)][len(early)]
         if verdict == FAIL_AFTER:
             return self.refuse(Refusal(500, "InternalServiceException"))
+        if verdict == GARBLE:
+            return WEB_PAGE
         return None if verdict == LOSE_REPLY else reply
 
-    def answer(self, call: Call) -> tuple[int, Json]:
+    def answer(self, call: Call) -> Reply:
         try:
-            return 200, self.apply(call)
+            return Reply(200, self.apply(call))
         except Refusal as refusal:
             return self.refuse(refusal)
         except Exception as error:
             self.crashes.append(error)
             return self.refuse(Refusal(400, "BadRequestException", repr(error)))
 
-    def refuse(self, refusal: Refusal) -> tuple[int, Json]:
-        return refusal.status, self.error_body(refusal)
+    def refuse(self, refusal: Refusal) -> Reply:
+        return Reply(refusal.status, self.error_body(refusal), refusal.headers)
 
     def stop(self) -> None:
         self.server.shutdown()
@@ -340,6 +368,8 @@ class Rest(Catalog):
         self.vends_in: str | None = None
         self.vended: list[dict[str, str]] = []
         self.vended_seconds = 3600
+        # The address that the server gives as its own.
+        self.named_uri: str | None = None
         super().__init__(lake)
 
     def settings(self) -> Json:
@@ -351,7 +381,7 @@ class Rest(Catalog):
     def step_of(self, call: Call) -> str:
         path = urlsplit(call.path).path
         route = f"{call.method} {path.removeprefix(f'/v1/{self.PREFIX}/')}"
-        routes = {"GET /v1/config": "config", "POST /v1/oauth/tokens": "token", **self.ROUTES}
+        routes = {"GET (/branch)?/v1/config": "config", "POST /v1/oauth/tokens": "token", **self.ROUTES}
         return next((step for form, step in routes.items() if re.fullmatch(form, route)), "unknown")
 
     def error_body(self, refusal: Refusal) -> Json:
@@ -377,7 +407,8 @@ class Rest(Catalog):
         if call.step == "config":
             if dict(parse_qsl(urlsplit(call.path).query)).get("warehouse") != self.WAREHOUSE:
                 raise Refusal(404, "NoSuchWarehouseException", "There is no such warehouse")
-            return {"defaults": {"prefix": "overridden"}, "overrides": {"prefix": self.PREFIX}}
+            address = {"uri": self.named_uri} if self.named_uri else {}
+            return {"defaults": {"prefix": "overridden"}, "overrides": {"prefix": self.PREFIX, **address}}
         if call.step == "create_namespace":
             (namespace,) = call.body["namespace"]
             if namespace in self.namespaces:
@@ -433,9 +464,6 @@ class Rest(Catalog):
     def commit(self, key: tuple[str, str], request: CommitTableRequest) -> None:
         url, metadata = self.tables[key]
         for requirement in request.requirements:
-            # PyIceberg lets no branch but main start an empty table. The protocol has no such rule.
-            if isinstance(requirement, AssertRefSnapshotId) and not (requirement.snapshot_id or metadata.snapshots):
-                continue
             try:
                 requirement.validate(metadata)
             except CommitFailedException as error:

@@ -6,6 +6,7 @@ from typing import Any
 import pytest
 
 from broker import Broker, Topic
+from catalogs import Catalog, Glue, Rest
 from common import make_certificate
 from connectors import Connector
 from consumers import Flow
@@ -100,6 +101,26 @@ def lake(minio: Minio, tmp_path: Path) -> Lake:
 def users(lake: Lake) -> FolderTable:
     """The table of the default stream."""
     return FolderTable(lake)
+
+
+@pytest.fixture
+def glue(lake: Lake) -> Iterator[Glue]:
+    server = Glue(lake)
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def rest(lake: Lake) -> Iterator[Rest]:
+    server = Rest(lake)
+    yield server
+    server.stop()
+
+
+@pytest.fixture(params=["glue", "rest"])
+def catalog(request: pytest.FixtureRequest) -> Catalog:
+    server: Catalog = request.getfixturevalue(request.param)
+    return server
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from pyiceberg.table import StaticTable
 
 from common import GLOBAL, acknowledged, checkpointed, failure_type
-from faults import LOSE_REPLY, error
+from faults import LOSE_REPLY, Raw, error
 from harness import PARQUET, command, record, rows, state, status, stream
 from iceberg_tables import ICEBERG, STAMP, TEXT, WHOLE, FolderTable, change, keyed, scan, sync
 
@@ -33,6 +33,13 @@ class TestSettings:
         assert "conditional writes" in lake.check(format=ICEBERG, s3_endpoint=front.url)["message"]
         result = sync(lake, [*rows([1]), state(1)], s3_endpoint=front.url)
         assert "Glue or REST" in result.failed() and not result.states and not lake.keys()
+
+    @pytest.mark.parametrize("header", ["If-None-Match", "If-Match"])
+    def test_a_store_that_ignores_a_condition_is_refused(self, lake, proxy, header):
+        success = Raw([b'HTTP/1.1 200 OK\r\nETag: "1"\r\nConnection: close\r\nContent-Length: 0\r\n\r\n'], forward=True)
+        front = proxy(lambda request: success if header.lower() in request.headers else None)
+        result = sync(lake, [*rows([1]), state(1)], s3_endpoint=front.url)
+        assert f"It ignores {header}." in result.failed() and not result.states and not lake.keys()
 
     @pytest.mark.parametrize(
         ("options", "said"),

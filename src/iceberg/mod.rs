@@ -6,6 +6,7 @@ mod catalog;
 mod context;
 mod dedup;
 mod delta;
+mod doubts;
 mod error;
 mod files;
 mod identity;

@@ -42,13 +42,16 @@ impl Site {
             self.naming.first_choice(stream),
             self.naming.second_choice(stream),
         ];
-        let mut found = [context.catalog.load(&choices[0]).await?, None];
+        let mut first_choice = context.catalog.load(&choices[0]).await?;
         // The first choice may have been dropped since it was found taken.
-        if found[0].is_none() && self.naming.respells(stream) {
-            found[1] = context.catalog.load(&choices[1]).await?;
-        }
-        let skipped = usize::from(found[1].is_some());
-        for (ident, found) in choices.iter().zip(found).skip(skipped) {
+        let has_second = first_choice.is_none()
+            && self.naming.respells(stream)
+            && context.catalog.load(&choices[1]).await?.is_some();
+        for ident in choices.iter().skip(has_second.into()) {
+            let found = match *ident == choices[0] {
+                true => first_choice.take(),
+                false => context.catalog.load(ident).await?,
+            };
             let table = match found {
                 Some(table) => table,
                 None => self.create(context, ident, stream, first).await?,

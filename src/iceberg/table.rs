@@ -10,15 +10,16 @@ use tracing::{debug, info, warn};
 use super::binding::TableBinding;
 use super::context::Context;
 use super::delta::{Delta, NewFile};
+use super::doubts::Fate;
 use super::error::{Explained, INVALID_CHANGE};
 use super::maintenance::{self, Effort};
 use super::manifests::Partition;
-use super::overwrite::{Publisher, Stage, Staging, check_specs, known_schema, withdraw};
+use super::overwrite::{Publisher, Stage, Staging, check_specs, check_staged_columns, known_schema, staged_schema, start_main, withdraw};
 use super::properties::{self, Properties};
 use super::rows::KeyHasher;
 use super::schema::{Fitted, Starting, fit};
 use super::snapshot::{Inheritance, SnapshotWriter};
-use super::transaction::{Draft, Fate, Target};
+use super::transaction::{Draft, Target};
 use crate::error::{Error, Result};
 use crate::pipeline::{BookmarkSwap, Ending, Overwrite, TableBatch, TableFile, TableRequest};
 use crate::sync::lock;
@@ -89,18 +90,22 @@ impl OpenTable {
             let landed = last.take().filter(|last| {
                 draft.follows_lost_reply && known_schema(table, &last.schema).is_ok()
             });
-            let starting =
-                match stage.filter(|_| self.staging.as_ref().is_some_and(Staging::is_whole)) {
-                    Some(Stage::Unstarted) => landed.as_ref().map_or(Starting::Afresh, |landed| {
-                        Starting::Staged(landed.schema.clone())
-                    }),
-                    Some(Stage::Staged(head)) => Starting::Staged(
-                        head.schema(&table.metadata)
-                            .explained("The staged rows have no schema")?,
-                    ),
-                    Some(Stage::Published) | None => Starting::Current,
-                };
+            let staged = match stage {
+                Some(Stage::Staged(head)) => Some(staged_schema(table, head)?),
+                _ => None,
+            };
+            let is_replacing = self.staging.as_ref().is_some_and(Staging::is_whole)
+                && !matches!(stage, Some(Stage::Published));
+            let known = staged.as_ref().or(landed.as_ref().map(|last| &last.schema));
+            let starting = match known {
+                _ if !is_replacing => Starting::Current,
+                Some(schema) => Starting::Staged(schema.clone()),
+                None => Starting::Afresh,
+            };
             let (mut fitted, builder) = fit(&table.metadata, table.builder(), request, &starting)?;
+            if let Some(staged) = staged {
+                check_staged_columns(&staged, &fitted.schema)?;
+            }
             fitted
                 .warnings
                 .extend(landed.into_iter().flat_map(|landed| landed.warnings));
@@ -173,6 +178,10 @@ impl OpenTable {
             self.pretend(&files);
             return Ok(vec![true; parts.len()]);
         }
+        let may_start_branch = self.staging.as_ref().is_some_and(|staging| !staging.has_staged());
+        if may_start_branch && !files.is_empty() && self.context.catalog.needs_main_first() {
+            self.target.transact(&self.context, start_main).await?;
+        }
         let mut delta = Delta::new(files, self.hasher);
         let _memory = self.context.reserve(delta.memory()).await;
         let mut is_staged = false;
@@ -204,10 +213,9 @@ impl OpenTable {
                 .await;
         }
         if outcome.fate == Fate::Landed {
-            self.staging
-                .iter()
-                .filter(|_| is_staged)
-                .for_each(Staging::note_staged);
+            if is_staged && let Some(staging) = &self.staging {
+                staging.note_staged();
+            }
             self.note_commit(&delta);
         }
         Ok(parts.iter().map(|part| !part.is_refused).collect())

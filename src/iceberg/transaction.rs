@@ -12,6 +12,7 @@ use tracing::debug;
 
 use super::catalog::Verdict;
 use super::context::Context;
+use super::doubts::{Doubts, Fate};
 use super::error::{Explained, INVALID_CHANGE};
 use super::loaded::Loaded;
 use super::manifests::Manifests;
@@ -46,21 +47,6 @@ pub struct Outcome {
     pub fate: Fate,
     /// A reply was lost, so the attempt that has landed need not be the last.
     pub was_in_doubt: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fate {
-    Landed,
-    /// The last attempt found nothing to change, and no earlier one has landed or will.
-    Dropped,
-    /// An attempt may have landed and expired since, or may yet land.
-    Unknown,
-}
-
-/// An attempt whose reply was lost.
-struct Doubt {
-    sequence: i64,
-    written: Vec<String>,
 }
 
 impl<'a> Draft<'a> {
@@ -121,10 +107,9 @@ impl Target {
         context: &Context,
         mut prepare: impl AsyncFnMut(&Draft) -> Result<Option<TableMetadataBuilder>>,
     ) -> Result<Outcome> {
-        let snapshot_id = (uuid::Uuid::new_v4().as_u64_pair().1
-            ^ uuid::Uuid::new_v4().as_u64_pair().0) as i64
-            & i64::MAX;
-        let (mut doubts, mut backoff, mut conflicts) = (Vec::new(), context.retries.backoff(), 0);
+        let snapshot_id = random_snapshot_id();
+        let mut doubts = Doubts::new(snapshot_id);
+        let (mut backoff, mut conflicts) = (context.retries.backoff(), 0);
         let (mut base, mut follows_lost_reply) = (self.load(context).await?, false);
         loop {
             let draft = Draft {
@@ -134,85 +119,69 @@ impl Target {
                 follows_lost_reply,
                 written: RefCell::default(),
             };
-            let verdict = match prepare(&draft).await {
-                Ok(Some(builder)) => Some(
-                    context
-                        .catalog
-                        .commit(
-                            &self.ident,
-                            &base,
-                            builder.build().explained(INVALID_CHANGE)?,
-                        )
-                        .await?,
-                ),
-                Ok(None) => None,
-                Err(error) => Some(Verdict::Rejected(error)),
-            };
-            let written = draft.written.into_inner();
-            let refusal = match verdict {
-                Some(Verdict::Committed(table)) => {
-                    return Ok(landed(*table, snapshot_id, doubts).await);
+            let prepared = prepare(&draft).await;
+            let mut written = draft.written.into_inner();
+            let verdict = match prepared {
+                Ok(Some(builder)) => {
+                    let change = builder.build().explained(INVALID_CHANGE)?;
+                    context.catalog.commit(&self.ident, &base, change).await?
                 }
-                Some(Verdict::Unknown(error)) => {
-                    follows_lost_reply = true;
-                    if !written.is_empty() {
-                        doubts.push(Doubt {
-                            sequence: base.metadata.next_sequence_number(),
-                            written,
-                        });
-                    }
-                    if let Some(error) = error {
-                        backoff.wait(error).await?;
-                    }
-                    None
-                }
-                Some(Verdict::Rejected(error)) => {
+                Ok(None) => {
                     base.storage.delete(written).await;
-                    if conflicts > 0 {
-                        let ceiling = FIRST_WAIT
-                            .saturating_mul(1 << conflicts.min(10))
-                            .min(MAX_WAIT);
-                        tokio::time::sleep(ceiling.mul_f64(fastrand::f64())).await;
-                    }
-                    conflicts += 1;
+                    let fate = match doubts.has_snapshots() {
+                        true => Fate::Unknown,
+                        false => Fate::Dropped,
+                    };
+                    return Ok(Outcome::new(base, fate, &doubts));
+                }
+                Err(error) => Verdict::rejected(error),
+            };
+            let failure = match verdict {
+                Verdict::Committed(table) => {
+                    doubts.delete_unused(&table).await;
+                    return Ok(Outcome::new(*table, Fate::Landed, &doubts));
+                }
+                Verdict::Rejected {
+                    error,
+                    metadata_file,
+                } => {
+                    doubts.add_metadata_file(&base, metadata_file, true);
                     Some(error)
                 }
-                None => {
-                    base.storage.delete(written).await;
-                    let fate = if doubts.is_empty() {
-                        Fate::Dropped
-                    } else {
-                        Fate::Unknown
-                    };
-                    return Ok(Outcome {
-                        table: base,
-                        fate,
-                        was_in_doubt: !doubts.is_empty(),
-                    });
+                Verdict::Unknown {
+                    outage,
+                    metadata_file,
+                } => {
+                    follows_lost_reply = true;
+                    doubts.add_snapshot(&base, std::mem::take(&mut written));
+                    doubts.add_metadata_file(&base, metadata_file, false);
+                    match outage {
+                        Some(outage) => {
+                            backoff.wait(outage).await?;
+                            None
+                        }
+                        None => Some(self.unconfirmed()),
+                    }
                 }
             };
-            let earlier = std::mem::replace(&mut base, self.load(context).await?);
-            match judge(&base, snapshot_id, &doubts) {
-                Fate::Landed => return Ok(landed(base, snapshot_id, doubts).await),
-                Fate::Unknown => {
-                    return Ok(Outcome {
-                        table: base,
-                        fate: Fate::Unknown,
-                        was_in_doubt: true,
-                    });
-                }
-                Fate::Dropped => {}
+            if failure.is_some() {
+                wait_after(conflicts).await;
+                conflicts += 1;
             }
-            if let Some(error) = refusal {
-                // Any failure may be only that the version was stale, as when its files have expired.
+            let earlier = std::mem::replace(&mut base, self.load(context).await?);
+            let fate = doubts.judge(&base);
+            // Even a rejected attempt may be the one that has landed.
+            match fate {
+                Fate::Dropped => base.storage.delete(written).await,
+                Fate::Landed | Fate::Unknown => doubts.add_snapshot(&earlier, written),
+            }
+            doubts.delete_unused(&base).await;
+            if fate != Fate::Dropped {
+                return Ok(Outcome::new(base, fate, &doubts));
+            }
+            if let Some(error) = failure {
                 let has_moved = earlier.url != base.url || earlier.metadata != base.metadata;
-                let most = match error.kind {
-                    ErrorKind::Transient if has_moved => MAX_CONFLICTS,
-                    ErrorKind::Transient => 3,
-                    _ if has_moved => 10,
-                    _ => 0,
-                };
-                if conflicts > most {
+                if conflicts > retry_limit(error.kind, has_moved) {
                     return Err(error);
                 }
                 debug!(
@@ -222,49 +191,47 @@ impl Target {
             }
         }
     }
-}
 
-/// What `table` shows of the attempts whose replies were lost. `Dropped` means not so far: one that
-/// lands later makes the next attempt fail, since both rest on the same references.
-fn judge(table: &Loaded, snapshot_id: i64, doubts: &[Doubt]) -> Fate {
-    let snapshots = || table.metadata.snapshots();
-    if snapshots().any(|snapshot| {
-        snapshot.snapshot_id() == snapshot_id || snapshot.parent_snapshot_id() == Some(snapshot_id)
-    }) {
-        return Fate::Landed;
-    }
-    // No two snapshots have one sequence number, so another's shows that ours did not get it.
-    let is_settled = |doubt: &Doubt| {
-        doubt.sequence > table.metadata.last_sequence_number()
-            || snapshots().any(|snapshot| snapshot.sequence_number() == doubt.sequence)
-    };
-    if doubts.iter().all(is_settled) {
-        Fate::Dropped
-    } else {
-        Fate::Unknown
+    fn unconfirmed(&self) -> Error {
+        Error::transient(format!(
+            "The catalog has neither confirmed nor refused a commit to the table {}, and the table \
+             does not show it. Check any proxy in front of the catalog.",
+            self.ident
+        ))
     }
 }
 
-/// Deletes the files of the attempts that did not land, if it can tell which those are.
-async fn landed(table: Loaded, snapshot_id: i64, doubts: Vec<Doubt>) -> Outcome {
-    let was_in_doubt = !doubts.is_empty();
-    if let Some(snapshot) = table.metadata.snapshot_by_id(snapshot_id) {
-        let is_other = |doubt: &Doubt| {
-            doubt
-                .written
-                .iter()
-                .all(|url| url != snapshot.manifest_list())
-        };
-        let unused: Vec<String> = doubts
-            .into_iter()
-            .filter(is_other)
-            .flat_map(|doubt| doubt.written)
-            .collect();
-        table.storage.delete(unused).await;
+impl Outcome {
+    fn new(table: Loaded, fate: Fate, doubts: &Doubts) -> Self {
+        Self {
+            table,
+            fate,
+            was_in_doubt: doubts.has_snapshots(),
+        }
     }
-    Outcome {
-        table,
-        fate: Fate::Landed,
-        was_in_doubt,
+}
+
+fn random_snapshot_id() -> i64 {
+    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+    (high ^ low) as i64 & i64::MAX
+}
+
+/// Waits a random time, so that writers which have clashed do not clash again. `conflicts` counts
+/// the earlier ones.
+async fn wait_after(conflicts: u32) {
+    if conflicts > 0 {
+        let ceiling = FIRST_WAIT.saturating_mul(1 << conflicts.min(10));
+        tokio::time::sleep(ceiling.min(MAX_WAIT).mul_f64(fastrand::f64())).await;
+    }
+}
+
+/// If the table `has_moved`, any failure may be only that the version was stale, as when its files
+/// have expired.
+fn retry_limit(kind: ErrorKind, has_moved: bool) -> u32 {
+    match kind {
+        ErrorKind::Transient if has_moved => MAX_CONFLICTS,
+        ErrorKind::Transient => 3,
+        _ if has_moved => 10,
+        _ => 0,
     }
 }

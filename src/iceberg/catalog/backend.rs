@@ -13,13 +13,37 @@ use crate::store::StoreError;
 /// The next version of a table, and the updates that lead to it.
 pub type Change = TableMetadataBuildResult;
 
+/// A `metadata_file` is the URL of one that was written for the change, and that the caller deletes
+/// once the table shows that it is unused.
 pub enum Verdict {
     Committed(Box<Loaded>),
-    /// The change has not landed, and never will. The error says why, should the table turn out not
-    /// to have changed.
-    Rejected(Error),
-    /// It may have landed, or may yet. If there is an error, it is worth a wait.
-    Unknown(Option<StoreError>),
+    /// The catalog has refused the change. It may have landed all the same, since a gateway that
+    /// sends a request twice passes on the refusal of the second.
+    Rejected {
+        error: Error,
+        metadata_file: Option<String>,
+    },
+    /// It may have landed, or may yet. An outage is worth a wait.
+    Unknown {
+        outage: Option<StoreError>,
+        metadata_file: Option<String>,
+    },
+}
+
+impl Verdict {
+    pub fn rejected(error: Error) -> Self {
+        Self::Rejected {
+            error,
+            metadata_file: None,
+        }
+    }
+
+    pub fn unknown(outage: Option<StoreError>) -> Self {
+        Self::Unknown {
+            outage,
+            metadata_file: None,
+        }
+    }
 }
 
 /// Every call but [`Catalog::commit`] makes its own retries.
@@ -38,6 +62,11 @@ pub trait Catalog: Send + Sync {
     /// Lands `change` only if the table's snapshot references are still those of `base`, and also
     /// its schemas and specs, if it changes those. After an error it may have landed.
     async fn commit(&self, ident: &Ident, base: &Loaded, change: Change) -> Result<Verdict>;
+
+    /// Whether it may refuse another branch while `main` has no snapshot.
+    fn needs_main_first(&self) -> bool {
+        false
+    }
 }
 
 /// Deletes the metadata files that a commit has dropped from the table's log, oldest first.

@@ -131,10 +131,10 @@ impl Catalog for FolderCatalog {
         if !is_created && lead < kept_versions(base) {
             let taken =
                 format!("Another writer has committed version {version} of the table {ident}.");
-            return Ok(Verdict::Rejected(Error::transient(taken)));
+            return Ok(Verdict::rejected(Error::transient(taken)));
         }
         if !is_created || lead >= kept_versions(base) {
-            return Ok(Verdict::Unknown(None));
+            return Ok(Verdict::unknown(None));
         }
         versions.raise_hint(hint, version).await?;
         if self.deletes_old {

@@ -1,6 +1,8 @@
 //! AWS Glue as a catalog. A table's parameter `metadata_location` names its metadata file, and an
 //! update holds only for the `VersionId` that it names.
 
+use std::sync::Once;
+
 use async_trait::async_trait;
 use iceberg::spec::TableMetadata;
 use serde_json::{Value, json};
@@ -10,9 +12,9 @@ use super::backend::{Catalog, Change, Verdict, delete_old_metadata};
 use super::buckets::{Buckets, Directions};
 use super::glue_columns::columns;
 use super::http::{Http, Reply, permanent, quoted};
-use super::signer::Signer;
+use super::signer::{EXPIRED_TOKEN, Signer};
 use crate::config::{Config, Endpoint, GlueSettings};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::iceberg::loaded::{Loaded, Parsed, to_json};
 use crate::iceberg::names::Ident;
 use crate::iceberg::storage::{JSON, Storage};
@@ -22,6 +24,8 @@ const NOT_FOUND: &str = "EntityNotFoundException";
 const EXISTS: &str = "AlreadyExistsException";
 const DENIED: &str = "AccessDeniedException";
 const CONFLICT: &str = "ConcurrentModificationException";
+/// Our own name for a refusal of a request's size, which Glue tells only by its message.
+const TOO_LARGE: &str = "RequestTooLarge";
 /// These come with the status 400.
 const RETRYABLE: [&str; 5] = [
     "ThrottlingException",
@@ -48,6 +52,7 @@ pub struct GlueCatalog {
     catalog_id: Option<String>,
     buckets: Buckets,
     deletes_old: bool,
+    size_warning: Once,
 }
 
 /// A reply, or the name of an error that the caller has expected.
@@ -85,6 +90,7 @@ impl GlueCatalog {
             catalog_id: settings.id.clone(),
             buckets,
             deletes_old,
+            size_warning: Once::new(),
         })
     }
 
@@ -109,9 +115,16 @@ impl GlueCatalog {
             } else {
                 self.http.parse(&reply)
             };
-            return output.map(Ok).map_err(permanent);
+            // Such a reply does not show that the request had no effect.
+            return output
+                .map(Ok)
+                .map_err(|error| StoreError::new(StoreErrorKind::Unexplained, error));
         }
         let (name, message) = read_error(&reply);
+        let is_too_large = reply.status == 413 || message.starts_with("Payload size");
+        if is_too_large && expected.contains(&TOO_LARGE) {
+            return Ok(Err(TOO_LARGE));
+        }
         match expected.iter().find(|expected| **expected == name) {
             Some(name) => Ok(Err(name)),
             None => Err(self.explain(action, &reply, &name, &message).await),
@@ -124,6 +137,36 @@ impl GlueCatalog {
             .await
     }
 
+    /// Makes one attempt at an action that takes a `TableInput`. Glue limits a request's size, and its
+    /// list of columns is only a copy. So that list is halved until Glue takes it.
+    async fn send_table(
+        &self,
+        action: &str,
+        mut input: Value,
+        expected: &[&'static str],
+    ) -> Attempt<Answer> {
+        let or_too_large = [expected, &[TOO_LARGE]].concat();
+        loop {
+            let answer = self.attempt(action, input.clone(), &or_too_large).await?;
+            if answer != Err(TOO_LARGE) {
+                return Ok(answer);
+            }
+            let columns = input.pointer_mut("/TableInput/StorageDescriptor/Columns");
+            match columns.and_then(Value::as_array_mut) {
+                Some(columns) if columns.len() > 1 => columns.truncate(columns.len() / 2),
+                _ => return self.attempt(action, input, expected).await,
+            }
+            self.size_warning.call_once(|| {
+                warn!(
+                    "The table {} has more columns than Glue takes in one request, so Glue lists \
+                     only the first. The table keeps all of them, but Athena's editor and Lake \
+                     Formation go by that list.",
+                    input["TableInput"]["Name"].as_str().unwrap_or_default()
+                );
+            });
+        }
+    }
+
     async fn explain(&self, action: &str, reply: &Reply, name: &str, message: &str) -> StoreError {
         let said = format!(
             "{} answered {action} with {} {name}: {}.",
@@ -132,9 +175,9 @@ impl GlueCatalog {
             quoted(message)
         );
         if reply.is_outage() || RETRYABLE.contains(&name) || name == CONFLICT {
-            return StoreError::new(StoreErrorKind::Retryable, Error::transient(said));
+            return reply.retryable(said);
         }
-        if name.starts_with("ExpiredToken") {
+        if name.starts_with(EXPIRED_TOKEN) {
             self.signer.forget().await;
             return StoreError::new(
                 StoreErrorKind::Unexplained,
@@ -146,7 +189,7 @@ impl GlueCatalog {
                 "Allow glue:{action} on the catalog, the database and its tables, also in Lake \
                  Formation if that governs them"
             ),
-            "InvalidInputException" => {
+            "InvalidInputException" | "ValidationException" => {
                 "Rename what it names, or leave that out of the sync".to_owned()
             }
             "ResourceNumberLimitExceededException" => {
@@ -293,7 +336,20 @@ impl Catalog for GlueCatalog {
             .await?;
         let (url, _) = Self::write_metadata(&storage, &metadata, None).await?;
         let input = json!({"DatabaseName": ident.namespace, "TableInput": table_input(ident, &Value::Null, &metadata, &url)});
-        self.call("CreateTable", input, &[EXISTS]).await.map(drop)
+        let attempt = || self.send_table("CreateTable", input.clone(), &[EXISTS]);
+        let outcome = self.http.retrying(attempt).await;
+        let is_refused = match &outcome {
+            Ok(answer) => answer.is_err(),
+            Err(error) => error.kind != ErrorKind::Transient,
+        };
+        // The refusal may be that of a retry, after an attempt that has made the table.
+        if is_refused
+            && let Ok(found) = self.load(ident).await
+            && found.is_none_or(|table| table.metadata.uuid() != metadata.uuid())
+        {
+            storage.delete([url]).await;
+        }
+        outcome.map(drop)
     }
 
     async fn commit(&self, ident: &Ident, base: &Loaded, change: Change) -> Result<Verdict> {
@@ -308,8 +364,8 @@ impl Catalog for GlueCatalog {
         if let Some(version) = base.handle.get("VersionId") {
             input["VersionId"] = version.clone();
         }
-        let refusal = match self
-            .attempt("UpdateTable", input, &[CONFLICT, NOT_FOUND])
+        let error = match self
+            .send_table("UpdateTable", input, &[CONFLICT, NOT_FOUND])
             .await
         {
             Ok(Ok(_)) => {
@@ -324,9 +380,16 @@ impl Catalog for GlueCatalog {
                 "Glue refused a commit to the table {ident} with {name}."
             )),
             Err(error) if error.problem == StoreErrorKind::Permanent => error.failure,
-            Err(error) => return Ok(Verdict::Unknown(Some(error))),
+            Err(error) => {
+                return Ok(Verdict::Unknown {
+                    outage: Some(error),
+                    metadata_file: Some(url),
+                });
+            }
         };
-        base.storage.delete([url]).await;
-        Ok(Verdict::Rejected(refusal))
+        Ok(Verdict::Rejected {
+            error,
+            metadata_file: Some(url),
+        })
     }
 }

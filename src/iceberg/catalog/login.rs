@@ -12,7 +12,7 @@ use super::http::{Http, Request, permanent, quoted};
 use super::signer::Signer;
 use crate::config::{Access, Login, OAuthSettings};
 use crate::error::{Error, Result};
-use crate::store::{Attempt, StoreError, StoreErrorKind};
+use crate::store::Attempt;
 use crate::telemetry::hide_token;
 
 /// For a token whose server does not say how long it lasts.
@@ -64,7 +64,7 @@ impl Authorizer {
         Ok(())
     }
 
-    /// Forgets what the server has refused, and tells whether the next request will have other.
+    /// Forgets what the server has refused, and tells whether the next request may fare better.
     pub async fn renew(&self) -> bool {
         match self {
             Self::None | Self::Token(_) => return false,
@@ -110,7 +110,7 @@ async fn fetch_token(http: &Http, settings: &OAuthSettings) -> Attempt<(HeaderVa
             quoted(reason)
         );
         return Err(match reply.is_outage() {
-            true => StoreError::new(StoreErrorKind::Retryable, Error::transient(said)),
+            true => reply.retryable(said),
             false => permanent(Error::config(format!(
                 "{said} Check client_id, client_secret, scope and oauth_uri."
             ))),

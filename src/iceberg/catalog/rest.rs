@@ -53,6 +53,25 @@ impl RestCatalog {
         }
         Ok(())
     }
+
+    /// Returns a sentence on the server's refusal, or `None` if the table is there now.
+    async fn try_create(
+        &self,
+        ident: &Ident,
+        request: &Value,
+        refusals: &[u16],
+    ) -> Result<Option<String>> {
+        let path = format!("{}/tables", namespace_path(&ident.namespace));
+        let reply = self
+            .client
+            .call(Method::POST, &path, Some(request), refusals)
+            .await?;
+        // The conflict may also be with a view of that name, or with a table at that location.
+        if reply.is_success() || (reply.status == 409 && self.load(ident).await?.is_some()) {
+            return Ok(None);
+        }
+        Ok(Some(self.client.describe(&Method::POST, &path, &reply)))
+    }
 }
 
 /// Reads the reply to a load or to a commit, and returns the URL of its metadata file too.
@@ -158,7 +177,6 @@ impl Catalog for RestCatalog {
 
     async fn create(&self, ident: &Ident, metadata: TableMetadata) -> Result<()> {
         self.create_namespace(&ident.namespace).await?;
-        let path = format!("{}/tables", namespace_path(&ident.namespace));
         let mut anywhere = json!({
             "name": ident.name,
             "schema": metadata.current_schema(),
@@ -168,57 +186,59 @@ impl Catalog for RestCatalog {
         anywhere["properties"]["format-version"] = "2".into();
         let mut here = anywhere.clone();
         here["location"] = metadata.location().into();
-        let reply = self
-            .client
-            .call(Method::POST, &path, Some(&here), &[400, 403, 409, 422])
-            .await?;
-        if !reply.is_success() && reply.status != 409 {
-            let said = self.client.describe(&Method::POST, &path, &reply);
-            self.client
-                .call(Method::POST, &path, Some(&anywhere), &[409])
-                .await?;
-            info!("{said} So it has chosen the place of the table {ident} itself.");
+        let refusals = [400, 403, 409, 422];
+        let Some(said) = self.try_create(ident, &here, &refusals).await? else {
+            return Ok(());
+        };
+        if let Some(said) = self.try_create(ident, &anywhere, &[409]).await? {
+            return Err(Error::config(format!(
+                "{said} Yet it has no table {ident}. Drop or rename the view or the table that is \
+                 in the way, or give the stream another namespace."
+            )));
         }
+        info!("{said} So it has chosen the place of the table {ident} itself.");
         Ok(())
     }
 
     async fn commit(&self, ident: &Ident, base: &Loaded, change: Change) -> Result<Verdict> {
         let path = table_path(ident);
+        let is_new_branch = |update: &TableUpdate| match update {
+            TableUpdate::SetSnapshotRef { ref_name, .. } => {
+                ref_name != MAIN_BRANCH && !base.refs.contains_key(ref_name)
+            }
+            _ => false,
+        };
+        let starts_branch = change.changes.iter().any(is_new_branch);
         let request = json!({
             "identifier": {"namespace": [ident.namespace], "name": ident.name},
             "requirements": requirements(base, &change.changes),
             "updates": change.changes.into_iter().flat_map(one_by_one).collect::<Vec<_>>(),
         });
-        Ok(
-            match self
-                .client
-                .attempt(Method::POST, &path, Some(&request), &[409])
-                .await
-            {
-                Ok(reply) if reply.is_success() => match self
-                    .client
-                    .http
-                    .parse(&reply)
-                    .and_then(|table| parse(&table))
-                {
-                    Ok((parsed, url)) => Verdict::Committed(Box::new(parsed.at(
-                        url,
-                        base.storage.clone(),
-                        Value::Null,
-                    ))),
-                    Err(_) => Verdict::Unknown(None),
-                },
-                Ok(conflict) => Verdict::Rejected(Error::transient(self.client.describe(
-                    &Method::POST,
-                    &path,
-                    &conflict,
-                ))),
-                // Some servers call a sequence number that another branch has taken a bad request.
-                Err(error) if error.problem == StoreErrorKind::Permanent => {
-                    Verdict::Rejected(error.failure)
-                }
-                Err(error) => Verdict::Unknown(Some(error)),
-            },
-        )
+        let sending = self
+            .client
+            .attempt(Method::POST, &path, Some(&request), &[409]);
+        let mut refusal = match sending.await {
+            Ok(reply) if reply.is_success() => {
+                let table = self.client.http.parse(&reply);
+                let Ok((parsed, url)) = table.and_then(|table| parse(&table)) else {
+                    return Ok(Verdict::unknown(None));
+                };
+                let table = parsed.at(url, base.storage.clone(), Value::Null);
+                return Ok(Verdict::Committed(Box::new(table)));
+            }
+            Ok(conflict) => Error::transient(self.client.describe(&Method::POST, &path, &conflict)),
+            // Some servers call a sequence number that another branch has taken a bad request.
+            Err(error) if error.problem == StoreErrorKind::Permanent => error.failure,
+            Err(error) => return Ok(Verdict::unknown(Some(error))),
+        };
+        if starts_branch {
+            refusal.message += " An overwrite also needs a catalog whose tables can have branches.";
+        }
+        Ok(Verdict::rejected(refusal))
+    }
+
+    /// The protocol has no such rule, but servers that are built on PyIceberg do.
+    fn needs_main_first(&self) -> bool {
+        true
     }
 }

@@ -4,13 +4,16 @@ use bytes::Bytes;
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
+use tracing::warn;
+use url::Url;
 
 use super::http::{Http, Reply, permanent, quoted};
 use super::login::Authorizer;
+use super::signer::EXPIRED_TOKEN;
 use crate::config::{Access, RestSettings, Retries};
 use crate::error::{Error, Result};
 use crate::iceberg::names::Ident;
-use crate::store::{Attempt, StoreError, StoreErrorKind};
+use crate::store::Attempt;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -41,8 +44,29 @@ pub fn table_path(ident: &Ident) -> String {
     )
 }
 
+/// The address for the requests after the first, given the one that the server has `named`. They
+/// carry the login, so they go to no other scheme, host or port than the config's. Many servers name
+/// an address that only others can reach, and answer at ours all the same.
+fn choose_uri<'a>(own: &'a str, named: &'a str) -> &'a str {
+    let named = named.trim_end_matches('/');
+    let (Ok(own_url), Ok(named_url)) = (Url::parse(own), Url::parse(named)) else {
+        return own;
+    };
+    if own_url.origin() == named_url.origin() {
+        return named;
+    }
+    if own_url.path() != named_url.path() {
+        warn!(
+            "The REST catalog at {own} gives its address as {}. Requests still go to server_uri, \
+             since they carry the login. If they fail, set server_uri to that address.",
+            quoted(named)
+        );
+    }
+    own
+}
+
 impl RestClient {
-    /// Asks the server for its prefix, which also tries the login.
+    /// Asks the server for its address and its prefix, which also tries the login.
     pub async fn connect(
         settings: &RestSettings,
         access: &Access,
@@ -70,6 +94,9 @@ impl RestClient {
             )));
         }
         let config: Value = client.http.parse(&reply)?;
+        if let Some(named) = config["overrides"]["uri"].as_str() {
+            client.base = format!("{}/v1", choose_uri(&settings.uri, named));
+        }
         let prefix = config["overrides"]["prefix"]
             .as_str()
             .or(config["defaults"]["prefix"].as_str());
@@ -91,8 +118,10 @@ impl RestClient {
         expected: &[u16],
     ) -> Attempt<Reply> {
         let mut reply = self.send(&method, path, body).await?;
-        // The second of these is the protocol's own for a token that has expired.
-        if matches!(reply.status, 401 | 419) && self.authorizer.renew().await {
+        // For a token that has expired, the protocol has 419, and AWS a 403 with this name.
+        let name = reply.error_type.as_deref().unwrap_or_default();
+        let has_expired = matches!(reply.status, 401 | 419) || name.starts_with(EXPIRED_TOKEN);
+        if has_expired && self.authorizer.renew().await {
             reply = self.send(&method, path, body).await?;
         }
         if reply.is_success() || expected.contains(&reply.status) {
@@ -100,9 +129,7 @@ impl RestClient {
         }
         let said = self.describe(&method, path, &reply);
         Err(match reply.status {
-            _ if reply.is_outage() => {
-                StoreError::new(StoreErrorKind::Retryable, Error::transient(said))
-            }
+            _ if reply.is_outage() => reply.retryable(said),
             401 | 403 | 419 => permanent(Error::config(format!(
                 "{said} {}.",
                 self.authorizer.remedy()

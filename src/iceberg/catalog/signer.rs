@@ -15,6 +15,8 @@ use crate::config::Access;
 use crate::error::{Error, Result};
 use crate::store::{self, Attempt, StoreError, StoreErrorKind};
 
+/// The start of the names of AWS's errors for credentials that have expired.
+pub const EXPIRED_TOKEN: &str = "ExpiredToken";
 /// Credentials are renewed this long before they expire.
 const MARGIN: Duration = Duration::from_secs(120);
 

@@ -12,10 +12,11 @@ use super::plan::{Effort, groups};
 use super::rewrite::rewrite;
 use crate::error::Result;
 use crate::iceberg::context::Context;
+use crate::iceberg::doubts::Fate;
 use crate::iceberg::loaded::Loaded;
 use crate::iceberg::manifests::{Inventory, LiveFile, Manifests};
 use crate::iceberg::snapshot::SnapshotWriter;
-use crate::iceberg::transaction::{Draft, Fate, Target};
+use crate::iceberg::transaction::{Draft, Target};
 use crate::telemetry::counted;
 
 struct Rewritten {
@@ -37,7 +38,7 @@ pub async fn compact(
     let table = target.load(context).await?;
     let inventory = read_inventory(context, &table).await?;
     let mut done = Vec::new();
-    for group in groups(&inventory, table.metadata.last_sequence_number(), effort) {
+    for group in groups(&table, &inventory, effort) {
         let _memory = context.reserve(context.memory).await;
         match rewrite(context, &table, &inventory, &group, measured).await {
             Ok(output) => done.push(Rewritten {

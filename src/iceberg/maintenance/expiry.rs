@@ -72,16 +72,10 @@ pub async fn expire(context: &Context, target: &Target) -> Result<()> {
     if dropped.snapshots.is_empty() {
         return Ok(());
     }
-    let unused = unused_files(context, &table, &dropped).await?;
+    let mut unused = unused_files(context, &table, &dropped).await?;
     // A file that was imported from elsewhere is not the table's to delete.
-    table
-        .storage
-        .delete(
-            unused
-                .iter()
-                .filter(|url| is_under(url, table.metadata.location())),
-        )
-        .await;
+    unused.retain(|url| is_under(url, table.metadata.location()));
+    table.storage.delete(&unused).await;
     let snapshots = counted(dropped.snapshots.len() as u64, "snapshot");
     info!(
         "Table {}: expired {snapshots}, and deleted {}.",

@@ -2,7 +2,9 @@
 
 use indexmap::IndexMap;
 
+use crate::iceberg::loaded::Loaded;
 use crate::iceberg::manifests::{Inventory, LiveFile, Partition};
+use crate::iceberg::storage::is_under;
 use crate::iceberg::tiers::worth_merging;
 
 /// A partition's small files are merged once there are this many.
@@ -15,6 +17,8 @@ const DELETED_PERCENT: u64 = 30;
 const FREE_FILES: usize = 1000;
 const FREE_TARGETS: u64 = 2;
 const PER_ADDED: u64 = 4;
+/// A table has this property if files with no field ids were imported into it.
+const NAME_MAPPING: &str = "schema.name-mapping.default";
 
 /// What a pass may spend.
 #[derive(Debug, Clone, Copy, Default)]
@@ -27,9 +31,14 @@ pub struct Effort {
 }
 
 /// Returns groups of files of one partition, oldest first, each of which is to become one file.
-pub fn groups(inventory: &Inventory, last_sequence: i64, effort: Effort) -> Vec<Vec<&LiveFile>> {
+pub fn groups<'a>(table: &Loaded, inventory: &'a Inventory, effort: Effort) -> Vec<Vec<&'a LiveFile>> {
+    let last_sequence = table.metadata.last_sequence_number();
+    // A file with no field ids cannot be rewritten, and only its footer would show that. It must not
+    // hold up our own files, by being in their group.
+    let has_imports = table.property(NAME_MAPPING).is_some();
+    let has_ids = |file: &&LiveFile| !has_imports || has_our_name(table, &file.url);
     let mut partitions = IndexMap::<&Partition, Vec<&LiveFile>>::new();
-    for file in &inventory.data {
+    for file in inventory.data.iter().filter(has_ids) {
         partitions.entry(&file.partition).or_default().push(file);
     }
     let mut groups: Vec<_> = partitions
@@ -50,6 +59,13 @@ pub fn groups(inventory: &Inventory, last_sequence: i64, effort: Effort) -> Vec<
         fits
     });
     groups
+}
+
+fn has_our_name(table: &Loaded, url: &str) -> bool {
+    let name = url.rsplit_once("/data/").map(|(_, name)| name);
+    let stem = name.and_then(|name| name.strip_suffix(".parquet"));
+    is_under(url, table.metadata.location())
+        && stem.is_some_and(|stem| uuid::Uuid::try_parse(stem).is_ok())
 }
 
 fn of_partition<'a>(

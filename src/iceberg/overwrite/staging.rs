@@ -2,13 +2,15 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use iceberg::spec::{SnapshotRef, TableMetadataBuilder};
+use iceberg::spec::{MAIN_BRANCH, Schema, SchemaRef, Snapshot, SnapshotRef, TableMetadataBuilder};
 
 use crate::config::OverwriteScope;
 use crate::error::{Error, Result};
 use crate::iceberg::error::{Explained, INVALID_CHANGE};
 use crate::iceberg::loaded::Loaded;
 use crate::iceberg::properties;
+use crate::iceberg::snapshot::SnapshotWriter;
+use crate::iceberg::transaction::Draft;
 use crate::pipeline::Overwrite;
 
 const BRANCH_PREFIX: &str = "destination-s3-staging-";
@@ -32,6 +34,41 @@ pub enum Stage<'a> {
 
 pub fn is_staging_branch(name: &str) -> bool {
     name.starts_with(BRANCH_PREFIX)
+}
+
+/// The schema of the rows on the branch whose head is `head`.
+pub fn staged_schema(table: &Loaded, head: &Snapshot) -> Result<SchemaRef> {
+    head.schema(&table.metadata)
+        .explained("The staged rows have no schema")
+}
+
+/// Fails if a column of the `staged` rows has another id in `schema`, since readers would find it
+/// null. An attempt at the whole table gives its new columns ids that the table's own schema lacks.
+pub fn check_staged_columns(staged: &Schema, schema: &Schema) -> Result<()> {
+    let columns = staged.field_id_to_name_map().iter();
+    let replaced = columns.filter(|(id, name)| {
+        schema.field_by_id(**id).is_none() && schema.field_by_name(name).is_some()
+    });
+    match replaced.min() {
+        Some((_, name)) => Err(Error::config(format!(
+            "An earlier attempt at this overwrite has staged its values of {name} in another column \
+             than the table's, so overwrite_scope partition would lose them. Finish it with \
+             overwrite_scope stream, or refresh the stream."
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// The change that gives `main` an empty snapshot, if the table has none at all.
+pub async fn start_main(draft: &Draft<'_>) -> Result<Option<TableMetadataBuilder>> {
+    let metadata = &draft.base.metadata;
+    if metadata.snapshots().len() > 0 {
+        return Ok(None);
+    }
+    let snapshot = SnapshotWriter::new(draft, None, metadata.current_schema());
+    draft
+        .advance(MAIN_BRANCH, snapshot.finish().await?)
+        .map(Some)
 }
 
 impl Staging {
@@ -59,7 +96,7 @@ impl Staging {
         if table.property(properties::PUBLISHED) == Some(&self.label) {
             return Ok(Stage::Published);
         }
-        if self.has_staged.load(Relaxed) || staged_labels(table)?.contains(&self.label) {
+        if self.has_staged() || staged_labels(table)?.contains(&self.label) {
             return Err(Error::config(format!(
                 "The rows that this overwrite had staged are gone, with the branch {}: it has \
                  expired, or a later overwrite was published. To go on would lose them. Refresh the \
@@ -68,6 +105,10 @@ impl Staging {
             )));
         }
         Ok(Stage::Unstarted)
+    }
+
+    pub fn has_staged(&self) -> bool {
+        self.has_staged.load(Relaxed)
     }
 
     /// Call it once a commit to the branch has landed.

@@ -5,10 +5,9 @@ use std::ops::Range;
 use foldhash::HashMap;
 use iceberg::spec::TableMetadataBuilder;
 
-use super::staging::Staging;
+use super::staging::{Staging, staged_schema};
 use crate::error::Result;
 use crate::iceberg::delta::Delta;
-use crate::iceberg::error::Explained;
 use crate::iceberg::rows::KeyHasher;
 use crate::iceberg::snapshot::SnapshotWriter;
 use crate::iceberg::transaction::Draft;
@@ -27,9 +26,7 @@ pub async fn withdraw(
     if staging.overwrite.generation.is_none() {
         return Ok(Some(table.builder().remove_ref(&staging.branch)));
     }
-    let schema = head
-        .schema(&table.metadata)
-        .explained("The staged rows have no schema")?;
+    let schema = staged_schema(table, head)?;
     let mut snapshot = SnapshotWriter::new(draft, Some(head), &schema);
     snapshot.hides_additions = !staging.is_whole();
     let delta = Delta::new(Vec::new(), KeyHasher::random());

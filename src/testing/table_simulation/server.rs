@@ -86,8 +86,8 @@ impl Catalog for Server {
         });
         Ok(match committing.await {
             Ok(Some(head)) => Verdict::Committed(Box::new(self.loaded(head)?)),
-            Ok(None) => Verdict::Rejected(Error::transient("The table has changed.")),
-            Err(error) => Verdict::Unknown(Some(error)),
+            Ok(None) => Verdict::rejected(Error::transient("The table has changed.")),
+            Err(error) => Verdict::unknown(Some(error)),
         })
     }
 }
