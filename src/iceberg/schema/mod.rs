@@ -1,10 +1,13 @@
 //! Fits a stream's columns and partitions to its table's, and changes the table where it must.
 //! Nothing here does I/O.
 
+mod conversion;
 mod evolve;
+mod evolver;
 mod inner;
 mod layout;
 mod notes;
+mod pairing;
 mod partitioning;
 mod types;
 mod update;

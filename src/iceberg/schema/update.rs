@@ -8,7 +8,7 @@ use iceberg::spec::{
     StructType, TableMetadata, TableMetadataBuilder, Type,
 };
 
-use super::evolve::{Evolver, Place, Rules};
+use super::evolver::{Evolver, Place, Rules};
 use super::layout::{chain_to, push_ids};
 use super::notes::ColumnNotes;
 use super::partitioning::{self, Term};
@@ -59,18 +59,16 @@ pub fn new_table(
             FormatVersion::V2,
             properties,
         );
-        Ok(builder
-            .and_then(TableMetadataBuilder::build)
-            .explained(INVALID_CHANGE)?
-            .metadata)
+        let built = builder.and_then(TableMetadataBuilder::build);
+        built.map(|built| built.metadata).explained(INVALID_CHANGE)
     };
-    let empty: Result<TableMetadata> = create(
+    let empty = create(
         build_schema(Vec::new(), None)?,
         PartitionSpec::unpartition_spec(),
         properties,
-    );
-    let (empty, Some(request)) = (empty.clone()?, request) else {
-        return empty;
+    )?;
+    let Some(request) = request else {
+        return Ok(empty);
     };
     let (_, Some(builder)) = fit(
         &empty,
@@ -368,7 +366,7 @@ impl Finder<'_> {
                 }
                 Err(Error::config(format!(
                     "Its {role} has the field {name}, which is a {} and not a single value. Set \
-                 {setting} in stream_overrides.",
+                     {setting} in stream_overrides.",
                     short_name(&column.field_type)
                 )))
             }
