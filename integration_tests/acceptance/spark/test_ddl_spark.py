@@ -2,33 +2,21 @@
 
 import json
 import os
-import time
 from datetime import date, datetime
 from decimal import Decimal
 
 import pytest
-from pyspark.sql import SparkSession
 
 import ddl_cases
 from common import INT, TEXT
 from ddl_cases import CHANGES, HIVE, LAYOUTS, ODD_NAMES, ORDERS, script, statements
 from harness import PARQUET, record, stream
+from spark_session import start_spark
 
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    # PySpark gives timestamps in the process's zone. The session's is another, to show that it does not count.
-    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", TZ="UTC")
-    time.tzset()
-    settings = {
-        "spark.jars": os.environ["SPARK_AVRO"],
-        "spark.ui.enabled": "false",
-        "spark.driver.host": "127.0.0.1",
-        "spark.sql.shuffle.partitions": "1",
-        "spark.sql.session.timeZone": "Asia/Jakarta",
-        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
-    }
-    session = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    session = start_spark(tmp_path_factory.mktemp("warehouse"), 2, {"spark.jars": os.environ["SPARK_AVRO"]})
     yield session
     session.stop()
 

@@ -1,6 +1,5 @@
 """Our Iceberg tables, shared with Apache's own runtime in Spark: in a local folder, and through a REST catalog."""
 
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
@@ -12,7 +11,6 @@ import pytest
 from pyiceberg.catalog.rest import RestCatalog as RestClient
 from pyiceberg.table import StaticTable
 from pyspark.errors import UnsupportedOperationException
-from pyspark.sql import SparkSession
 
 import ddl_cases
 from broker import eventually
@@ -21,6 +19,7 @@ from consumers import events
 from harness import overwrite, record, rows, state, status, stream
 from iceberg_tables import CHANGES, ICEBERG, STAMP, TEXT, WHOLE, change, in_order, keyed, scan, store_properties
 from rest_catalog import RestCatalog, file_io, iceberg_jar
+from spark_session import start_spark
 
 ONLY_REST = pytest.mark.parametrize("house", ["rest"], indirect=True)
 NUMBER = {"type": "number"}
@@ -28,23 +27,14 @@ NUMBER = {"type": "number"}
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    # PySpark gives timestamps in the process's zone. The session's is another, to show that it does not count.
-    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", TZ="UTC", AWS_EC2_METADATA_DISABLED="true")
-    time.tzset()
     release = pyspark.__version__.rsplit(".", 1)[0]
     jars = [iceberg_jar(f"iceberg-spark-runtime-{release}_2.13"), iceberg_jar("iceberg-aws-bundle")]
     settings = {
         "spark.driver.extraClassPath": ":".join(map(str, jars)),
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
-        "spark.driver.host": "127.0.0.1",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
         "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
-        "spark.sql.shuffle.partitions": "1",
-        "spark.sql.session.timeZone": "Asia/Jakarta",
-        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
     }
-    session = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+    session = start_spark(tmp_path_factory.mktemp("warehouse"), 1, settings)
     yield session
     session.stop()
 
