@@ -4,7 +4,7 @@ import pytest
 
 from common import failure_type
 from harness import overwrite, record, rows, state, status, stream
-from iceberg_tables import ICEBERG, STAMP, TEXT, WHOLE, change, keyed, sync
+from iceberg_tables import ICEBERG, STAMP, TEXT, WHOLE, change, keyed, scan, sync
 
 BY_TEXT = {"overwrite_scope": "partition", "partition_by": ["text"]}
 FORGETFUL = {"history.expire.max-snapshot-age-ms": "1"}
@@ -106,6 +106,30 @@ def test_only_the_partitions_that_were_written_to_are_replaced(lake, users):
     assert users.stray_and_missing() == (set(), set())
     sync(lake, [], refresh(4), **BY_TEXT).ok()
     assert len(users.read("id")) == 5
+
+
+def test_a_spec_of_void_fields_is_one_partition(lake, users):
+    """A table from format 1 keeps a void field for each that it was once partitioned by."""
+    sync(lake, rows([1])).ok()
+    metadata = users.metadata()
+    source = users.load().schema().find_field("text").field_id
+    void = {"source-id": source, "field-id": 1000, "name": "text_null", "transform": "void"}
+    metadata["partition-specs"].append({"spec-id": 1, "fields": [void]})
+    users.commit(metadata | {"default-spec-id": 1, "last-partition-id": 1000})
+    sync(lake, rows([2]), [overwrite(2)], overwrite_scope="partition").ok()
+    assert scan(users.load(), "id") == [2]
+
+
+@pytest.mark.parametrize("more", [{}, {"more": TEXT}], ids=["same columns", "a new column"])
+def test_an_attempt_in_another_scope_loses_no_staged_value(lake, users, more):
+    sync(lake, rows([1]), [overwrite(2)]).ok()
+    streams = [overwrite(3, fields={"id": WHOLE, "text": TEXT, **more})]
+    assert sync(lake, [record({"id": 2, "text": "a", "more": "b"}), state(1)], streams, complete=False).states
+    result = sync(lake, [], streams, overwrite_scope="partition")
+    if more:
+        assert "values of more" in result.failed() and failure_type(result) == "config_error"
+        result = sync(lake, [], streams)
+    assert result.ok() and users.read("id", "text", *more) == [(2, "a", "b")[: 2 + len(more)]]
 
 
 def test_partitions_of_another_spec_cannot_be_replaced(lake, users):

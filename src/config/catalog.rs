@@ -91,7 +91,7 @@ impl TableOptions {
         }
     }
 
-    /// Everything that must never be printed.
+    /// The catalog's token or client secret, which must never be printed.
     pub fn secret(&self) -> Option<&SecretString> {
         let CatalogSettings::Rest(rest) = &self.catalog else {
             return None;

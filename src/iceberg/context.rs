@@ -3,12 +3,14 @@
 use std::io;
 use std::sync::Arc;
 
+use iceberg::spec::SnapshotRef;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::catalog::Catalog;
-use super::manifests::ManifestCache;
+use super::loaded::Loaded;
+use super::manifests::{Inventory, ManifestCache, Manifests};
 use crate::config::ParquetOptions;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::spool::SpillFile;
 use crate::store::RetryPolicy;
 
@@ -32,6 +34,24 @@ impl Context {
     pub async fn reserve(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
         let kilobytes = bytes.min(self.memory) >> 10;
         self.free_memory.acquire_many(kilobytes as u32).await.ok()
+    }
+
+    pub fn manifests_of<'a>(&'a self, table: &'a Loaded) -> Manifests<'a> {
+        Manifests {
+            storage: &table.storage,
+            cache: &self.manifests,
+        }
+    }
+
+    /// All the files of `snapshot`, under the table's current schema.
+    pub async fn inventory(
+        &self,
+        table: &Loaded,
+        snapshot: Option<&SnapshotRef>,
+    ) -> Result<Inventory> {
+        let (metadata, snapshot) = (&table.metadata, snapshot.map(|snapshot| &**snapshot));
+        let (manifests, schema) = (self.manifests_of(table), metadata.current_schema());
+        Inventory::read(manifests, metadata, schema, snapshot, |_| true).await
     }
 
     pub fn spill_error(&self, error: io::Error) -> Error {

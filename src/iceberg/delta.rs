@@ -48,7 +48,7 @@ pub enum Listing {
     Staged(Box<DataFile>),
 }
 
-/// It keeps what it has found out of the table from one attempt to the next.
+/// The new files of one commit. It remembers the table's matching rows from one attempt to the next.
 pub struct Delta {
     pub files: Vec<NewFile>,
     hasher: KeyHasher,
@@ -231,10 +231,11 @@ impl Delta {
             .zip(&self.files)
             .filter(|(_, file)| !file.is_withdrawn)
         {
-            file.masked
-                .min()
-                .map_or(Ok(()), |position| losers.push(number, position))
-                .map_err(|error| context.spill_error(error))?;
+            if let Some(position) = file.masked.min() {
+                losers
+                    .push(number, position)
+                    .map_err(|error| context.spill_error(error))?;
+            }
         }
         let emptied = self.delete(draft, snapshot, &inventory, losers).await?;
         self.dropped.clear();
@@ -350,14 +351,18 @@ impl Delta {
         while let Some((removal, deletes)) = written.try_next().await? {
             let partition = match removal {
                 Removal::New(place) => {
-                    emptied.extend(deletes.is_none().then_some(place as u32));
+                    if deletes.is_none() {
+                        emptied.insert(place as u32);
+                    }
                     &self.files[place].partition
                 }
                 Removal::Old(file) => {
-                    let replaced = inventory.deletes_of(file).own.into_iter();
-                    replaced
-                        .chain(deletes.is_none().then_some(file))
-                        .for_each(|file| snapshot.remove(file));
+                    for replaced in inventory.deletes_of(file).own {
+                        snapshot.remove(replaced);
+                    }
+                    if deletes.is_none() {
+                        snapshot.remove(file);
+                    }
                     &file.partition
                 }
             };

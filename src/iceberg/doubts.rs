@@ -6,7 +6,7 @@ use super::loaded::Loaded;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fate {
     Landed,
-    /// The last attempt found nothing to change, and no earlier one has landed or will.
+    /// No attempt has landed.
     Dropped,
     /// An attempt may have landed and expired since, or may yet land.
     Unknown,

@@ -43,7 +43,7 @@ pub fn check_version(metadata: &TableMetadata) -> Result<()> {
         Some(found) if !found.parse().is_ok_and(|found: u32| found <= VERSION) => {
             Err(Error::config(format!(
                 "The table at {} has the property {VERSION_KEY} = {found}, and this release reads only \
-             up to {VERSION}. Run the newer release that wrote it.",
+                 up to {VERSION}. Run the newer release that wrote it.",
                 metadata.location()
             )))
         }

@@ -14,7 +14,10 @@ use super::doubts::Fate;
 use super::error::{Explained, INVALID_CHANGE};
 use super::maintenance::{self, Effort};
 use super::manifests::Partition;
-use super::overwrite::{Publisher, Stage, Staging, check_specs, check_staged_columns, known_schema, staged_schema, start_main, withdraw};
+use super::overwrite::{
+    Publisher, Stage, Staging, check_specs, check_staged_columns, known_schema, staged_schema,
+    start_main, withdraw,
+};
 use super::properties::{self, Properties};
 use super::rows::KeyHasher;
 use super::schema::{Fitted, Starting, fit};
@@ -40,7 +43,7 @@ pub struct OpenTable {
 
 #[derive(Default)]
 struct State {
-    /// The latest. An overwrite has only one.
+    /// The latest binding. An overwrite has only one.
     binding: Option<Arc<TableBinding>>,
     warned: HashSet<String>,
     /// What has been committed since the last maintenance.
@@ -178,7 +181,10 @@ impl OpenTable {
             self.pretend(&files);
             return Ok(vec![true; parts.len()]);
         }
-        let may_start_branch = self.staging.as_ref().is_some_and(|staging| !staging.has_staged());
+        let may_start_branch = self
+            .staging
+            .as_ref()
+            .is_some_and(|staging| !staging.has_staged());
         if may_start_branch && !files.is_empty() && self.context.catalog.needs_main_first() {
             self.target.transact(&self.context, start_main).await?;
         }
@@ -383,7 +389,7 @@ impl OpenTable {
         Ok(())
     }
 
-    /// Follows an overwrite that is not published.
+    /// Takes back what a later attempt must not find of an overwrite that was not published.
     async fn withdraw(&self, staging: &Staging, binding: &TableBinding) -> Result<()> {
         let mut uncovered = std::mem::take(&mut lock(&self.state).uncovered);
         // Rows with keys are not doubled when they come again.
@@ -400,7 +406,7 @@ impl OpenTable {
         if !self.context.has_maintenance {
             return;
         }
-        let (effort, measured) = {
+        let (effort, binding) = {
             let state = &mut *lock(&self.state);
             let effort = state.effort;
             state.effort = Effort {
@@ -408,19 +414,15 @@ impl OpenTable {
                 ..Effort::default()
             };
             (state.commits, state.has_maintained) = (0, true);
-            (
-                effort,
-                state
-                    .binding
-                    .as_ref()
-                    .map(|binding| binding.measured_ids().to_vec())
-                    .unwrap_or_default(),
-            )
+            (effort, state.binding.clone())
         };
+        let measured = binding
+            .as_deref()
+            .map_or(&[][..], TableBinding::measured_ids);
         let ident = &self.target.ident;
         if effort.added_files > 0
             && let Err(error) =
-                maintenance::compact(&self.context, &self.target, effort, &measured).await
+                maintenance::compact(&self.context, &self.target, effort, measured).await
         {
             warn!("The table {ident} could not be compacted. {error}");
         }

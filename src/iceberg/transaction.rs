@@ -44,6 +44,7 @@ pub struct Draft<'a> {
 pub struct Outcome {
     /// The version that the change made, or a later one.
     pub table: Loaded,
+    /// `Dropped` means that the last attempt found nothing to change, and no earlier one will land.
     pub fate: Fate,
     /// A reply was lost, so the attempt that has landed need not be the last.
     pub was_in_doubt: bool,
@@ -55,10 +56,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn manifests(&self) -> Manifests<'a> {
-        Manifests {
-            storage: &self.base.storage,
-            cache: &self.context.manifests,
-        }
+        self.context.manifests_of(self.base)
     }
 
     /// Writes a file that is deleted again unless this attempt lands.

@@ -8,8 +8,9 @@ use roaring::RoaringBitmap;
 
 use super::describe::Description;
 use super::reader::ParquetFile;
+use super::writer::RowWriter;
 use crate::error::Result;
-use crate::format::{FieldIds, TableFileWriter};
+use crate::format::FieldIds;
 use crate::iceberg::context::Context;
 use crate::iceberg::error::Explained;
 use crate::iceberg::manifests::{
@@ -20,8 +21,6 @@ use crate::iceberg::storage::{PARQUET, Storage};
 use crate::iceberg::transaction::Draft;
 use crate::schema::{Field, Slot, Type};
 use crate::value::wire;
-
-const BLOCK_SIZE: usize = 1 << 20;
 
 fn columns() -> [[NestedFieldRef; 1]; 2] {
     let columns = [
@@ -84,25 +83,13 @@ pub async fn write_positions(
         all: vec![POSITION_DELETE_PATH, POSITION_DELETE_POSITION],
         measured: Vec::new(),
     };
-    let (context, mut rows, mut count) = (draft.context, Vec::new(), 0);
-    let mut writer = TableFileWriter::new(&fields, &ids, context.parquet)?;
+    let mut writer = RowWriter::new(draft.context, &fields, &ids)?;
     for position in positions {
-        if rows.len() >= BLOCK_SIZE {
-            writer
-                .push(
-                    std::mem::take(&mut rows).into(),
-                    std::mem::take(&mut count),
-                    &context.spill,
-                )
-                .map_err(|error| context.spill_error(error))?;
-        }
-        wire::push_bytes(url.as_bytes(), &mut rows);
-        wire::push_long(position.into(), &mut rows);
-        count += 1;
+        let row = writer.next_row()?;
+        wire::push_bytes(url.as_bytes(), row);
+        wire::push_long(position.into(), row);
     }
-    let (bytes, _) = writer
-        .finish(rows.into(), count)
-        .map_err(|error| context.spill_error(error))?;
+    let (bytes, _) = writer.finish()?;
     let own_url = draft.base.new_data_url("-deletes");
     let description = Description {
         url: &own_url,

@@ -3,7 +3,9 @@
 mod deletes;
 mod describe;
 mod reader;
+mod writer;
 
 pub use deletes::{read_positions, write_positions};
 pub use describe::Description;
 pub use reader::ParquetFile;
+pub use writer::RowWriter;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use iceberg::spec::{DataFile, MAIN_BRANCH, Operation};
+use iceberg::spec::{DataFile, MAIN_BRANCH, Operation, TableMetadataBuilder};
 use tracing::{info, warn};
 
 use super::plan::{Effort, groups};
@@ -13,8 +13,7 @@ use super::rewrite::rewrite;
 use crate::error::Result;
 use crate::iceberg::context::Context;
 use crate::iceberg::doubts::Fate;
-use crate::iceberg::loaded::Loaded;
-use crate::iceberg::manifests::{Inventory, LiveFile, Manifests};
+use crate::iceberg::manifests::{Inventory, LiveFile};
 use crate::iceberg::snapshot::SnapshotWriter;
 use crate::iceberg::transaction::{Draft, Target};
 use crate::telemetry::counted;
@@ -36,7 +35,9 @@ pub async fn compact(
     measured: &[i32],
 ) -> Result<()> {
     let table = target.load(context).await?;
-    let inventory = read_inventory(context, &table).await?;
+    let inventory = context
+        .inventory(&table, table.head_of(MAIN_BRANCH))
+        .await?;
     let mut done = Vec::new();
     for group in groups(&table, &inventory, effort) {
         let _memory = context.reserve(context.memory).await;
@@ -98,19 +99,16 @@ pub async fn compact(
 async fn replace(
     draft: &Draft<'_>,
     groups: &mut [Rewritten],
-) -> Result<Option<iceberg::spec::TableMetadataBuilder>> {
+) -> Result<Option<TableMetadataBuilder>> {
     let table = draft.base;
-    let inventory = read_inventory(draft.context, table).await?;
+    let main = table.head_of(MAIN_BRANCH);
+    let inventory = draft.context.inventory(table, main).await?;
     let live: HashMap<&str, &LiveFile> = inventory
         .data
         .iter()
         .map(|file| (&*file.url, file))
         .collect();
-    let mut snapshot = SnapshotWriter::new(
-        draft,
-        table.head_of(MAIN_BRANCH),
-        table.metadata.current_schema(),
-    );
+    let mut snapshot = SnapshotWriter::new(draft, main, table.metadata.current_schema());
     for group in groups.iter_mut().filter(|group| !group.is_stale) {
         let unchanged = |(url, deletes): &(Arc<str>, BTreeSet<_>)| {
             live.get(&**url)
@@ -140,22 +138,6 @@ async fn replace(
     draft
         .advance(MAIN_BRANCH, snapshot.finish().await?)
         .map(Some)
-}
-
-async fn read_inventory(context: &Context, table: &Loaded) -> Result<Inventory> {
-    let manifests = Manifests {
-        storage: &table.storage,
-        cache: &context.manifests,
-    };
-    let head = table.head_of(MAIN_BRANCH).map(|head| &**head);
-    Inventory::read(
-        manifests,
-        &table.metadata,
-        table.metadata.current_schema(),
-        head,
-        |_| true,
-    )
-    .await
 }
 
 fn delete_urls(inventory: &Inventory, file: &LiveFile) -> BTreeSet<Arc<str>> {

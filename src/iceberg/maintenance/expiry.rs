@@ -91,10 +91,7 @@ async fn unused_files(
     table: &Loaded,
     dropped: &Dropped,
 ) -> Result<IndexSet<String>> {
-    let manifests = Manifests {
-        storage: &table.storage,
-        cache: &context.manifests,
-    };
+    let manifests = context.manifests_of(table);
     let newest = dropped
         .snapshots
         .values()

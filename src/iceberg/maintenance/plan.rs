@@ -31,7 +31,11 @@ pub struct Effort {
 }
 
 /// Returns groups of files of one partition, oldest first, each of which is to become one file.
-pub fn groups<'a>(table: &Loaded, inventory: &'a Inventory, effort: Effort) -> Vec<Vec<&'a LiveFile>> {
+pub fn groups<'a>(
+    table: &Loaded,
+    inventory: &'a Inventory,
+    effort: Effort,
+) -> Vec<Vec<&'a LiveFile>> {
     let last_sequence = table.metadata.last_sequence_number();
     // A file with no field ids cannot be rewritten, and only its footer would show that. It must not
     // hold up our own files, by being in their group.

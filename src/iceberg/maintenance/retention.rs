@@ -81,7 +81,9 @@ pub fn expired(table: &Loaded, now_ms: i64) -> Result<Expired> {
             .zip(std::iter::successors(Some(head), parent).take(table.metadata.snapshots().len()))
         {
             is_kept &= count < min_count || !is_older(ancestor, max_age);
-            kept.extend(is_kept.then_some(ancestor.snapshot_id()));
+            if is_kept {
+                kept.insert(ancestor.snapshot_id());
+            }
             reached.insert(ancestor.snapshot_id());
         }
     }

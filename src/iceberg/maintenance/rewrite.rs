@@ -5,9 +5,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::DataFile;
 
 use crate::error::{Error, Result};
-use crate::format::TableFileWriter;
 use crate::iceberg::context::Context;
-use crate::iceberg::files::{Description, ParquetFile, read_positions};
+use crate::iceberg::files::{Description, ParquetFile, RowWriter, read_positions};
 use crate::iceberg::loaded::Loaded;
 use crate::iceberg::manifests::{Inventory, LiveFile};
 use crate::iceberg::rows::RowSource;
@@ -15,7 +14,6 @@ use crate::iceberg::schema::all_columns;
 use crate::iceberg::storage::PARQUET;
 
 const FILES_AT_ONCE: usize = 4;
-const BLOCK_SIZE: usize = 1 << 20;
 
 /// Returns `None` if the files have no live row. The columns in `measured` are sure to get statistics.
 pub async fn rewrite(
@@ -33,21 +31,16 @@ pub async fn rewrite(
         ))
     })?;
     ids.measured = measured.to_vec();
-    let mut writer = TableFileWriter::new(&fields, &ids, context.parquet)?;
-    let open = async |file: &'_ &LiveFile| {
+    let mut writer = RowWriter::new(context, &fields, &ids)?;
+    let opening = stream::iter(files).map(|file| async {
         let deletes: Vec<_> = inventory.deletes_of(file).all().collect();
         let deleted = read_positions(context, storage, &deletes, &file.url).await?;
-        Result::<_>::Ok((file.url.clone(), deleted))
-    };
-    let opening = stream::iter(files).map(|file| async {
-        Result::<_>::Ok((
-            open(file).await?,
-            ParquetFile::open(context, storage, file).await?,
-        ))
+        let opened = ParquetFile::open(context, storage, file).await?;
+        Result::<_>::Ok((file.url.clone(), deleted, opened))
     });
     let mut opened = std::pin::pin!(opening.buffered(FILES_AT_ONCE));
-    let (mut block, mut block_rows, mut rows) = (Vec::new(), 0, 0);
-    while let Some(((url, deleted), file)) = opened.try_next().await? {
+    let mut rows = 0;
+    while let Some((url, deleted, file)) = opened.try_next().await? {
         if !file.has_ids() {
             return Err(Error::config(format!(
                 "The file {url} has no field ids, so its columns cannot be told for sure."
@@ -60,18 +53,8 @@ pub async fn rewrite(
             |first, batch| {
                 let columns = RowSource::members(batch, schema.as_struct())?;
                 for row in (0..batch.len()).filter(|&row| !deleted.contains(first + row as u32)) {
-                    if block.len() >= BLOCK_SIZE {
-                        let pushing = writer.push(
-                            std::mem::take(&mut block).into(),
-                            std::mem::take(&mut block_rows),
-                            &context.spill,
-                        );
-                        pushing.map_err(|error| context.spill_error(error))?;
-                    }
-                    columns
-                        .iter()
-                        .for_each(|column| column.push(row, &mut block));
-                    block_rows += 1;
+                    let out = writer.next_row()?;
+                    columns.iter().for_each(|column| column.push(row, out));
                     rows += 1;
                 }
                 Ok(())
@@ -82,9 +65,7 @@ pub async fn rewrite(
     let Some(first) = files.first().filter(|_| rows > 0) else {
         return Ok(None);
     };
-    let (bytes, statistics) = writer
-        .finish(block.into(), block_rows)
-        .map_err(|error| context.spill_error(error))?;
+    let (bytes, statistics) = writer.finish()?;
     let url = table.new_data_url("");
     let description = Description {
         url: &url,

@@ -5,5 +5,7 @@ mod staging;
 mod withdraw;
 
 pub use publish::{Publisher, check_specs, known_schema};
-pub use staging::{Stage, Staging, check_staged_columns, is_staging_branch, staged_schema, start_main};
+pub use staging::{
+    Stage, Staging, check_staged_columns, is_staging_branch, staged_schema, start_main,
+};
 pub use withdraw::withdraw;

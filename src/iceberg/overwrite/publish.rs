@@ -40,12 +40,8 @@ pub async fn check_specs(
     snapshot: Option<&Snapshot>,
     spec_id: i32,
 ) -> Result<()> {
-    let is_partitioned = table
-        .metadata
-        .partition_spec_by_id(spec_id)
-        .is_some_and(|spec| !spec.is_unpartitioned());
     let list = manifests
-        .live_list(snapshot.filter(|_| is_partitioned))
+        .live_list(snapshot.filter(|_| is_partitioned(table, spec_id)))
         .await?;
     if list.iter().any(|manifest| {
         manifest.content == ManifestContentType::Data && manifest.partition_spec_id != spec_id
@@ -148,11 +144,9 @@ impl Publisher<'_> {
             .iter()
             .map(|file| file.partition.clone())
             .collect();
-        let (old, mut snapshot) = (
-            inventory(draft, main).await?,
-            SnapshotWriter::new(draft, main, table.metadata.current_schema()),
-        );
-        let is_replaced = |file: &LiveFile| is_in(file, &written);
+        let old = draft.context.inventory(table, main).await?;
+        let mut snapshot = SnapshotWriter::new(draft, main, table.metadata.current_schema());
+        let is_replaced = |file: &LiveFile| is_in(table, file, &written);
         for file in old
             .data
             .iter()
@@ -226,10 +220,9 @@ impl Publisher<'_> {
 
     /// Applies `min_overwrite_percent`, and says what a dry run would replace.
     async fn compare_sizes(&self, draft: &Draft<'_>, head: Option<&SnapshotRef>) -> Result<()> {
-        let (new, old) = (
-            inventory(draft, head).await?,
-            inventory(draft, draft.base.head_of(MAIN_BRANCH)).await?,
-        );
+        let (context, table) = (draft.context, draft.base);
+        let new = context.inventory(table, head).await?;
+        let old = context.inventory(table, table.head_of(MAIN_BRANCH)).await?;
         let written: HashSet<Partition> = new
             .data
             .iter()
@@ -240,7 +233,7 @@ impl Publisher<'_> {
         let replaced: Vec<_> = old
             .data
             .iter()
-            .filter(|file| self.staging.is_whole() || is_in(file, &written))
+            .filter(|file| self.staging.is_whole() || is_in(table, file, &written))
             .collect();
         let new_bytes = new
             .data
@@ -268,27 +261,15 @@ impl Publisher<'_> {
     }
 }
 
-/// The one partition of a table that has none is all of it.
-fn is_in(file: &LiveFile, partitions: &HashSet<Partition>) -> bool {
-    let is_everything = || {
-        partitions
-            .iter()
-            .next()
-            .is_some_and(|only| only.values.fields().is_empty())
-    };
-    partitions.contains(&file.partition) || is_everything()
+fn is_partitioned(table: &Loaded, spec_id: i32) -> bool {
+    let spec = table.metadata.partition_spec_by_id(spec_id);
+    spec.is_some_and(|spec| !spec.is_unpartitioned())
 }
 
-async fn inventory(draft: &Draft<'_>, snapshot: Option<&SnapshotRef>) -> Result<Inventory> {
-    let metadata = &draft.base.metadata;
-    Inventory::read(
-        draft.manifests(),
-        metadata,
-        metadata.current_schema(),
-        snapshot.map(|snapshot| &**snapshot),
-        |_| true,
-    )
-    .await
+/// The one partition of a table that has none is all of it, whatever spec a file has.
+fn is_in(table: &Loaded, file: &LiveFile, partitions: &HashSet<Partition>) -> bool {
+    let is_everything = |any: &Partition| !is_partitioned(table, any.spec_id);
+    partitions.contains(&file.partition) || partitions.iter().next().is_some_and(is_everything)
 }
 
 /// The table's own copy of `schema`, which has its id.

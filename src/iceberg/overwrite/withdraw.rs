@@ -1,4 +1,4 @@
-//! Leaves of an overwrite that is not published only what a later attempt may build on.
+//! Cleans up after an overwrite that was not published, so that a later attempt can build on it.
 
 use std::ops::Range;
 

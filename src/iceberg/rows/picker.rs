@@ -97,26 +97,20 @@ fn visit_nested<'a>(
     row: &mut RowReader<'a>,
     values: &mut [Scalar<'a>],
 ) -> Option<()> {
-    let (Type::Array(items) | Type::Map(items)) = kind else {
-        let (Type::Record(record), steps) = (
-            kind,
-            if let Step::Descend(steps) = step {
-                &steps[..]
-            } else {
-                &[]
-            },
-        ) else {
-            return None;
-        };
-        let mut fields = record.fields.iter().enumerate();
-        return fields.try_for_each(|(place, field)| {
-            visit(
-                &field.slot,
-                steps.get(place).unwrap_or(&Step::Skip),
-                row,
-                values,
-            )
-        });
+    let items = match kind {
+        Type::Array(items) | Type::Map(items) => items,
+        Type::Record(record) => {
+            let steps = match step {
+                Step::Descend(steps) => &steps[..],
+                Step::Skip | Step::Take(_) => &[],
+            };
+            let mut fields = record.fields.iter().enumerate();
+            return fields.try_for_each(|(place, field)| {
+                let step = steps.get(place).unwrap_or(&Step::Skip);
+                visit(&field.slot, step, row, values)
+            });
+        }
+        _ => return None,
     };
     while let count @ 1.. = row.long()? {
         for _ in 0..count {

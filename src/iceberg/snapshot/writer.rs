@@ -29,7 +29,7 @@ pub enum Inheritance {
     Keep,
     /// They are listed as deleted, without which Java's expiry would leave them for ever.
     Delete,
-    /// They are left out in silence, as only a snapshot may that never joins `main`.
+    /// They are not listed at all. Only a snapshot that never joins `main` may do that.
     Ignore,
 }
 
