@@ -20,7 +20,7 @@ use writer::{Mode, Writer};
 
 /// Enough to reach all that is required, and few enough for a debug build.
 const DEFAULT_SEEDS: u64 = 48;
-const REQUIRED: [&str; 16] = [
+const REQUIRED: [&str; 17] = [
     "batches refused",
     "commits refused",
     "compactions",
@@ -32,6 +32,7 @@ const REQUIRED: [&str; 16] = [
     "overwrites of partitions",
     "overwrites resumed",
     "pauses",
+    "refusals of commits that landed",
     "replies lost",
     "requests that landed late",
     "rows masked",
@@ -68,7 +69,7 @@ fn every_snapshot_is_right_and_no_live_file_is_deleted() {
 fn each_broken_variant_is_caught() {
     for (bug, symptom) in [
         (Bug::NoCondition, "but the model"),
-        (Bug::LostCommitFails, "which a snapshot"),
+        (Bug::HiddenCommit, "which a snapshot"),
     ] {
         let mut failures =
             (0..100).filter_map(|seed| run(seed, Some(bug), &mut Figures::default()).err());

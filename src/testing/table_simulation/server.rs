@@ -54,7 +54,7 @@ impl Catalog for Server {
     }
 
     async fn load(&self, _: &Ident) -> Result<Option<Loaded>> {
-        self.retrying(|world| world.head.clone())
+        self.retrying(|world| world.stale_head.take().or(world.head.clone()))
             .await
             .map(|head| self.loaded(head))
             .transpose()
@@ -81,8 +81,18 @@ impl Catalog for Server {
                 world.figures.note("commits refused");
                 return Attempt::Ok(None);
             };
+            let before = world.head.clone();
             world.advance(next.metadata, task);
-            Ok(world.head.clone().filter(|_| world.bug != Some(Bug::LostCommitFails) || world.random.bool()))
+            if world.bug == Some(Bug::HiddenCommit) && world.random.bool() {
+                world.stale_head = before;
+                return Ok(None);
+            }
+            // A gateway has sent the request twice. Only a table that keeps the snapshot can show that.
+            if !world.is_forgetful && world.random.u8(..10) == 0 {
+                world.figures.note("refusals of commits that landed");
+                return Ok(None);
+            }
+            Ok(world.head.clone())
         });
         Ok(match committing.await {
             Ok(Some(head)) => Verdict::Committed(Box::new(self.loaded(head)?)),

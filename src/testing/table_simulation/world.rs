@@ -19,8 +19,9 @@ pub const MAX_GENERATION: i64 = 6;
 pub enum Bug {
     /// The server commits without looking at the requirements.
     NoCondition,
-    /// The server answers with a conflict to some commits that it has made.
-    LostCommitFails,
+    /// The server answers with a conflict to some commits that it has made, and then shows the next
+    /// reader the version before.
+    HiddenCommit,
 }
 
 pub struct World {
@@ -39,6 +40,8 @@ pub struct World {
     pub last_serial: i64,
     /// For each commit that is under way, the places of its batches that have had their effect.
     pub commits: BTreeMap<u64, (Task, BTreeSet<usize>)>,
+    /// What the server shows the next reader in place of the head.
+    pub stale_head: Option<(u64, Arc<TableMetadata>)>,
     landed: BTreeSet<u64>,
     needed: BTreeSet<String>,
     reader: Reader,
@@ -52,6 +55,7 @@ impl World {
             is_partitioned: random.bool(),
             is_forgetful: random.bool(),
             random,
+            stale_head: None,
             bug,
             figures: Figures::default(),
             violation: None,
