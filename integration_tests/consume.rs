@@ -104,6 +104,21 @@ fn a_second_run_goes_on_from_the_first_though_the_group_refuses_offsets() {
 }
 
 #[test]
+fn a_fetch_that_fails_on_the_broker_is_tried_again() {
+    let setup = Setup::new(1);
+    setup.send(0, &[r#"{"id":1}"#, r#"{"id":2}"#]);
+    let failures = [
+        RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN,
+        RDKafkaRespErr::RD_KAFKA_RESP_ERR_NETWORK_EXCEPTION,
+    ];
+    setup
+        .cluster
+        .request_errors(RDKafkaApiKey::Fetch, &failures);
+    setup.consume(json!({})).unwrap();
+    assert_eq!(setup.ids(), [1, 2]);
+}
+
+#[test]
 fn a_bad_record_stops_the_run_after_those_before_it_or_becomes_a_dead_letter() {
     let setup = Setup::new(1);
     setup.send(0, &[r#"{"id":1}"#, "null", "{", r#"{"id":2}"#]);

@@ -45,8 +45,8 @@ pub enum Notice {
 
 pub struct State {
     pub scope: Scope,
-    /// Its JSON members apart from `destinationStats`, each followed by a comma.
-    pub members: Vec<u8>,
+    /// The STATE as a compact JSON object, without its `destinationStats`.
+    pub object: Vec<u8>,
     pub coverage: Box<Coverage>,
 }
 
@@ -195,16 +195,18 @@ impl StreamIndex {
                 .map_or(Scope::Unknown, Scope::Stream),
             _ => Scope::All,
         };
-        let mut members = Vec::with_capacity(state.raw_bytes().len());
+        let mut object = Vec::with_capacity(state.raw_bytes().len());
+        object.push(b'{');
         for (key, value) in state
             .members()
             .filter(|(key, _)| !key.is("destinationStats"))
         {
-            text::push_member(key, value, &mut members);
+            text::push_member(key, value, &mut object);
         }
+        text::close(b'}', &mut object);
         Notice::State(State {
             scope,
-            members,
+            object,
             coverage: Box::new(Coverage::of(state)),
         })
     }

@@ -9,7 +9,7 @@ use super::plan::SyncPlan;
 use super::socket_totals::{Amount, Totals};
 use super::states::acknowledgement;
 use crate::error::{Error, Result};
-use crate::json::{Document, text};
+use crate::json::Document;
 use crate::pipeline::{Command, Reservation, Scope, Share, StreamId};
 use crate::spool::{Spool, tight};
 
@@ -47,12 +47,7 @@ impl Acknowledgements {
         }
     }
 
-    /// Each of `members` is followed by a comma.
-    pub fn keep(&self, members: &[u8]) -> StateText {
-        let mut object = Vec::with_capacity(members.len() + 2);
-        object.push(b'{');
-        object.extend_from_slice(members);
-        text::close(b'}', &mut object);
+    pub fn keep(&self, object: Vec<u8>) -> StateText {
         let mut json = Spool::default();
         json.push(tight(object));
         if !self.memory.has_room_for(json.memory()) {
@@ -86,10 +81,10 @@ impl Acknowledgements {
                 error.fault
             ))
         })?;
-        let members = self.totals.members(state.scope, json.root());
+        let object = self.totals.add_to(state.scope, json.root());
         Ok(Some(Command::Checkpoint {
             scope: state.scope,
-            message: acknowledgement(&members, state.records),
+            message: acknowledgement(&object, state.records),
         }))
     }
 }

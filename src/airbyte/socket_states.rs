@@ -83,7 +83,7 @@ impl States for SocketStates {
         let (scope, id) = (state.scope, state.coverage.id);
         let state = Waiting {
             scope,
-            text: self.acknowledgements.keep(&state.members),
+            text: self.acknowledgements.keep(state.object),
             partitions: state.coverage.partitions,
             expected: state.coverage.records,
         };

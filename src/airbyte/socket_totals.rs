@@ -32,13 +32,14 @@ impl Totals {
         self.committed[stream].bytes += amount.bytes;
     }
 
-    /// The STATE's members, with the totals that the platform shows for each stream.
-    pub fn members(&self, scope: Scope, state: Json) -> Vec<u8> {
+    /// The STATE with the totals that the platform shows for each stream.
+    pub fn add_to(&self, scope: Scope, state: Json) -> Vec<u8> {
         let mut out = Vec::new();
         if let Scope::Stream(stream) = scope {
             self.push_with_totals(state, Some(stream), &mut out);
             return out;
         }
+        out.push(b'{');
         for (key, value) in state.members() {
             match value.get("stream_states") {
                 Some(list)
@@ -52,6 +53,7 @@ impl Totals {
                 _ => text::push_member(key, value, &mut out),
             }
         }
+        text::close(b'}', &mut out);
         out
     }
 
@@ -63,9 +65,7 @@ impl Totals {
         out.extend(br#""stream_states":["#);
         for entry in stream_states.children() {
             if entry.kind() == Kind::Object {
-                out.push(b'{');
                 self.push_with_totals(entry, self.plan.index.described(Some(entry)), out);
-                text::close(b'}', out);
             } else {
                 out.extend(entry.raw_bytes());
             }
@@ -75,10 +75,10 @@ impl Totals {
         out.push(b'}');
     }
 
-    /// Each member is followed by a comma.
     fn push_with_totals(&self, object: Json, stream: Option<StreamId>, out: &mut Vec<u8>) {
         let is_total =
             |key: &Json| key.is("committedRecordsCount") || key.is("committedBytesCount");
+        out.push(b'{');
         for (key, value) in object.members().filter(|(key, _)| !is_total(key)) {
             text::push_member(key, value, out);
         }
@@ -86,7 +86,7 @@ impl Totals {
             .map(|stream| self.committed[stream])
             .unwrap_or_default();
         out.extend(
-            format!(r#""committedRecordsCount":{records},"committedBytesCount":{bytes},"#).bytes(),
+            format!(r#""committedRecordsCount":{records},"committedBytesCount":{bytes}}}"#).bytes(),
         );
     }
 }

@@ -23,16 +23,13 @@ pub trait States {
     fn cover_every_record(&self) -> bool;
 }
 
-/// The message that acknowledges a STATE. Each of `members` is followed by a comma.
-pub fn acknowledgement(members: &[u8], records: u64) -> Vec<u8> {
-    let stats = format!(r#""destinationStats":{{"recordCount":{records}.0}}"#);
-    [
-        br#"{"type":"STATE","state":{"#,
-        members,
-        stats.as_bytes(),
-        b"}}\n",
-    ]
-    .concat()
+/// The message that acknowledges a STATE, which is a compact JSON object.
+pub fn acknowledgement(state: &[u8], records: u64) -> Vec<u8> {
+    let unclosed = state.strip_suffix(b"}").unwrap_or(state);
+    let comma = if unclosed == b"{" { "" } else { "," };
+    let stats = format!(r#"{comma}"destinationStats":{{"recordCount":{records}.0}}"#);
+    let head = br#"{"type":"STATE","state":"#;
+    [head, unclosed, stats.as_bytes(), b"}}\n"].concat()
 }
 
 /// On stdin, a STATE covers the records that came before it.
@@ -48,7 +45,7 @@ impl States for StdinStates {
         *self.uncovered.entry(stream).or_default() += count;
     }
 
-    fn add_state(&mut self, State { scope, members, .. }: State) {
+    fn add_state(&mut self, State { scope, object, .. }: State) {
         let records = match scope {
             Scope::Stream(stream) => self.uncovered.remove(&stream).unwrap_or(0),
             Scope::All => self.uncovered.drain().map(|(_, count)| count).sum(),
@@ -56,7 +53,7 @@ impl States for StdinStates {
         };
         self.due = Some(Command::Checkpoint {
             scope,
-            message: acknowledgement(&members, records),
+            message: acknowledgement(&object, records),
         });
     }
 

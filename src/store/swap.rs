@@ -51,8 +51,11 @@ pub async fn swap(
         }
         let current = requests.retrying(|| requests.store.get(key)).await?;
         if let Some(current) = current.as_ref().filter(|current| current.body == body) {
-            let next_step = "The object was stored all the same.";
-            requests.retries.log(&error, next_step);
+            // A taken key is no trouble of the store's: another writer may have put the same bytes.
+            if error.problem != StoreErrorKind::Taken {
+                let next_step = "The object was stored all the same.";
+                requests.retries.log(&error, next_step);
+            }
             return Ok(Swap::Done(current.version.clone()));
         }
         let is_unchanged = current.as_ref().map(|current| &*current.version) == expected;

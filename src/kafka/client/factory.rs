@@ -106,7 +106,7 @@ impl ClientFactory {
 }
 
 /// Destroying a client can wait for a broker that is down, so most end with the process instead.
-pub fn lasting<T>(client: Arc<T>) -> &'static T {
+pub fn keep_until_exit<T>(client: Arc<T>) -> &'static T {
     let kept: &'static Arc<T> = Box::leak(Box::new(client));
     kept
 }

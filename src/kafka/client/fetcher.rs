@@ -9,7 +9,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::errors::{EventLog, log_line, remedy};
-use super::factory::{ClientFactory, lasting};
+use super::factory::{ClientFactory, keep_until_exit};
 use super::native::{ConsumerQueue, EventContent, FetchedMessage};
 use crate::error::{Error, Result};
 use crate::kafka::partition::Partition;
@@ -18,18 +18,20 @@ use crate::sync::lock;
 
 const KB: u64 = 1 << 10;
 /// After any other error about a partition, such as a wrong checksum, librdkafka may skip records.
-const PASSING: [Code; 16] = [
+const RETRYABLE: [Code; 18] = [
     Code::BrokerNotAvailable,
     Code::BrokerTransportFailure,
     Code::FencedLeaderEpoch,
     Code::InconsistentTopicId,
     Code::KafkaStorageError,
     Code::LeaderNotAvailable,
+    Code::NetworkException,
     Code::NotLeaderForPartition,
     Code::OffsetNotAvailable,
     Code::OperationTimedOut,
     Code::ReplicaNotAvailable,
     Code::RequestTimedOut,
+    Code::Unknown,
     Code::UnknownLeaderEpoch,
     Code::UnknownPartition,
     Code::UnknownTopic,
@@ -108,7 +110,7 @@ impl Fetcher {
             // It must not exceed fetch.max.bytes, and limits no message that is read.
             .set("message.max.bytes", fetch_bytes);
         let queue = connect(&factory, &properties)?;
-        let client = lasting(Arc::new(Mutex::new(queue.consumer().clone())));
+        let client = keep_until_exit(Arc::new(Mutex::new(queue.consumer().clone())));
         Ok(Self {
             client,
             queue,
@@ -192,10 +194,10 @@ impl Fetcher {
 
     #[cold]
     fn on_error(&self, code: Code, reason: &str, place: Option<(Partition, i64)>) -> Result<()> {
-        const DAMAGE: &str = "Check the broker's log. To pass over records that are damaged for good, reset the \
-             group's offset.";
+        const DAMAGE: &str = "Check the broker's log. To pass over records that are damaged for \
+             good, reset the group's offset.";
         match (place, remedy(code)) {
-            (Some((partition, _)), remedy) if !PASSING.contains(&code) => {
+            (Some((partition, _)), remedy) if !RETRYABLE.contains(&code) => {
                 let remedy = remedy.unwrap_or(DAMAGE);
                 Err(Error::system(format!(
                     "{partition} cannot be read on: {reason}. {remedy}"

@@ -11,7 +11,7 @@ use rdkafka::{ClientContext, TopicPartitionList};
 use tracing::{debug, warn};
 
 use super::errors::{EventLog, code_of, log_line, remedy};
-use super::factory::{ClientFactory, lasting};
+use super::factory::{ClientFactory, keep_until_exit};
 use super::native::Handle;
 use crate::error::{Error, Result};
 use crate::kafka::partition::Partition;
@@ -66,7 +66,7 @@ impl Member {
             ..MemberContext::default()
         };
         let client = factory.create(&properties, context, BaseConsumer::client)?;
-        Ok(Self(lasting(client)))
+        Ok(Self(keep_until_exit(client)))
     }
 
     pub(super) fn handle(self) -> Handle<'static> {

@@ -15,7 +15,7 @@ mod tokens;
 
 pub use cluster::Cluster;
 pub use errors::EventLog;
-pub use factory::{ClientFactory, lasting};
+pub use factory::{ClientFactory, keep_until_exit};
 pub use fetcher::{FetchEvent, Fetcher, prefetch_memory};
 pub use member::{Member, Rebalance};
 pub use native::FetchedMessage;

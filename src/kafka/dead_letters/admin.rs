@@ -8,7 +8,7 @@ use rdkafka::error::RDKafkaErrorCode;
 use tracing::info;
 
 use crate::error::{Error, Result};
-use crate::kafka::client::{ClientFactory, EventLog, lasting};
+use crate::kafka::client::{ClientFactory, EventLog, keep_until_exit};
 use crate::kafka::settings::{ConsumeConfig, DeadLetterTopic};
 
 /// A letter is larger than its message, whose topic may allow more than Kafka's usual 1 MB.
@@ -33,7 +33,7 @@ impl LetterAdmin {
         let client = factory.create(&properties, EventLog::default(), AdminClient::inner)?;
         Ok(Self {
             factory,
-            client: lasting(client),
+            client: keep_until_exit(client),
         })
     }
 

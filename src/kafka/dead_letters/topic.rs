@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use super::admin::LetterAdmin;
 use crate::error::{Error, Result};
 use crate::kafka::bad_record::{BadRecord, Stage};
-use crate::kafka::client::{ClientFactory, EventLog, lasting};
+use crate::kafka::client::{ClientFactory, EventLog, keep_until_exit};
 use crate::kafka::message::Message;
 use crate::kafka::partition::Partition;
 use crate::kafka::settings::{ConsumeConfig, DeadLetterTopic};
@@ -84,7 +84,7 @@ impl LetterProducer {
             ThreadedProducer::client,
         )?;
         Ok(Self {
-            producer: lasting(producer),
+            producer: keep_until_exit(producer),
             topic: topic.clone(),
             config,
             memory: Share::new(MEMORY),
