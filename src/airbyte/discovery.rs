@@ -68,7 +68,7 @@ fn find_catalog(input: &str) -> Result<Document> {
                 damage = Some(format!(
                     "The CATALOG at line {} is not valid JSON: {}.",
                     index + 1,
-                    error.fault
+                    error.kind
                 ));
             }
             Err(_) => {}

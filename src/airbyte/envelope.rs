@@ -17,8 +17,6 @@ const TIME_DIGITS: usize = 13;
 pub struct Envelope<'a> {
     pub stream: StreamId,
     pub group: String,
-    /// For reading the data straight into its row.
-    pub one_pass: Backoff,
     head: Side<'a>,
     tail: Side<'a>,
     emitted_at: i64,
@@ -52,7 +50,6 @@ impl<'a> Envelope<'a> {
         Self {
             stream,
             group,
-            one_pass: Backoff::default(),
             head: side(0..data.start as usize),
             tail: side(data.end as usize..line.len()),
             emitted_at: record.emitted_at,
@@ -70,6 +67,7 @@ impl<'a> Envelope<'a> {
             onward,
             length,
             emitted_at: self.emitted_at,
+            converts: true,
         })
     }
 }
@@ -123,7 +121,7 @@ impl<'a> Envelopes<'a> {
     }
 
     #[inline]
-    pub fn open(&mut self, line: &'a str) -> Option<(&mut Envelope<'a>, RecordText<'a>)> {
+    pub fn open(&mut self, line: &'a str) -> Option<(&Envelope<'a>, RecordText<'a>)> {
         let opened = match self.all.get_mut(self.latest)?.open(line) {
             Some(opened) => opened,
             None => {
@@ -133,33 +131,7 @@ impl<'a> Envelopes<'a> {
                 self.all[self.latest].open(line)?
             }
         };
-        Some((&mut self.all[self.latest], opened))
-    }
-}
-
-/// Leaves out a shortcut for longer and longer while it fails, since each try is wasted work.
-#[derive(Default)]
-pub struct Backoff {
-    failures: u32,
-    pause: u32,
-}
-
-impl Backoff {
-    #[inline]
-    pub fn attempt<T>(&mut self, shortcut: impl FnOnce() -> Option<T>) -> Option<T> {
-        const MOST_FAILURES: u32 = 8;
-        if self.pause > 0 {
-            self.pause -= 1;
-            return None;
-        }
-        let outcome = shortcut();
-        if outcome.is_some() {
-            self.failures = 0;
-        } else {
-            self.pause = (1 << self.failures) - 1;
-            self.failures = MOST_FAILURES.min(self.failures + 1);
-        }
-        outcome
+        Some((&self.all[self.latest], opened))
     }
 }
 
@@ -208,19 +180,5 @@ mod tests {
             let in_seconds = line("{}", "1700000000");
             assert_eq!(open(&in_seconds, &line("{}", "1700000001")), None);
         }
-    }
-
-    #[test]
-    fn a_shortcut_that_fails_is_tried_seldom_and_one_that_works_again_always() {
-        let (mut backoff, mut tries) = (Backoff::default(), 0);
-        for _ in 0..1000 {
-            backoff.attempt(|| {
-                tries += 1;
-                None::<()>
-            });
-        }
-        assert_eq!(tries, 11);
-        let outcomes: Vec<_> = (0..1000).map(|_| backoff.attempt(|| Some(()))).collect();
-        assert!(outcomes[256..].iter().all(Option::is_some));
     }
 }

@@ -120,10 +120,7 @@ impl LineFrame {
             bytes: line.len() as u64,
             place: None,
         };
-        let in_one_pass = envelope
-            .one_pass
-            .attempt(|| batch.add_in_one_pass(stream, data, origin, scanner));
-        let outcome = match in_one_pass {
+        let outcome = match batch.add_in_one_pass(stream, data, origin, scanner) {
             Some(outcome) => outcome,
             None => {
                 let scanned = scanner.scan_first(data.onward, DATA_DEPTH).ok();
@@ -157,8 +154,8 @@ impl LineFrame {
         };
         // What stands in front of a message is cut off before it is scanned.
         let is_plain = line.starts_with('{') && record.changes.is_empty() && !is_too_late(record);
-        let group = self.group_of(*partition_id).into_owned();
-        is_plain.then(|| Envelope::new(line, record, *time, *stream, group))
+        let group = || self.group_of(*partition_id).into_owned();
+        is_plain.then(|| Envelope::new(line, record, *time, *stream, group()))
     }
 
     #[inline]
@@ -240,7 +237,7 @@ impl LineFrame {
         let mut scanner = Scanner::default();
         let scanned = scanner
             .scan(&data, MAX_DEPTH)
-            .map_err(|error| Error::system(error.fault.to_string()))?;
+            .map_err(|error| Error::system(error.kind.to_string()))?;
         add_record(
             stream,
             &Record {

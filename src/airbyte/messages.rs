@@ -404,14 +404,14 @@ fn malformed(line: &str, error: SyntaxError) -> Error {
     if is_utf_16(line) {
         return utf_16();
     }
-    let hint = if error.fault == SyntaxErrorKind::Cut {
+    let hint = if error.kind == SyntaxErrorKind::Cut {
         "; the source may have stopped in mid-line, or spread a message over several lines"
     } else {
         ""
     };
     bad(&format!(
         "the line is not valid JSON: {}, at byte {}{hint}",
-        error.fault,
+        error.kind,
         error.offset + 1
     ))
 }

@@ -78,7 +78,7 @@ impl Acknowledgements {
             Error::system(format!(
                 "A waiting STATE could not be read again: {}. Check the disk that holds the temp \
                  folder.",
-                error.fault
+                error.kind
             ))
         })?;
         let object = self.totals.add_to(state.scope, json.root());

@@ -12,8 +12,8 @@ use crate::config::{Config, OverwriteScope, StreamSettings, TableSettings};
 use crate::error::{Error, Result};
 use crate::json::{Json, Kind};
 use crate::pipeline::{
-    Ending, Overwrite, Plan, Plans, RowIdentity, SchemaKnowledge, StreamId, TableName, TablePlan,
-    TableRequest, Tables, TextOrder,
+    Completeness, Overwrite, Plan, Plans, RowIdentity, SchemaKnowledge, StreamId, TableName,
+    TablePlan, TableRequest, Tables, TextOrder,
 };
 
 /// The field that marks a deletion in a source's change data.
@@ -210,8 +210,8 @@ pub async fn finish_all(
 ) -> Vec<Error> {
     let finish = async |plan: &Arc<Plan>| {
         let ending = match completion.is_whole(plan.stream) {
-            true => Ending::Complete,
-            false => Ending::Incomplete,
+            true => Completeness::Complete,
+            false => Completeness::Incomplete,
         };
         let failure = plan.table.as_ref()?.table.finish(ending).await.err()?;
         Some(failure.at(format!("Stream {}", plan.name)))

@@ -84,7 +84,7 @@ impl JsonFile<'_> {
             };
             self.invalid(&format!(
                 "is not valid JSON: {} at {place}. Fix it there; {rules}",
-                error.fault
+                error.kind
             ))
             .caused_by(error)
         })

@@ -66,7 +66,11 @@ impl<'a> Envelope<'a> {
         let value = if self.payload.is_null() {
             Value::Null
         } else {
-            Reader::new(self.payload, notes).value(&schema, Some(self.payload), &Path::Root)?
+            PayloadReader::new(self.payload, notes).value(
+                &schema,
+                Some(self.payload),
+                &Path::Root,
+            )?
         };
         Ok(Data {
             schema: Some(schema),
@@ -127,8 +131,11 @@ fn read_schema(json: Json, depth: usize) -> Outcome<Schema> {
         ..Schema::required(kind)
     };
     let default = json.get("default").and_then(|default| {
-        let value =
-            Reader::new(default, &mut Notes::default()).value(&schema, Some(default), &Path::Root);
+        let value = PayloadReader::new(default, &mut Notes::default()).value(
+            &schema,
+            Some(default),
+            &Path::Root,
+        );
         value.ok().map(Value::into_owned)
     });
     Ok(schema.with_default(default))
@@ -155,12 +162,12 @@ fn read_fields(list: Json, depth: usize) -> Outcome<Vec<Field>> {
     list.children().map(field).collect()
 }
 
-struct Reader<'n> {
+struct PayloadReader<'n> {
     allowance: Allowance,
     notes: &'n mut Notes,
 }
 
-impl<'n> Reader<'n> {
+impl<'n> PayloadReader<'n> {
     fn new(payload: Json, notes: &'n mut Notes) -> Self {
         Self {
             allowance: Allowance::for_message(payload.raw_bytes()),

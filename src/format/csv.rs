@@ -149,14 +149,11 @@ impl CsvRows {
                 Kind::String if value.plain_text().is_some() && !self.escape_formulas => {
                     self.push_bare(value.raw_bytes(), out)
                 }
-                kind => {
+                Kind::String => {
                     text::push_text(value, cleared(&mut scratch.text));
-                    if kind == Kind::String {
-                        self.push_string(&scratch.text, out)
-                    } else {
-                        self.push_json(&scratch.text, out)
-                    }
+                    self.push_string(&scratch.text, out)
                 }
+                _ => self.push_json(text::compact(value, &mut scratch.text), out),
             }
         }
     }
@@ -191,8 +188,17 @@ impl CsvRows {
     fn push_json(&self, cell: &[u8], out: &mut Vec<u8>) {
         let start = out.len() + 1;
         out.resize(start + cell.len() * 2 + 1, b'"');
-        let mut end = start;
-        for &byte in cell {
+        let (mut end, (eights, rest)) = (start, cell.as_chunks::<8>());
+        for eight in eights {
+            // A window of a fixed size needs no bounds checks.
+            let (window, mut length) = (&mut out[end..end + 16], 0);
+            for &byte in eight {
+                window[length % 16] = byte;
+                length += 1 + usize::from(byte == b'"');
+            }
+            end += length;
+        }
+        for &byte in rest {
             out[end] = byte;
             end += 1 + usize::from(byte == b'"');
         }

@@ -61,7 +61,7 @@ impl TextContainer {
                 per_block: 0,
                 per_byte: 1.0,
             },
-            // At its fastest level, deflate spends up to nine bits on a byte.
+            // Deflate's fixed code spends up to nine bits on a byte.
             _ => Overhead {
                 per_file: frame * 2 + 128,
                 per_block: 96,

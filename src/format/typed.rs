@@ -57,7 +57,7 @@ impl Rows for TypedRows {
 
     fn row_type(&self) -> Option<&RecordType> {
         let is_whole = !self.has_data_column && self.declared_count == self.fields.fields.len();
-        (is_whole && !self.conventions.encodes_bytes).then_some(&self.fields)
+        is_whole.then_some(&self.fields)
     }
 
     fn table_columns(&self) -> Option<TableColumns> {

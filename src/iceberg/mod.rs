@@ -35,7 +35,7 @@ pub use {
     context::Context,
     loaded::{Loaded, Parsed, to_json},
     names::{Ident, Naming},
-    opening::Site,
+    opening::Locations,
     storage::Storage,
     table::OpenTable,
 };

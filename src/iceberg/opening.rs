@@ -16,14 +16,14 @@ use crate::error::{Error, Result};
 use crate::pipeline::{Overwrite, TableName, TableRequest};
 
 /// Where tables go.
-pub struct Site {
+pub struct Locations {
     pub naming: Naming,
     /// The URL of the bucket, and the key of the warehouse's folder in it.
     pub bucket_url: String,
     pub folder: String,
 }
 
-impl Site {
+impl Locations {
     /// Where a table is, unless its catalog chooses otherwise.
     pub fn location(&self, ident: &Ident) -> String {
         format!("{}{}", self.bucket_url, ident.folder(&self.folder))

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::table::OpenTable;
 use crate::error::{Error, Result};
-use crate::pipeline::{Binding, Ending, Table, TableBatch, TableRequest};
+use crate::pipeline::{Binding, Completeness, Table, TableBatch, TableRequest};
 use crate::sync::lock;
 
 const THREADS: u32 = 8;
@@ -161,7 +161,7 @@ impl Table for TableService {
         reply.await.map_err(|_| stopped())?
     }
 
-    async fn finish(&self, ending: Ending) -> Result<()> {
+    async fn finish(&self, ending: Completeness) -> Result<()> {
         let _turn = self.0.turn.lock().await;
         self.0
             .run(async move |table| table.finish(ending).await)

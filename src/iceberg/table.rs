@@ -24,7 +24,7 @@ use super::schema::{Fitted, Starting, fit};
 use super::snapshot::{Inheritance, SnapshotWriter};
 use super::transaction::{Draft, Target};
 use crate::error::{Error, Result};
-use crate::pipeline::{BookmarkSwap, Ending, Overwrite, TableBatch, TableFile, TableRequest};
+use crate::pipeline::{BookmarkSwap, Completeness, Overwrite, TableBatch, TableFile, TableRequest};
 use crate::sync::lock;
 use crate::telemetry::counted;
 
@@ -340,14 +340,14 @@ impl OpenTable {
         }
     }
 
-    pub async fn finish(&self, ending: Ending) -> Result<()> {
+    pub async fn finish(&self, ending: Completeness) -> Result<()> {
         let (binding, pretended) = {
             let state = &mut *lock(&self.state);
             (state.binding.clone(), std::mem::take(&mut state.pretended))
         };
         let is_dry_run = binding.as_ref().is_some_and(|binding| binding.is_dry_run());
         match (&self.staging, &binding, ending) {
-            (Some(staging), Some(binding), Ending::Complete) => {
+            (Some(staging), Some(binding), Completeness::Complete) => {
                 let publisher = Publisher {
                     staging,
                     binding,
@@ -373,7 +373,7 @@ impl OpenTable {
             }
             _ => {}
         }
-        if ending == Ending::Complete && !is_dry_run {
+        if ending == Completeness::Complete && !is_dry_run {
             self.maintain().await;
         }
         Ok(())

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::catalog;
 use super::context::Context;
 use super::names::{Ident, Naming};
-use super::opening::Site;
+use super::opening::Locations;
 use super::schema::new_table;
 use super::service::{TableService, Threads};
 use super::storage::Storage;
@@ -24,7 +24,7 @@ use crate::store::{self, Bucket, RetryPolicy};
 
 pub struct Warehouse {
     context: Arc<Context>,
-    site: Arc<Site>,
+    locations: Arc<Locations>,
     threads: Threads,
 }
 
@@ -39,25 +39,25 @@ pub fn places(
     options: &TableOptions,
     streams: &[&TableName],
 ) -> Result<Vec<(String, String, String)>> {
-    let site = site(config, options, store::bucket_url(config)?)?;
+    let locations = locations(config, options, store::bucket_url(config)?)?;
     let exact = streams
         .iter()
-        .filter(|stream| !site.naming.respells(stream));
+        .filter(|stream| !locations.naming.respells(stream));
     let mut taken: foldhash::HashSet<Ident> = exact
-        .map(|stream| site.naming.first_choice(stream))
+        .map(|stream| locations.naming.first_choice(stream))
         .collect();
     let place = |stream: &&TableName| {
-        let mut ident = site.naming.first_choice(stream);
-        if site.naming.respells(stream) && !taken.insert(ident.clone()) {
-            ident = site.naming.second_choice(stream);
+        let mut ident = locations.naming.first_choice(stream);
+        if locations.naming.respells(stream) && !taken.insert(ident.clone()) {
+            ident = locations.naming.second_choice(stream);
         }
-        let location = site.location(&ident);
+        let location = locations.location(&ident);
         (ident.namespace, ident.name, location)
     };
     Ok(streams.iter().map(place).collect())
 }
 
-fn site(config: &Config, options: &TableOptions, bucket_url: String) -> Result<Site> {
+fn locations(config: &Config, options: &TableOptions, bucket_url: String) -> Result<Locations> {
     let naming = match &options.catalog {
         CatalogSettings::Folder => Naming::Path,
         CatalogSettings::Glue(_) => Naming::Glue,
@@ -70,7 +70,7 @@ fn site(config: &Config, options: &TableOptions, bucket_url: String) -> Result<S
     let folder = warehouse_folder(&config.bucket_path).ok_or_else(|| {
         Error::config("The setting s3_bucket_path has a variable, but an Iceberg table stays in one place. Remove it.")
     })?;
-    Ok(Site {
+    Ok(Locations {
         naming,
         bucket_url,
         folder,
@@ -89,8 +89,8 @@ impl Warehouse {
         let Format::Parquet(parquet) = config.format else {
             return Err(Error::system("A table's files must be Parquet."));
         };
-        let (site, memory) = (
-            site(config, options, bucket.url(""))?,
+        let (locations, memory) = (
+            locations(config, options, bucket.url(""))?,
             config.table_memory(),
         );
         let catalog = catalog::connect(
@@ -99,7 +99,7 @@ impl Warehouse {
             Storage {
                 bucket: bucket.clone(),
             },
-            &site.folder,
+            &locations.folder,
         )
         .await?;
         catalog.check().await?;
@@ -121,7 +121,7 @@ impl Warehouse {
         context.retries.observe(&Ok(()));
         Ok(Self {
             context: Arc::new(context),
-            site: Arc::new(site),
+            locations: Arc::new(locations),
             threads: Threads::new(stop),
         })
     }
@@ -135,21 +135,25 @@ impl Tables for Warehouse {
         overwrite: Option<Overwrite>,
         first: Option<&TableRequest>,
     ) -> Result<Arc<dyn Table>> {
-        let (context, site, name, first) = (
+        let (context, locations, name, first) = (
             self.context.clone(),
-            self.site.clone(),
+            self.locations.clone(),
             name.clone(),
             first.cloned(),
         );
         let table = self
             .threads
-            .run(async move || site.open(&context, &name, overwrite, first.as_ref()).await)
+            .run(async move || {
+                locations
+                    .open(&context, &name, overwrite, first.as_ref())
+                    .await
+            })
             .await?;
         Ok(Arc::new(TableService::new(table, self.threads.clone())))
     }
 
     fn respells(&self, name: &TableName) -> bool {
-        self.site.naming.respells(name)
+        self.locations.naming.respells(name)
     }
 
     async fn close(&self) {

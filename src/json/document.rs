@@ -56,6 +56,6 @@ impl CompressedJson {
 
     pub fn parse(&self) -> io::Result<Document> {
         let text = String::from_utf8(self.text()?).map_err(io::Error::other)?;
-        Document::parse(text).map_err(|error| io::Error::other(error.fault))
+        Document::parse(text).map_err(|error| io::Error::other(error.kind))
     }
 }

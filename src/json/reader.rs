@@ -39,9 +39,10 @@ pub fn integer(text: &[u8]) -> Option<(i64, &[u8])> {
     (!matches!(rest.first(), Some(b'.' | b'e' | b'E'))).then_some((sign * whole.value, rest))
 }
 
-/// A number of up to 15 digits and no exponent, as its digits and its power of ten.
+/// A number of up to 15 digits and no exponent. Its digits and its power of ten are both exact as
+/// doubles, so one division rounds it correctly.
 #[inline(always)]
-pub fn short_decimal(text: &[u8]) -> Option<(i64, i64, &[u8])> {
+pub fn short_double(text: &[u8]) -> Option<(f64, &[u8])> {
     let (sign, whole, rest) = whole_part(text)?;
     let (fraction, rest) = match rest {
         [b'.', rest @ ..] => digits(rest)?,
@@ -51,7 +52,8 @@ pub fn short_decimal(text: &[u8]) -> Option<(i64, i64, &[u8])> {
         return None;
     }
     let scale = POWERS_OF_TEN[fraction.count];
-    Some((sign * (whole.value * scale + fraction.value), scale, rest))
+    let digits = sign * (whole.value * scale + fraction.value);
+    Some((digits as f64 / scale as f64, rest))
 }
 
 const POWERS_OF_TEN: [i64; 16] = {

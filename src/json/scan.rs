@@ -30,9 +30,9 @@ pub enum SyntaxErrorKind {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("{fault} at byte {offset}")]
+#[error("{kind} at byte {offset}")]
 pub struct SyntaxError {
-    pub fault: SyntaxErrorKind,
+    pub kind: SyntaxErrorKind,
     /// The position in bytes, counted from 0.
     pub offset: usize,
 }
@@ -64,7 +64,7 @@ impl Scanner {
         match after.iter().position(|&byte| !is_space(byte)) {
             None => Ok(scanned),
             Some(spaces) => Err(SyntaxError {
-                fault: SyntaxErrorKind::Expected("nothing after the value"),
+                kind: SyntaxErrorKind::Expected("nothing after the value"),
                 offset: source.len() - after.len() + spaces,
             }),
         }
@@ -78,7 +78,7 @@ impl Scanner {
     ) -> Result<Scanned<'a>, SyntaxError> {
         if u32::try_from(source.len()).is_err() {
             return Err(SyntaxError {
-                fault: SyntaxErrorKind::TooLong,
+                kind: SyntaxErrorKind::TooLong,
                 offset: 0,
             });
         }
@@ -105,13 +105,10 @@ impl Scanner {
                 has_non_finite,
             }),
             Err(_) if at >= source.len() => Err(SyntaxError {
-                fault: SyntaxErrorKind::Cut,
+                kind: SyntaxErrorKind::Cut,
                 offset: source.len(),
             }),
-            Err(kind) => Err(SyntaxError {
-                fault: kind,
-                offset: at,
-            }),
+            Err(kind) => Err(SyntaxError { kind, offset: at }),
         }
     }
 }

@@ -75,7 +75,7 @@ impl SplitJson {
         match number.and_then(|number| self.parts.get(number.raw().parse::<usize>().ok()?)) {
             Some((_, part)) => part.parse(),
             None => Document::parse(value.raw().to_owned())
-                .map_err(|error| io::Error::other(error.fault)),
+                .map_err(|error| io::Error::other(error.kind)),
         }
     }
 

@@ -88,6 +88,12 @@ impl<'a> Json<'a> {
         self.tokens[0].start..self.tokens[0].end
     }
 
+    /// The source from the value's first byte on.
+    #[inline(always)]
+    pub fn raw_onward(self) -> &'a [u8] {
+        &self.source.as_bytes()[self.tokens[0].start as usize..]
+    }
+
     /// The source from the value's second byte on, which in a string is the first of its text.
     #[inline(always)]
     pub fn onward(self) -> &'a [u8] {

@@ -7,11 +7,26 @@ use super::tape::{Json, Kind};
 /// Appends `value` with no spaces, only the escapes that JSON needs, and numbers as they came.
 #[inline]
 pub fn push_compact(value: Json, out: &mut Vec<u8>) {
-    if value.tokens[0].irregular || value.kind() == Kind::NonFinite {
-        push_rewritten(value, out);
-    } else {
+    if is_compact(value) {
         out.extend_from_slice(value.raw_bytes());
+    } else {
+        push_rewritten(value, out);
     }
+}
+
+/// What [`push_compact`] appends. It is written in `buffer` only if the source differs from it.
+#[inline]
+pub fn compact<'a>(value: Json<'a>, buffer: &'a mut Vec<u8>) -> &'a [u8] {
+    if is_compact(value) {
+        return value.raw_bytes();
+    }
+    push_rewritten(value, cleared(buffer));
+    buffer
+}
+
+#[inline]
+fn is_compact(value: Json) -> bool {
+    !value.tokens[0].irregular && value.kind() != Kind::NonFinite
 }
 
 fn push_rewritten(value: Json, out: &mut Vec<u8>) {

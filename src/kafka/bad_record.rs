@@ -18,7 +18,7 @@ pub struct BadRecord {
     pub reason: String,
 }
 
-pub enum Failure {
+pub enum RecordError {
     Bad(BadRecord),
     /// The consumer cannot go on, whatever it tolerates.
     Fatal(Error),
@@ -36,18 +36,18 @@ impl Stage {
     }
 
     #[cold]
-    pub fn failure(self, mut reason: String) -> Failure {
+    pub fn failure(self, mut reason: String) -> RecordError {
         if !reason.ends_with('.') {
             reason.push('.');
         }
-        Failure::Bad(BadRecord {
+        RecordError::Bad(BadRecord {
             stage: self,
             reason,
         })
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for RecordError {
     fn from(error: Error) -> Self {
         Self::Fatal(error)
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
-use super::bad_record::{Failure, Stage};
+use super::bad_record::{RecordError, Stage};
 use super::key_fields::KnownSchemas;
 use super::message::{Message, Part};
 use super::rows::{scan_message, utf8};
@@ -84,7 +84,7 @@ impl Converters {
         &'a mut self,
         input: Input<'a>,
         notes: &mut Notes,
-    ) -> Result<Option<Converted<'a>>, Failure> {
+    ) -> Result<Option<Converted<'a>>, RecordError> {
         let (settings, message): (&ValueSettings, _) =
             (&input.split.topic.config.values, input.message);
         let mut record = SinkRecord {
@@ -135,7 +135,7 @@ fn for_table<'a>(
     origin: Option<Origin<'a>>,
     split: &Split,
     known: &mut KnownSchemas,
-) -> Result<Converted<'a>, Failure> {
+) -> Result<Converted<'a>, RecordError> {
     let topic = &split.topic;
     if let Some(table) = topic
         .table
@@ -180,7 +180,7 @@ impl PartReader {
             Converter::Bytes => typed(&BYTES, bytes.map(|bytes| Value::Bytes(bytes.into()))),
             Converter::String if part == Part::Key => typed(
                 &TEXT,
-                bytes.map(|bytes| Value::Text(input.split.topic.labels.text("key", bytes))),
+                bytes.map(|bytes| Value::Text(input.split.topic.text_decoder.text("key", bytes))),
             ),
             Converter::String => {
                 let text = bytes.map(|bytes| utf8(part.name(), bytes)).transpose()?;

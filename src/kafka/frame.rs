@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::bad_record::{BadRecord, Failure, Stage};
+use super::bad_record::{BadRecord, RecordError, Stage};
 use super::converters::Input;
 use super::dead_letters::{self, LetterProducer};
 use super::message::Message;
 use super::messages::{Batch, Control, Entry, Fate, Messages, add_record};
+use super::plain::PlainReader;
 use super::planner::Registered;
 use super::records::RecordReader;
-use super::rows::RowBuffer;
 use super::settings::OnTombstone;
 use super::split::Split;
 use super::stream::Version;
@@ -37,15 +37,6 @@ struct Projector {
     reader: RecordReader,
 }
 
-/// One worker's state for messages that become their rows with no decoded record between.
-#[derive(Default)]
-struct PlainReader {
-    buffer: RowBuffer,
-    /// The version for the split at this place in the frame.
-    current: Option<(u32, Arc<Version>)>,
-    versions: Vec<Arc<Version>>,
-}
-
 impl MessageFrame {
     pub fn new(
         mut messages: Messages,
@@ -64,50 +55,10 @@ impl MessageFrame {
         }
     }
 
-    fn decode_with(
-        &mut self,
-        plain: &mut PlainReader,
-        reader: &mut RecordReader,
-        batch: &mut Batch,
-        scanner: &mut Scanner,
-    ) -> Result<()> {
-        let messages = &self.messages;
-        while let Some(entry) = messages
-            .entries
-            .get(self.decoded)
-            .filter(|_| !batch.is_full())
-        {
-            let mut size = 0;
-            match entry {
-                Entry::Control(control) => batch.add_control(control.clone()),
-                Entry::Message(stored) => {
-                    let (split, message) = messages.get(stored);
-                    let input = Input {
-                        split,
-                        message: &message,
-                        schemas: &messages.schemas,
-                    };
-                    let outcome = if split.topic.is_plain {
-                        plain.add(messages, self.decoded, stored.split, input, batch, scanner)
-                    } else {
-                        reader.add(messages, self.decoded, input, None, batch)
-                    };
-                    if !matches!(outcome, Ok(Fate::Stored)) {
-                        self.add_other(outcome, split, &message, batch)?;
-                    }
-                    size = message.value.map_or(0, <[u8]>::len);
-                }
-            }
-            batch.end_message(size);
-            self.decoded += 1;
-        }
-        Ok(())
-    }
-
     #[inline(never)]
     fn add_other(
         &self,
-        outcome: Result<Fate, Failure>,
+        outcome: Result<Fate, RecordError>,
         split: &Arc<Split>,
         message: &Message,
         batch: &mut Batch,
@@ -135,8 +86,8 @@ impl MessageFrame {
                 }
                 Control::Tombstone(split.clone(), offset)
             }
-            Err(Failure::Fatal(error)) => return Err(error.at(&split.partition)),
-            Err(Failure::Bad(bad)) => {
+            Err(RecordError::Fatal(error)) => return Err(error.at(&split.partition)),
+            Err(RecordError::Bad(bad)) => {
                 match (&self.producer, &topic.letters) {
                     (Some(producer), _) => send(producer, &bad)?,
                     (None, Some(letters)) => {
@@ -167,8 +118,41 @@ impl Frame for MessageFrame {
     }
 
     fn decode(&mut self, batch: &mut Batch, scanner: &mut Scanner) -> Result<()> {
-        let (mut plain, mut reader) = (PlainReader::default(), RecordReader::default());
-        let outcome = self.decode_with(&mut plain, &mut reader, batch, scanner);
+        let messages = &self.messages;
+        let (mut plain, mut reader) = (PlainReader::new(messages), RecordReader::default());
+        let mut outcome = Ok(());
+        while let Some(entry) = messages
+            .entries
+            .get(self.decoded)
+            .filter(|_| !batch.is_full())
+        {
+            let mut size = 0;
+            match entry {
+                Entry::Control(control) => batch.add_control(control.clone()),
+                Entry::Message(stored) => {
+                    let (split, message) = messages.get(stored);
+                    let input = Input {
+                        split,
+                        message: &message,
+                        schemas: &messages.schemas,
+                    };
+                    let fate = if split.topic.is_plain {
+                        plain.add(self.decoded, stored, input, batch, scanner)
+                    } else {
+                        reader.add(messages, self.decoded, input, None, batch)
+                    };
+                    if !matches!(fate, Ok(Fate::Stored)) {
+                        outcome = self.add_other(fate, split, &message, batch);
+                        if outcome.is_err() {
+                            break;
+                        }
+                    }
+                    size = message.value.map_or(0, <[u8]>::len);
+                }
+            }
+            batch.end_message(size);
+            self.decoded += 1;
+        }
         self.versions
             .extend(plain.versions.into_iter().chain(reader.versions));
         outcome
@@ -210,72 +194,6 @@ impl Frame for MessageFrame {
     }
 }
 
-impl PlainReader {
-    /// Adds the message at `place`, whose split is at `split_place`.
-    #[inline]
-    fn add(
-        &mut self,
-        messages: &Messages,
-        place: usize,
-        split_place: u32,
-        input: Input,
-        batch: &mut Batch,
-        scanner: &mut Scanner,
-    ) -> Result<Fate, Failure> {
-        let (Input { split, message, .. }, stream) = (input, &input.split.topic.own);
-        let version = match &mut self.current {
-            Some((known, version)) if *known == split_place => version,
-            other => &mut other.insert((split_place, stream.plain())).1,
-        };
-        let row = stream.rows.row(message, scanner, &mut self.buffer);
-        let Some(row) = row.map_err(|reason| Stage::ValueConverter.failure(reason))? else {
-            return Ok(Fate::Tombstone);
-        };
-        if version.lacks_table()
-            || version
-                .inferred()
-                .is_some_and(|inferred| !inferred.fits(row))
-        {
-            *version = widen(split, messages, place)?;
-        }
-        if self
-            .versions
-            .last()
-            .is_none_or(|last| !Arc::ptr_eq(last, version))
-        {
-            self.versions.push(version.clone());
-        }
-        let emitted_at = message
-            .timestamp
-            .unwrap_or_else(|| batch.now().as_millisecond());
-        add_record(
-            &version.registered,
-            &Record::new(row, emitted_at),
-            split,
-            message,
-            batch,
-        )?;
-        Ok(Fate::Stored)
-    }
-}
-
-/// Widens the schema for all the topic's messages from `first` on. So a frame starts at most one
-/// more file for a topic, however many fields it brings.
-fn widen(split: &Split, messages: &Messages, first: usize) -> Result<Arc<Version>> {
-    let (stream, mut scanner, mut buffer) =
-        (&split.topic.own, Scanner::default(), RowBuffer::default());
-    stream.widen(|inferred, _| {
-        for (other, message) in messages.from(first) {
-            if Arc::ptr_eq(&other.topic, &split.topic)
-                && let Ok(Some(row)) = stream.rows.row(&message, &mut scanner, &mut buffer)
-                && !inferred.fits(row)
-            {
-                inferred.widen(row);
-            }
-        }
-    })
-}
-
 fn add_letter(
     plan: &Registered,
     reason: &str,
@@ -292,7 +210,7 @@ fn add_letter(
         letter.map_err(|error| Error::system(format!("A dead letter is not JSON: {error}.")))?;
     let record = Record::new(letter.root(), batch.now().as_millisecond());
     add_record(plan, &record, split, message, batch).map_err(|failure| match failure {
-        Failure::Bad(bad) => Error::system(bad.reason),
-        Failure::Fatal(error) => error,
+        RecordError::Bad(bad) => Error::system(bad.reason),
+        RecordError::Fatal(error) => error,
     })
 }

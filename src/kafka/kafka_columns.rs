@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::labels::Labels;
 use super::settings::Converter;
+use super::text_decoder::TextDecoder;
 use crate::connect::{Field, Kind, Logical, Schema, SinkRecord, Value};
 use crate::schema::names;
 
@@ -38,13 +38,17 @@ pub fn headers_schema(converter: Converter) -> Schema {
     )))))
 }
 
-pub fn headers<'a>(record: &'a SinkRecord, converter: Converter, labels: &Labels) -> Value<'a> {
+pub fn headers<'a>(
+    record: &'a SinkRecord,
+    converter: Converter,
+    text_decoder: &TextDecoder,
+) -> Value<'a> {
     let headers = record.headers.iter().map(|(name, value)| {
         let value = value.as_deref().map(|bytes| match converter {
             Converter::Bytes => Value::Bytes(bytes.into()),
-            _ => Value::Text(labels.text("header", bytes)),
+            _ => Value::Text(text_decoder.text("header", bytes)),
         });
-        let name = Value::Text(labels.text("header", name));
+        let name = Value::Text(text_decoder.text("header", name));
         Value::Struct(vec![
             ("key".into(), name),
             ("value".into(), value.unwrap_or_default()),
@@ -84,13 +88,17 @@ pub fn add_fields(
     fields.extend(columns.map(|(name, schema)| Field::new(name, schema.optional_if(true))));
 }
 
-pub fn values<'a>(record: &'a SinkRecord, header: Converter, labels: &'a Labels) -> [Value<'a>; 6] {
+pub fn values<'a>(
+    record: &'a SinkRecord,
+    header: Converter,
+    text_decoder: &'a TextDecoder,
+) -> [Value<'a>; 6] {
     [
-        Value::Text((*labels.topic).into()),
+        Value::Text((*text_decoder.topic).into()),
         Value::Int(record.partition.into()),
         Value::Int(record.offset),
         record.timestamp.map(Value::Int).unwrap_or_default(),
         record.key.value.clone(),
-        headers(record, header, labels),
+        headers(record, header, text_decoder),
     ]
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::bad_record::{Failure, Stage};
+use super::bad_record::{RecordError, Stage};
 use super::message::Message;
 use super::planner::Registered;
 use super::prefetch::prefetch_after;
@@ -11,7 +11,7 @@ use super::schemas::SchemaTable;
 use super::split::Split;
 use crate::layout::Partitioner;
 use crate::pipeline::{BatchBuilder, Origin, SplitId, SplitOffset};
-use crate::value::{Finding, Path, Record};
+use crate::value::{Finding, Path, Record, RecordText};
 
 pub type Batch<'a> = BatchBuilder<'a, Control>;
 
@@ -53,6 +53,20 @@ pub struct StoredMessage {
     key: Span,
     value: Span,
     headers: Range<u32>,
+}
+
+impl StoredMessage {
+    /// Its value, if it has one and a timestamp. `text` is that of [`Messages::text`].
+    #[inline]
+    pub fn value_in<'a>(&self, text: &'a str) -> Option<RecordText<'a>> {
+        let place = self.value.as_ref()?;
+        Some(RecordText {
+            onward: text.get(place.start as usize..)?,
+            length: place.len(),
+            emitted_at: self.timestamp?,
+            converts: false,
+        })
+    }
 }
 
 #[derive(Default)]
@@ -135,6 +149,11 @@ impl Messages {
         (split, message)
     }
 
+    /// All keys, values and headers, if they are text.
+    pub fn text(&self) -> Option<&str> {
+        simdutf8::basic::from_utf8(&self.bytes).ok()
+    }
+
     /// The messages among the entries from `first` on.
     pub fn from(&self, first: usize) -> impl Iterator<Item = (&Arc<Split>, Message<'_>)> {
         self.entries[first..]
@@ -173,7 +192,7 @@ pub fn add_record(
     split: &Split,
     message: &Message,
     batch: &mut Batch,
-) -> Result<(), Failure> {
+) -> Result<(), RecordError> {
     let partitioner = plan.plan.layout.partitioner.as_ref();
     if message.timestamp.is_none() && partitioner.is_some_and(Partitioner::reads_emitted_at) {
         if plan.plan.settings.has_confluent_folders {
@@ -185,14 +204,17 @@ pub fn add_record(
             &Path::Field(&Path::Root, "timestamp"),
         );
     }
-    let origin = Origin {
+    batch
+        .add_record(plan.id, record, origin(split, message))
+        .map_err(|error| Stage::Put.failure(error.message))
+}
+
+pub fn origin(split: &Split, message: &Message) -> Origin<'static> {
+    Origin {
         place: Some(SplitOffset {
             split: split.id,
             offset: message.offset,
         }),
         ..Origin::default()
-    };
-    batch
-        .add_record(plan.id, record, origin)
-        .map_err(|error| Stage::Put.failure(error.message))
+    }
 }

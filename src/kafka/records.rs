@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::bad_record::{Failure, Stage};
+use super::bad_record::{RecordError, Stage};
 use super::converters::{Converted, Converters, Input, Origin};
 use super::kafka_columns;
 use super::messages::{Batch, Fate, Messages, add_record};
@@ -51,7 +51,7 @@ struct Rooms {
     original: Scanner,
 }
 
-fn put(reason: String) -> Failure {
+fn put(reason: String) -> RecordError {
     Stage::Put.failure(reason)
 }
 
@@ -64,7 +64,7 @@ impl RecordReader {
         input: Input,
         onto: Option<PlanId>,
         batch: &mut Batch,
-    ) -> Result<Fate, Failure> {
+    ) -> Result<Fate, RecordError> {
         if onto.is_none() && self.try_transcode(input, batch)? {
             return Ok(Fate::Stored);
         }
@@ -137,7 +137,7 @@ impl RecordReader {
             (Rows::Typed { shaper, .. }, _) => {
                 let has_columns = config.values.has_kafka_columns && !is_tombstone;
                 let added = has_columns.then(|| {
-                    kafka_columns::values(&record, config.values.header, &split.topic.labels)
+                    kafka_columns::values(&record, config.values.header, &split.topic.text_decoder)
                 });
                 Some(
                     shaper
@@ -181,7 +181,7 @@ impl RecordReader {
 
     /// Adds an Avro message that needs no decoded record, and tells whether it was one. The first
     /// of a schema is decoded, which finds its route.
-    fn try_transcode(&mut self, input: Input, batch: &mut Batch) -> Result<bool, Failure> {
+    fn try_transcode(&mut self, input: Input, batch: &mut Batch) -> Result<bool, RecordError> {
         let Some((decoder, body)) = input.bare_avro() else {
             return Ok(false);
         };
@@ -232,12 +232,12 @@ fn end_record(
     }
 }
 
-fn stored_key<'a>(record: &SinkRecord<'a>) -> Result<Value<'a>, Failure> {
+fn stored_key<'a>(record: &SinkRecord<'a>) -> Result<Value<'a>, RecordError> {
     let key = Some(record.key.value.clone()).filter(|key| !key.is_null());
     key.ok_or_else(|| put("it has no key, and store.kafka.keys is true".to_owned()))
 }
 
-fn stored_headers<'a>(record: &'a SinkRecord, split: &Split) -> Result<Value<'a>, Failure> {
+fn stored_headers<'a>(record: &'a SinkRecord, split: &Split) -> Result<Value<'a>, RecordError> {
     if record.headers.is_empty() {
         return Err(put(
             "it has no headers, and store.kafka.headers is true".to_owned()
@@ -246,7 +246,7 @@ fn stored_headers<'a>(record: &'a SinkRecord, split: &Split) -> Result<Value<'a>
     Ok(kafka_columns::headers(
         record,
         split.topic.config.values.header,
-        &split.topic.labels,
+        &split.topic.text_decoder,
     ))
 }
 
@@ -255,7 +255,7 @@ fn route<'a>(
     split: &Split,
     record: &SinkRecord,
     writer: Option<&Arc<WriterSchema>>,
-) -> Result<&'a mut Route, Failure> {
+) -> Result<&'a mut Route, RecordError> {
     let address = |schema: &Option<Arc<Schema>>| schema.as_ref().map(Arc::as_ptr);
     let key_fields = || {
         split

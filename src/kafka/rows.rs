@@ -7,9 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::kafka_columns::{self, HEADERS, KEY};
-use super::labels::Labels;
 use super::message::Message;
 use super::settings::{ConsumeConfig, Converter, OnTombstone};
+use super::text_decoder::TextDecoder;
 use crate::config::{Format, StreamSettings};
 use crate::connect::Outcome;
 use crate::json::{Json, Kind, MAX_DEPTH, Scanned, Scanner, text};
@@ -30,7 +30,7 @@ struct Settings {
 }
 
 pub struct RowMaker {
-    labels: Arc<Labels>,
+    text_decoder: Arc<TextDecoder>,
     settings: Settings,
     /// Whether a row must be an object.
     needs_object: bool,
@@ -53,7 +53,11 @@ enum Parsed<'a> {
 impl RowMaker {
     /// Unless the config's messages are plain, it is given values that were written as JSON after
     /// the transforms, and keys too if they are more than text or bytes.
-    pub fn new(labels: Arc<Labels>, config: &ConsumeConfig, stream: &StreamSettings) -> Self {
+    pub fn new(
+        text_decoder: Arc<TextDecoder>,
+        config: &ConsumeConfig,
+        stream: &StreamSettings,
+    ) -> Self {
         let (values, format) = (&config.values, &config.output.format);
         let takes_any_value = matches!(format, Format::Json { .. })
             && !(stream.metadata_columns
@@ -63,7 +67,7 @@ impl RowMaker {
             |converter: Converter, is_own| if is_own { converter } else { Converter::Json };
         let has_own_keys = values.key.converter.is_plain() && !values.transforms.uses_keys();
         Self {
-            labels,
+            text_decoder,
             settings: Settings {
                 value: own_or_json(
                     values.value.converter,
@@ -81,6 +85,12 @@ impl RowMaker {
 
     pub fn takes_json_keys(&self) -> bool {
         self.settings.key == Converter::Json
+    }
+
+    /// Whether a value that is a JSON object is its own row.
+    pub fn keeps_objects(&self) -> bool {
+        let is_json = !matches!(self.settings.value, Converter::String | Converter::Bytes);
+        is_json && !self.settings.has_kafka_columns
     }
 
     pub fn has_bytes(&self) -> bool {
@@ -213,7 +223,7 @@ impl RowMaker {
         out: &mut Vec<u8>,
     ) -> Outcome<()> {
         out.extend_from_slice(br#""_kafka_topic":"#);
-        text::push_quoted(&self.labels.topic, out);
+        text::push_quoted(&self.text_decoder.topic, out);
         out.extend_from_slice(br#","_kafka_partition":"#);
         text::push_integer(message.partition, out);
         out.extend_from_slice(br#","_kafka_offset":"#);
@@ -254,7 +264,7 @@ impl RowMaker {
         let (Converter::String, Some(bytes)) = (converter, bytes) else {
             return parse(part, converter, bytes, scanner);
         };
-        Ok(Parsed::Text(self.labels.text(part, bytes)))
+        Ok(Parsed::Text(self.text_decoder.text(part, bytes)))
     }
 }
 

@@ -71,6 +71,14 @@ impl Version {
         plan.settings.table.is_some() && plan.table.is_none()
     }
 
+    /// Whether a value that its columns take with no conversion needs no wider schema.
+    pub fn is_settled(&self) -> bool {
+        let table = self.registered.plan.table.as_ref();
+        !self.lacks_table()
+            && table.is_none_or(|table| table.binding.converted_fields().is_empty())
+            && self.inferred().is_some_and(Inferred::is_settled)
+    }
+
     pub fn inferred(&self) -> Option<&Inferred> {
         match &self.rows {
             Rows::Plain { inferred, .. } => inferred.as_ref(),

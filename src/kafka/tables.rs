@@ -12,7 +12,7 @@ use tracing::warn;
 use super::protocol::TableFinder;
 use super::settings::ConsumeConfig;
 use crate::error::Result;
-use crate::pipeline::{Ending, Table, TableName, TablePlan, TableRequest, Tables};
+use crate::pipeline::{Completeness, Table, TableName, TablePlan, TableRequest, Tables};
 use crate::sync::lock;
 
 type Opened = Arc<OnceCell<Arc<dyn Table>>>;
@@ -65,7 +65,12 @@ impl TopicTables {
             .values()
             .filter_map(|opened| opened.get().cloned())
             .collect();
-        let outcomes = join_all(tables.iter().map(|table| table.finish(Ending::Complete))).await;
+        let outcomes = join_all(
+            tables
+                .iter()
+                .map(|table| table.finish(Completeness::Complete)),
+        )
+        .await;
         outcomes
             .into_iter()
             .filter_map(Result::err)

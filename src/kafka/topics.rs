@@ -5,14 +5,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 use foldhash::{HashMap, HashSet};
 use tracing::warn;
 
-use super::bad_record::{Failure, Stage};
+use super::bad_record::{RecordError, Stage};
 use super::dead_letters;
-use super::labels::Labels;
 use super::planner::{Planner, Registered};
 use super::rows::RowMaker;
 use super::settings::{ConsumeConfig, OnBadRecord, Subscription};
 use super::stream::Stream;
 use super::tables::TopicTables;
+use super::text_decoder::TextDecoder;
 use super::upsert::Upsert;
 use crate::config::StreamSettings;
 use crate::connect::{Data, Schema};
@@ -54,7 +54,7 @@ pub struct Topic {
     pub config: Arc<ConsumeConfig>,
     /// Its messages become their rows with no decoded record between.
     pub is_plain: bool,
-    pub labels: Arc<Labels>,
+    pub text_decoder: Arc<TextDecoder>,
     /// The name of its table, if the format is Iceberg.
     pub table: Option<String>,
     /// Set if that is deduplicated.
@@ -149,7 +149,7 @@ impl Topics {
         stream: StreamId,
         settings: &StreamSettings,
     ) -> Result<Topic> {
-        let (config, labels) = (&self.config, Arc::new(Labels::new(name.clone())));
+        let (config, text_decoder) = (&self.config, Arc::new(TextDecoder::new(name.clone())));
         let table = config
             .output
             .table
@@ -178,8 +178,8 @@ impl Topics {
             is_plain: config.values.is_plain(&config.files, settings),
             table,
             upsert,
-            own: new_stream(planner, &labels, None)?,
-            labels,
+            own: new_stream(planner, &text_decoder, None)?,
+            text_decoder,
             letters,
             others: Mutex::default(),
             last_key: Mutex::default(),
@@ -189,10 +189,10 @@ impl Topics {
 
 fn new_stream(
     planner: Planner,
-    labels: &Arc<Labels>,
+    text_decoder: &Arc<TextDecoder>,
     key: Option<Arc<Schema>>,
 ) -> Result<Arc<Stream>> {
-    let rows = RowMaker::new(labels.clone(), &planner.config, &planner.settings);
+    let rows = RowMaker::new(text_decoder.clone(), &planner.config, &planner.settings);
     let stream = Stream::new(planner, rows, key)?;
     let version = stream.plain();
     if version
@@ -230,7 +230,7 @@ fn warn_of_unused_overrides(config: &ConsumeConfig) {
 
 impl Topic {
     /// The stream for records that the transforms have left with this topic and this key's schema.
-    pub fn stream(&self, name: &str, key: &Data) -> Result<Arc<Stream>, Failure> {
+    pub fn stream(&self, name: &str, key: &Data) -> Result<Arc<Stream>, RecordError> {
         let (own, config) = (&self.own.planner, &self.config);
         let stores_keys = config.values.has_kafka_columns || config.files.keys.is_some();
         let key_fields = self
@@ -277,7 +277,7 @@ impl Topic {
             tables: own.tables.clone(),
             warned: Mutex::default(),
         };
-        let stream = new_stream(planner, &self.labels, key)?;
+        let stream = new_stream(planner, &self.text_decoder, key)?;
         others.insert(identity, stream.clone());
         Ok(stream)
     }

@@ -59,7 +59,8 @@ impl Ends {
                 last_review = Instant::now();
                 self.review(cluster).await?;
             }
-            tokio::time::sleep(POLL_INTERVAL).await;
+            // Only polling shows the commits of other members.
+            _ = tokio::time::timeout(POLL_INTERVAL, cluster.own_commits.notified()).await;
             let committed =
                 retry_transient(|| cluster.offsets(self.offsets.keys().cloned().collect()));
             for (partition, committed) in committed.await? {

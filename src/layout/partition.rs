@@ -129,6 +129,10 @@ impl Partitioner {
         self.uses_time() && matches!(self.time_source, TimeSource::EmittedAt)
     }
 
+    pub fn reads_data(&self) -> bool {
+        self.reads_time_from_field() || self.fields().next().is_some()
+    }
+
     /// The names of the fields that the path reads.
     pub fn fields(&self) -> impl Iterator<Item = &str> {
         self.variables.iter().filter_map(|variable| match variable {

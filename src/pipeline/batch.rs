@@ -8,6 +8,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 
 use super::ids::{PlanId, SplitId, SplitOffset, StreamId};
+use super::one_pass_backoff::Backoff;
 use super::plan::Plan;
 use super::plans::Plans;
 use super::table_rows::push_identity;
@@ -51,6 +52,10 @@ pub struct Batch<C> {
 }
 
 impl<C> Batch<C> {
+    pub fn row_bytes(&self) -> usize {
+        self.buffers.iter().map(Bytes::len).sum()
+    }
+
     pub fn first_run(&self) -> Option<&Run> {
         match self.items.first()? {
             (_, Item::Run(run)) => Some(run),
@@ -120,9 +125,16 @@ pub struct BatchBuilder<'a, C> {
 /// The plans that one batch has used, so that most records need no lock.
 pub struct LoadedPlans<'a> {
     registry: &'a Plans,
-    by_id: HashMap<PlanId, (Arc<Plan>, Arc<dyn RowEncoder>)>,
+    by_id: HashMap<PlanId, LoadedPlan>,
     memory: usize,
     memory_limit: usize,
+}
+
+struct LoadedPlan {
+    plan: Arc<Plan>,
+    encoder: Arc<dyn RowEncoder>,
+    reads_data: bool,
+    backoff: Backoff,
 }
 
 impl<'a> LoadedPlans<'a> {
@@ -138,7 +150,7 @@ impl<'a> LoadedPlans<'a> {
     }
 
     #[inline]
-    fn get(&mut self, id: PlanId) -> Result<&(Arc<Plan>, Arc<dyn RowEncoder>)> {
+    fn get(&mut self, id: PlanId) -> Result<&mut LoadedPlan> {
         if self.memory > self.memory_limit && !self.by_id.contains_key(&id) {
             self.by_id.clear();
             self.memory = 0;
@@ -148,7 +160,12 @@ impl<'a> LoadedPlans<'a> {
             Entry::Vacant(place) => {
                 let plan = self.registry.get(id);
                 self.memory += plan.sizes.encoder_memory;
-                place.insert((plan, self.registry.load(id)?))
+                place.insert(LoadedPlan {
+                    reads_data: plan.reads_data(),
+                    plan,
+                    encoder: self.registry.load(id)?,
+                    backoff: Backoff::default(),
+                })
             }
         })
     }
@@ -234,7 +251,7 @@ impl<'a, C> BatchBuilder<'a, C> {
     /// Fails only if the record cannot fill a field that the stream's `avro_schema` requires, one
     /// of Confluent's folders, or a table's key. The batch is then as it was.
     pub fn add_record(&mut self, id: PlanId, record: &Record, origin: Origin) -> Result<()> {
-        let (plan, encoder) = self.plans.get(id)?;
+        let LoadedPlan { plan, encoder, .. } = self.plans.get(id)?;
         let (batch, bytes, scratch) = (&mut self.batch, &mut self.bytes, &mut *self.scratch);
         let (start, text_start) = (bytes.len(), batch.text.len());
         scratch.row_changes.findings.start_row(id);
@@ -314,10 +331,12 @@ impl<'a, C> BatchBuilder<'a, C> {
         origin: Origin,
         scanner: &mut Scanner,
     ) -> Option<Result<()>> {
-        let (plan, encoder) = self.plans.get(id).ok()?;
-        let fields = encoder.row_type().filter(|_| !plan.reads_data())?;
+        let loaded = self.plans.get(id).ok()?;
+        let fields = loaded.encoder.row_type().filter(|_| !loaded.reads_data)?;
         let mut one_pass = std::mem::take(&mut self.one_pass);
-        let record = one_pass.read(fields, text, scanner);
+        let record = loaded
+            .backoff
+            .attempt(|| one_pass.read(fields, text, scanner));
         let outcome = record.map(|record| self.add_record(id, &record, origin));
         self.one_pass = one_pass;
         outcome
@@ -326,7 +345,7 @@ impl<'a, C> BatchBuilder<'a, C> {
     /// Adds a row for the record that was added last, in a file that has a row for each of its own
     /// file's. `place` counts a record's companions, which must be the same for all of a plan's.
     pub fn add_companion(&mut self, place: usize, plan: PlanId, record: &Record) -> Result<()> {
-        let (_, encoder) = self.plans.get(plan)?;
+        let encoder = &self.plans.get(plan)?.encoder;
         let Batch {
             items, companions, ..
         } = &mut self.batch;

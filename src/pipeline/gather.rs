@@ -11,12 +11,10 @@ use super::ids::PlanId;
 const FEWEST_RUNS: usize = 64;
 
 /// Rows keep their order within a plan and partition, and none passes another message.
-///
-/// A split's rows stay as they are, since it is cut at an offset. So do a deduplicated table's,
-/// since the later of two rows wins, whatever their partitions.
 pub fn gather<C>(batch: &mut Batch<C>) {
-    if batch.items.len() < FEWEST_RUNS || !batch.offsets.is_empty() || !batch.identities.is_empty()
-    {
+    // Rows that are far larger than their messages have used up the frame's reservation.
+    let has_room = batch.row_bytes() as u64 <= batch.input_bytes + batch.input_bytes / 2;
+    if batch.items.len() < FEWEST_RUNS || !has_room || needs_its_order(batch) {
         return;
     }
     let places = places(batch);
@@ -44,7 +42,6 @@ pub fn gather<C>(batch: &mut Batch<C>) {
             batch.rows.extend_from_slice(own_rows);
             if last_place.replace(place) == Some(place)
                 && let Some((_, Item::Run(last))) = batch.items.last_mut()
-                && batch.text[last.group.clone()] == batch.text[run.group.clone()]
             {
                 last.rows.end = run.rows.end;
                 last.input_bytes += run.input_bytes;
@@ -58,6 +55,14 @@ pub fn gather<C>(batch: &mut Batch<C>) {
         batch.items.push((offset, item));
     }
     join(&mut pieces, &mut batch.buffers);
+}
+
+/// A split is cut at an offset. In a deduplicated table the later of two rows wins, whatever their
+/// partitions. A source may take the first so many rows of a group for those of a checkpoint.
+fn needs_its_order<C>(batch: &Batch<C>) -> bool {
+    let has_group =
+        |(_, item): &(u64, Item<C>)| matches!(item, Item::Run(run) if !run.group.is_empty());
+    !batch.offsets.is_empty() || !batch.identities.is_empty() || batch.items.iter().any(has_group)
 }
 
 /// Gives the last run a buffer of its own.

@@ -230,7 +230,7 @@ impl<F: Frame> FrameDecoder<F> {
         );
         let outcome = frame.decode(&mut builder, &mut scratch.scanner);
         let mut batch = Box::new(builder.finish(outcome));
-        let bytes: usize = batch.buffers.iter().map(|buffer| buffer.len()).sum();
+        let bytes = batch.row_bytes();
         scratch.growth = (bytes > 0).then(|| bytes as f64 / batch.input_bytes.max(1) as f64);
         gather(&mut batch);
         let raw_ids = scratch.rows.raw_ids;

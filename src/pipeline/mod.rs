@@ -19,6 +19,7 @@ mod joint;
 mod ledger;
 mod memory;
 mod naming;
+mod one_pass_backoff;
 mod open_files;
 mod placement;
 mod plan;
@@ -54,7 +55,7 @@ pub use source::{Command, Fetched, Frame, Lane, Source, Uncovered};
 pub use stats::Stats;
 pub use summary::{Files, Summary};
 pub use table::{
-    Binding, BookmarkSwap, Ending, Overwrite, RowIdentity, SchemaKnowledge, Table, TableBatch,
-    TableFile, TableName, TablePlan, TableRequest, Tables, TextOrder,
+    Binding, BookmarkSwap, Completeness, Overwrite, RowIdentity, SchemaKnowledge, Table,
+    TableBatch, TableFile, TableName, TablePlan, TableRequest, Tables, TextOrder,
 };
 pub use uploads::DataFile;

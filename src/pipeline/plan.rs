@@ -142,7 +142,11 @@ impl Plan {
     /// Whether a record's partition or identity comes from its data, and not from its row alone.
     pub(super) fn reads_data(&self) -> bool {
         let is_deduplicated = |table: &TablePlan| table.binding.is_deduplicated();
-        self.layout.partitioner.is_some() || self.table.as_ref().is_some_and(is_deduplicated)
+        self.layout
+            .partitioner
+            .as_ref()
+            .is_some_and(Partitioner::reads_data)
+            || self.table.as_ref().is_some_and(is_deduplicated)
     }
 
     /// The URL of the folder that holds all of this run's files.

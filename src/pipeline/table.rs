@@ -102,11 +102,11 @@ pub trait Table: Send + Sync {
     async fn commit(&self, batch: TableBatch) -> Result<bool>;
 
     /// Follows the last commit of a run.
-    async fn finish(&self, ending: Ending) -> Result<()>;
+    async fn finish(&self, ending: Completeness) -> Result<()>;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
+pub enum Completeness {
     /// The rows are all that the source meant to send, so an overwrite is published.
     Complete,
     /// They may not be, so an overwrite stays unseen.

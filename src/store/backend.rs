@@ -114,6 +114,11 @@ pub trait Store: Send + Sync {
         body: Body,
     ) -> Attempt<SentPart>;
 
+    /// Follows the last part. Once it succeeds, the parts outlast a crash of this machine.
+    async fn flush_upload(&self, _: &Upload) -> Attempt<()> {
+        Ok(())
+    }
+
     /// Makes the object appear, with the promises of [`Store::put`]. `parts` must hold every part,
     /// in order of number.
     ///

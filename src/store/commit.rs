@@ -87,7 +87,7 @@ impl Commit<'_> {
                 }
                 return Ok(WriteOutcome::Stored);
             };
-            let existing = match error.problem {
+            let existing = match error.kind {
                 StoreErrorKind::Unsupported | StoreErrorKind::Rejected if if_absent => {
                     if_absent = refusals.len() + 1 < REFUSALS_AS_EVIDENCE as usize;
                     let next_step = if if_absent {
@@ -102,13 +102,13 @@ impl Commit<'_> {
                 StoreErrorKind::Taken => match requests.occupant(key).await? {
                     Some(metadata) => return Ok(self.outcome_for(&metadata)),
                     None => {
-                        error.problem = StoreErrorKind::Retryable;
+                        error.kind = StoreErrorKind::Retryable;
                         None
                     }
                 },
                 StoreErrorKind::UploadGone => match requests.occupant(key).await? {
                     Some(metadata) if self.is_ours(&metadata) => Some(metadata),
-                    _ => return Ok(WriteOutcome::Gone(error.failure)),
+                    _ => return Ok(WriteOutcome::Gone(error.explained)),
                 },
                 // Stores refuse a repeat of a finished write in many ways, and may hang up on a
                 // taken key.
@@ -153,7 +153,7 @@ impl Commit<'_> {
         let with_refusal = |error: Error| match refusal {
             Some(refusal) => error.at(format!(
                 "{} A HEAD in place of If-None-Match failed too",
-                refusal.failure
+                refusal.explained
             )),
             None => error,
         };
@@ -168,11 +168,11 @@ impl Commit<'_> {
         refusal: &StoreError,
         repeat: impl Future<Output = Attempt<()>>,
     ) {
-        if refusal.problem != StoreErrorKind::Unsupported {
+        if refusal.kind != StoreErrorKind::Unsupported {
             let repeated = self.requests.once(repeat).await;
             let is_refused_again = repeated.is_err_and(|error| {
                 matches!(
-                    error.problem,
+                    error.kind,
                     StoreErrorKind::Unsupported | StoreErrorKind::Rejected
                 )
             });

@@ -63,7 +63,7 @@ impl Deleter {
             }
             Err(error) => error,
         };
-        let evidence = match error.problem {
+        let evidence = match error.kind {
             StoreErrorKind::Unsupported => REFUSALS_AS_EVIDENCE,
             StoreErrorKind::Rejected => 1,
             _ => 0,

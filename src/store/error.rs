@@ -26,9 +26,9 @@ pub enum StoreErrorKind {
 
 #[derive(Debug, Clone)]
 pub struct StoreError {
-    pub problem: StoreErrorKind,
+    pub kind: StoreErrorKind,
     /// What to tell the user if nothing else helps.
-    pub failure: Error,
+    pub explained: Error,
     /// What happened, without the remedy, for the warning about a retry.
     pub summary: String,
     /// The operation and the kind of error, such as `PutObject: 503 SlowDown`. Retries are counted
@@ -41,18 +41,18 @@ pub struct StoreError {
 impl StoreError {
     pub fn new(kind: StoreErrorKind, error: Error) -> Self {
         Self {
-            problem: kind,
+            kind,
             summary: error.message.clone(),
             cause: format!("{kind:?}"),
             is_from_store: true,
-            failure: error,
+            explained: error,
         }
     }
 }
 
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
-        error.failure
+        error.explained
     }
 }
 

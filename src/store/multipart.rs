@@ -57,7 +57,7 @@ impl Progress {
     }
 }
 
-/// Sends `parts` in parallel. Returns them in order, unless they end without a last part.
+/// Sends `parts` in parallel. Returns them in order once they are durable, unless they end without a last part.
 pub async fn send(
     requests: &Requests,
     upload: &Upload,
@@ -73,8 +73,12 @@ pub async fn send(
         .buffer_unordered(PARTS_AT_ONCE)
         .try_collect()
         .await?;
+    if !progress.has_last_part {
+        return Ok(None);
+    }
+    store.flush_upload(upload).await?;
     sent.sort_unstable_by_key(|part| part.number);
-    Ok(progress.has_last_part.then_some(sent))
+    Ok(Some(sent))
 }
 
 pub async fn complete(

@@ -73,7 +73,7 @@ impl Requests {
 
     async fn occupant_once(&self, key: &str) -> Attempt<Option<ObjectMetadata>> {
         match self.store.head(key).await {
-            Err(error) if error.problem == StoreErrorKind::OtherCustomerKey => {
+            Err(error) if error.kind == StoreErrorKind::OtherCustomerKey => {
                 Ok(Some(ObjectMetadata {
                     // No file has this id.
                     file_id: Some(String::new()),

@@ -132,7 +132,7 @@ impl Backoff<'_> {
         self.first_error = Some(first_error);
         let failing_for = first_error.elapsed();
         let is_exhausted = self.is_exhausted(failing_for);
-        match error.problem {
+        match error.kind {
             StoreErrorKind::Retryable if is_exhausted => {
                 return Err(self.give_up(error, failing_for));
             }
@@ -179,8 +179,8 @@ impl Backoff<'_> {
     fn give_up(&self, mut error: StoreError, failing_for: Duration) -> StoreError {
         let attempts = counted(u64::from(self.retries) + 1, "attempt");
         let seconds = failing_for.as_secs();
-        error.failure.kind = ErrorKind::Transient;
-        error.failure.message +=
+        error.explained.kind = ErrorKind::Transient;
+        error.explained.message +=
             &format!(" Gave up after {attempts} in {seconds} s (see max_retries).");
         error
     }

@@ -34,11 +34,11 @@ pub async fn swap(
             Ok(version) => return Ok(Swap::Done(version)),
             Err(error) => error,
         };
-        match error.problem {
+        match error.kind {
             StoreErrorKind::Unsupported | StoreErrorKind::Rejected => {
                 refusals += 1;
                 if refusals == REFUSALS_AS_EVIDENCE {
-                    return Ok(Swap::Refused(error.failure));
+                    return Ok(Swap::Refused(error.explained));
                 }
                 requests.retries.log(&error, "Retrying.");
                 continue;
@@ -52,7 +52,7 @@ pub async fn swap(
         let current = requests.retrying(|| requests.store.get(key)).await?;
         if let Some(current) = current.as_ref().filter(|current| current.body == body) {
             // A taken key is no trouble of the store's: another writer may have put the same bytes.
-            if error.problem != StoreErrorKind::Taken {
+            if error.kind != StoreErrorKind::Taken {
                 let next_step = "The object was stored all the same.";
                 requests.retries.log(&error, next_step);
             }
@@ -62,13 +62,13 @@ pub async fn swap(
         if !is_unchanged {
             return Ok(Swap::Conflict);
         }
-        if error.problem == StoreErrorKind::Taken {
+        if error.kind == StoreErrorKind::Taken {
             // The condition held, so either another write is under way or the store misreads it.
             false_conflicts += 1;
             if false_conflicts == MAX_FALSE_CONFLICTS {
-                return Ok(Swap::Refused(error.failure));
+                return Ok(Swap::Refused(error.explained));
             }
-            error.problem = StoreErrorKind::Retryable;
+            error.kind = StoreErrorKind::Retryable;
         }
         backoff.wait(error).await?;
     }

@@ -28,7 +28,7 @@ impl Tagger {
         if self.failures.fetch_add(1, Relaxed) == 0 {
             warn!(
                 "{} The file is stored without its offset tags. Later ones are only counted.",
-                error.failure
+                error.explained
             );
         } else {
             debug!("{}", error.summary);

@@ -9,7 +9,7 @@ use super::findings::Finding;
 use super::locate::Locator;
 use super::record::{Conventions, EncodedRow, ValueCounts, quoted_non_finite};
 use super::row_changes::RowChanges;
-use super::scalar::{LIKELY_MILLIS, integer, push_plain, push_scalar};
+use super::scalar::{LIKELY_MILLIS, integer, push_null, push_plain, push_scalar};
 use super::temporal::{Moment, TimeOfDay};
 use super::wire;
 use crate::compare::leading_zeros;
@@ -192,17 +192,13 @@ impl Coercer<'_> {
         path: &Path,
         was_missing: bool,
     ) -> Result<(), Box<RequiredFieldError>> {
-        let Some(branch) = slot.null_branch else {
+        let is_written = push_null(slot, self.out, &mut self.counts).is_some();
+        if !is_written {
             if !self.is_delete {
                 return Err(required_field_error(path, was_missing));
             }
             self.zero(slot);
-            return Ok(());
-        };
-        if slot.tagged {
-            wire::push_long(branch as i64, self.out);
         }
-        self.counts.nulls += slot.columns;
         Ok(())
     }
 

@@ -154,28 +154,6 @@ pub fn double(text: &str) -> Result<f64, CoercionError> {
     }
 }
 
-/// Reads a JSON number of up to 15 digits and no exponent. Its digits and its power of ten are both
-/// exact as doubles, so one division rounds it correctly.
-#[inline(always)]
-pub fn short_double(token: &[u8]) -> Option<f64> {
-    const POWERS: [f64; 16] = [
-        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
-    ];
-    let (negative, digits) = split_sign(token);
-    if digits.len() >= POWERS.len() {
-        return None;
-    }
-    let (mut size, mut places) = (0, 0);
-    for (index, &byte) in digits.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' => size = size * 10 + i64::from(byte - b'0'),
-            b'.' => places = digits.len() - 1 - index,
-            _ => return None,
-        }
-    }
-    Some(if negative { -size } else { size } as f64 / POWERS.get(places)?)
-}
-
 pub fn float(text: &str) -> Result<f32, CoercionError> {
     let value: f32 = text.parse().map_err(|_| CoercionError::Unreadable)?;
     if value.is_finite() {
@@ -212,6 +190,7 @@ pub fn decimal(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::json::reader;
 
     #[test]
     fn integers_are_exact_in_every_spelling() {
@@ -262,6 +241,10 @@ mod tests {
 
     #[test]
     fn a_short_double_is_the_one_that_the_general_way_gives() {
+        let short_double = |text: &str| {
+            let followed = format!("{text},\"next\":1");
+            reader::short_double(followed.as_bytes()).map(|(double, _)| double.to_bits())
+        };
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let [whole, fraction] = [(); 2].map(|()| random.u64(..) >> random.u32(20..64));
@@ -269,16 +252,12 @@ mod tests {
                 "{}{whole}.{fraction:03}",
                 if random.bool() { "-" } else { "" }
             );
-            let expected =
-                (text.trim_start_matches('-').len() < 16).then(|| double(&text).unwrap().to_bits());
-            assert_eq!(
-                short_double(text.as_bytes()).map(f64::to_bits),
-                expected,
-                "{text}"
-            );
+            let digits = text.bytes().filter(u8::is_ascii_digit).count();
+            let expected = (digits < 16).then(|| double(&text).unwrap().to_bits());
+            assert_eq!(short_double(&text), expected, "{text}");
         }
         assert_eq!(
-            [&b"-0.0"[..], b"7", b"1e3"].map(|text| short_double(text).map(f64::to_bits)),
+            ["-0.0", "7", "1e3"].map(short_double),
             [Some(0), Some(7f64.to_bits()), None]
         );
     }

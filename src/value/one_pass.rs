@@ -6,15 +6,15 @@
 use std::ops::Range;
 
 use super::record::{EncodedRow, Record, RecordText, ValueCounts};
-use super::scalar::push_scalar;
-use super::{temporal, wire};
+use super::scalar::{push_null, push_scalar};
+use super::temporal;
+use super::wire::{self, PRESENT};
 use crate::json::text::cleared;
-use crate::json::{Json, MAX_DEPTH, Scanner, reader};
+use crate::json::{Json, Kind, MAX_DEPTH, Scanner, reader};
 use crate::schema::{Plain, RecordType, Slot, Source, Type};
 
-/// The branches of `["null", T]`, as Avro writes them.
-const NULL: u8 = 0;
-const PRESENT: u8 = 2;
+/// The row is a copy that the memory budget does not count, so a larger one is left to the coercer.
+const MOST_BYTES: usize = 256 << 10;
 
 /// Keeps its buffers from record to record.
 #[derive(Default)]
@@ -35,11 +35,19 @@ impl OnePass {
         data: RecordText,
         scanner: &mut Scanner,
     ) -> Option<Record<'_>> {
+        if data.length > MOST_BYTES {
+            return None;
+        }
         let text = data.onward;
         cleared(&mut self.row);
         self.counts = ValueCounts::default();
         self.unordered.clear();
-        let rest = self.record(fields, text.as_bytes(), &mut Rare { text, scanner })?;
+        let mut rare = Rare {
+            text,
+            scanner,
+            converts: data.converts,
+        };
+        let rest = self.record(fields, text.as_bytes(), &mut rare)?;
         let row = EncodedRow {
             bytes: &self.row,
             gaps: &[],
@@ -58,12 +66,10 @@ impl OnePass {
         text: &'a [u8],
         rare: &mut Rare,
     ) -> Option<&'a [u8]> {
-        if !record.is_all_optional {
-            return None;
-        }
         let mut text = reader::mark(b'{', text)?;
         if let [b'}', rest @ ..] = text {
-            self.absent(record, record.fields.len());
+            self.absent(record, 0..record.fields.len())?;
+            self.count_absent(record, 0);
             return Some(rest);
         }
         for (place, (field, &plain)) in record.fields.iter().zip(&record.plain).enumerate() {
@@ -74,7 +80,8 @@ impl OnePass {
             match reader::mark(b',', rest) {
                 Some(rest) => text = rest,
                 None => {
-                    self.absent(record, record.fields.len() - place - 1);
+                    self.absent(record, place + 1..record.fields.len())?;
+                    self.count_absent(record, place + 1);
                     return rest.strip_prefix(b"}");
                 }
             }
@@ -83,9 +90,26 @@ impl OnePass {
     }
 
     #[inline(always)]
-    fn absent(&mut self, record: &RecordType, fields: usize) {
-        if fields > 0 {
-            self.row.resize(self.row.len() + fields, NULL);
+    fn absent(&mut self, record: &RecordType, places: Range<usize>) -> Option<()> {
+        if places.is_empty() {
+            return Some(());
+        }
+        if record.is_all_optional {
+            self.row.resize(self.row.len() + places.len(), 0);
+            return Some(());
+        }
+        record.fields[places]
+            .iter()
+            .try_for_each(|field| match field.default {
+                Some(_) => None,
+                None => push_null(&field.slot, &mut self.row, &mut self.counts),
+            })
+    }
+
+    /// As in the coercer, a sparse record counts once, as if all of it were null.
+    #[inline(always)]
+    fn count_absent(&mut self, record: &RecordType, present: usize) {
+        if present < record.fields.len() && record.is_all_optional {
             self.counts.nulls += record.columns;
         }
     }
@@ -123,21 +147,21 @@ impl OnePass {
 
         cleared(&mut self.scratch).extend_from_slice(&self.row[row_start..]);
         self.row.truncate(row_start);
-        let fields = &mut self.unordered[outer..];
-        fields.sort_unstable_by_key(|(place, _)| *place);
-        if first + fields.len() < record.fields.len() {
-            self.counts.nulls += record.columns;
-        }
+        self.unordered[outer..].sort_unstable_by_key(|(place, _)| *place);
         let mut next = first;
-        for (place, bytes) in self.unordered.drain(outer..) {
-            // A place that has been passed is a repeated key.
-            self.row
-                .resize(self.row.len() + place.checked_sub(next)?, NULL);
+        for number in outer..self.unordered.len() {
+            let (place, bytes) = self.unordered[number].clone();
+            let is_repeated = place < next;
+            if is_repeated {
+                return None;
+            }
+            self.absent(record, next..place)?;
             wire::push_first(bytes.len(), &self.scratch[bytes.start..], &mut self.row);
             next = place + 1;
         }
-        self.row
-            .resize(self.row.len() + record.fields.len() - next, NULL);
+        self.absent(record, next..record.fields.len())?;
+        self.count_absent(record, first + self.unordered.len() - outer);
+        self.unordered.truncate(outer);
         Some(rest)
     }
 
@@ -153,15 +177,12 @@ impl OnePass {
             self.counts.values += 1;
             return Some(rest);
         }
-        if !slot.tagged || slot.null_branch != Some(0) {
-            return None;
-        }
         if let Some(rest) = text.strip_prefix(b"null") {
-            self.row.push(NULL);
-            self.counts.nulls += slot.columns;
-            return Some(rest);
+            return push_null(slot, &mut self.row, &mut self.counts).map(|()| rest);
         }
-        self.row.push(PRESENT);
+        if slot.tagged {
+            wire::push_long(slot.branch_of(0) as i64, &mut self.row);
+        }
         match &slot.options[..] {
             [Type::Record(record)] => self.record(record, text, rare),
             [Type::Array(items)] => self.array(items, text, rare),
@@ -182,6 +203,9 @@ impl OnePass {
         let (plain, count_at, mut count) = (items.plain(), self.row.len() - 1, 0);
         let rest = loop {
             let rest = self.value(plain, items, text, rare)?;
+            if self.row.len() > MOST_BYTES {
+                return None;
+            }
             count += 1;
             match reader::mark(b',', rest) {
                 Some(rest) => text = rest,
@@ -208,18 +232,24 @@ impl OnePass {
         text: &'a [u8],
         rare: &mut Rare,
     ) -> Option<&'a [u8]> {
-        // A number in such a column may call for a warning.
-        if let Type::Timestamp {
-            source: Source::Supplied,
-            ..
-        } = kind
-        {
-            return None;
-        }
         let source = rare.text.get(rare.text.len() - text.len()..)?;
-        // No schema is deep enough to use up the other half.
+        // The levels around the value count too, and a schema has far fewer than half of them.
         let scanned = rare.scanner.scan_first(source, MAX_DEPTH / 2).ok()?;
-        if scanned.has_non_finite || scanned.root.is_null() {
+        let is_taken = match (kind, scanned.root.kind()) {
+            (_, Kind::Null) => false,
+            (Type::Text, Kind::String) | (Type::Double, Kind::Decimal) | (Type::Json(_), _) => true,
+            // The coercer has rules of its own for these.
+            (
+                Type::Bytes
+                | Type::Timestamp {
+                    source: Source::Supplied,
+                    ..
+                },
+                _,
+            ) => false,
+            _ => rare.converts,
+        };
+        if !is_taken || scanned.has_non_finite {
             return None;
         }
         push_scalar(kind, scanned.root, &mut self.row, &mut self.scratch).ok()?;
@@ -233,6 +263,7 @@ impl OnePass {
 struct Rare<'a> {
     text: &'a str,
     scanner: &'a mut Scanner,
+    converts: bool,
 }
 
 /// Writes the branch and the value, or nothing.
@@ -258,10 +289,9 @@ fn plain_value<'a>(plain: Plain, text: &'a [u8], out: &mut Vec<u8>) -> Option<&'
             return Some(rest);
         }
         Plain::Double => {
-            // Both numbers are exact as doubles, so one division rounds correctly.
-            let (digits, scale, rest) = reader::short_decimal(text)?;
+            let (double, rest) = reader::short_double(text)?;
             out.push(PRESENT);
-            out.extend_from_slice(&(digits as f64 / scale as f64).to_le_bytes());
+            out.extend_from_slice(&double.to_le_bytes());
             return Some(rest);
         }
         Plain::Long => reader::integer(text)?,

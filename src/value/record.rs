@@ -42,6 +42,8 @@ pub struct RecordText<'a> {
     /// The data's length in bytes.
     pub length: usize,
     pub emitted_at: i64,
+    /// Whether a value may be converted to its column's type. An inferred type must widen instead.
+    pub converts: bool,
 }
 
 /// A record's fields in the row form of its stream.

@@ -4,18 +4,28 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::change::CoercionError;
+use super::number;
+use super::record::ValueCounts;
 use super::temporal::{self, Moment, TimeOfDay};
-use super::{number, wire};
-use crate::json::text;
-use crate::json::{Json, Kind};
-use crate::schema::{Plain, Source, Type, Unit};
+use super::wire::{self, PRESENT};
+use crate::json::{Json, Kind, reader, text};
+use crate::schema::{Plain, Slot, Source, Type, Unit};
+
+/// Appends a null, unless the slot cannot hold one.
+#[inline(always)]
+pub(super) fn push_null(slot: &Slot, out: &mut Vec<u8>, counts: &mut ValueCounts) -> Option<()> {
+    let branch = slot.null_branch?;
+    if slot.tagged {
+        wire::push_long(branch as i64, out);
+    }
+    counts.nulls += slot.columns;
+    Some(())
+}
 
 /// Appends the branch and the value, as [`push_scalar`] would, if the value is in its type's usual
 /// form. Returns whether it was.
 #[inline(always)]
 pub(super) fn push_plain(plain: Plain, value: Json, out: &mut Vec<u8>) -> bool {
-    /// The number 1, as Avro writes it.
-    const PRESENT: u8 = 2;
     let long = match (plain, value.kind(), value.plain_text()) {
         (Plain::Text, _, Some(text)) => {
             out.push(PRESENT);
@@ -28,7 +38,7 @@ pub(super) fn push_plain(plain: Plain, value: Json, out: &mut Vec<u8>) -> bool {
             return true;
         }
         (Plain::Double, Kind::Integer | Kind::Decimal, _) => {
-            let Some(double) = number::short_double(value.raw_bytes()) else {
+            let Some((double, _)) = reader::short_double(value.raw_onward()) else {
                 return false;
             };
             out.push(PRESENT);

@@ -1,5 +1,7 @@
 //! Avro's binary encoding, in which typed rows wait for their block.
 
+/// The second branch of `["null", T]`.
+pub const PRESENT: u8 = 2;
 /// The top bit of each of eight bytes, which says that another byte follows.
 const MORE: u64 = 0x8080_8080_8080_8080;
 
@@ -95,12 +97,12 @@ impl<'a> RowReader<'a> {
         Some((value >> 1) as i64 ^ -((value & 1) as i64))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn byte(&mut self) -> Option<u8> {
         self.0.split_off_first().copied()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn fixed(&mut self, length: usize) -> Option<&'a [u8]> {
         self.0.split_off(..length)
     }

@@ -43,7 +43,7 @@ impl Decoder for AvroDecoder {
             // Confluent's serializers give these no length.
             Value::Bytes(body.into())
         } else {
-            let mut reader = Reader::new(writer, body);
+            let mut reader = AvroReader::new(writer, body);
             let value = reader.value(writer.root, Some(&self.schema), &Path::Root)?;
             if !reader.is_at_end() {
                 return Err("it goes on after its last field".to_owned());
@@ -57,7 +57,7 @@ impl Decoder for AvroDecoder {
     }
 }
 
-pub(super) struct Reader<'a> {
+pub(super) struct AvroReader<'a> {
     pub writer: &'a WriterSchema,
     pub input: RowReader<'a>,
     pub allowance: Allowance,
@@ -76,7 +76,7 @@ fn problem(what: &str, path: &Path) -> String {
 
 const CUT_SHORT: &str = "is cut short";
 
-impl<'a> Reader<'a> {
+impl<'a> AvroReader<'a> {
     pub fn new(writer: &'a WriterSchema, body: &'a [u8]) -> Self {
         Self {
             writer,

@@ -3,7 +3,7 @@
 //! The row form is Avro too, so most values only have to be checked and copied. Any other value is
 //! decoded and written alone. The row is the one that the decoded record would give.
 
-use super::decode::{AvroDecoder, Reader};
+use super::decode::{AvroDecoder, AvroReader};
 use super::nodes::{NodeId, RecordField, Shape};
 use crate::connect::columns::RowWriter;
 use crate::connect::schema::{Kind, Schema};
@@ -57,7 +57,7 @@ impl AvroDecoder {
             stored,
         };
         let mut transcoder = Transcoder {
-            reader: Reader::new(&self.writer, body),
+            reader: AvroReader::new(&self.writer, body),
             unwritten: body,
             rows,
         };
@@ -65,7 +65,7 @@ impl AvroDecoder {
         transcoder.record(fields, columns, schemas, &Path::Root, |place, rest| {
             if wanted.next_if_eq(&place).is_some() {
                 let schema = schemas.field(place)?.decoded;
-                let value = Reader::new(&self.writer, rest).value(
+                let value = AvroReader::new(&self.writer, rest).value(
                     fields[place].node,
                     Some(schema),
                     &Path::Root,
@@ -80,7 +80,7 @@ impl AvroDecoder {
 }
 
 struct Transcoder<'a, 'r, 'w> {
-    reader: Reader<'a>,
+    reader: AvroReader<'a>,
     /// The message, from the first byte that the row still lacks.
     unwritten: &'a [u8],
     rows: &'r mut RowWriter<'w>,
@@ -259,6 +259,9 @@ impl<'a> Transcoder<'a, '_, '_> {
             self.rows.start_block(0, slot);
             return Some(());
         }
-        (self.long()? == 0).then_some(())
+        if self.long()? != 0 {
+            return None;
+        }
+        Some(())
     }
 }

@@ -61,7 +61,7 @@ impl Decoder for JsonSchemaDecoder {
         let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
         let scanned = scanner
             .scan(text, MAX_DEPTH)
-            .map_err(|error| match error.fault {
+            .map_err(|error| match error.kind {
                 SyntaxErrorKind::TooDeep => format!("it nests over {MAX_DEPTH} levels"),
                 _ => format!("it is not valid JSON: {error}"),
             })?;

@@ -79,7 +79,10 @@ impl Chooser {
 
     fn spend(&mut self, steps: usize) -> Option<()> {
         self.steps = self.steps.saturating_sub(steps);
-        (self.steps > 0).then_some(())
+        if self.steps == 0 {
+            return None;
+        }
+        Some(())
     }
 
     fn distance(&mut self, shape: &Shape, json: Json) -> Option<Distance> {

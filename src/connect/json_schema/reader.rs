@@ -16,7 +16,7 @@ use crate::json::{self, Json};
 use crate::value::{Finding, Path};
 
 pub fn read<'a>(shape: &'a Shape, json: Json<'a>, notes: &mut Notes) -> Outcome<Value<'a>> {
-    let mut reader = Reader {
+    let mut reader = JsonSchemaReader {
         allowance: Allowance::for_message(json.raw_bytes()),
         chooser: Chooser::for_message(json.raw_bytes()),
         notes,
@@ -24,13 +24,13 @@ pub fn read<'a>(shape: &'a Shape, json: Json<'a>, notes: &mut Notes) -> Outcome<
     reader.value(shape, json, &Path::Root)
 }
 
-struct Reader<'n> {
+struct JsonSchemaReader<'n> {
     allowance: Allowance,
     chooser: Chooser,
     notes: &'n mut Notes,
 }
 
-impl Reader<'_> {
+impl JsonSchemaReader<'_> {
     fn value<'a>(&mut self, shape: &'a Shape, json: Json<'a>, path: &Path) -> Outcome<Value<'a>> {
         match (&shape.form, json.kind()) {
             (_, json::Kind::Null) => Ok(Value::Null),
@@ -41,7 +41,7 @@ impl Reader<'_> {
                 if let Some(Value::Bytes(bytes)) = &value {
                     self.allowance.take(bytes.len() / 8)?;
                 }
-                value.ok_or_else(|| misfit(&shape.schema, path))
+                value.ok_or_else(|| mismatch(&shape.schema, path))
             }
             (Form::Array(item), json::Kind::Array) => {
                 let item = |(index, one)| self.value(item, one, &Path::Index(path, index));
@@ -54,7 +54,7 @@ impl Reader<'_> {
                 self.object(&shape.schema, object, json, path)
             }
             (Form::Union(among), _) => self.union(&shape.schema, among, json, path),
-            _ => Err(misfit(&shape.schema, path)),
+            _ => Err(mismatch(&shape.schema, path)),
         }
     }
 
@@ -146,7 +146,7 @@ fn subject(path: &Path) -> String {
 }
 
 #[cold]
-fn misfit(schema: &Schema, path: &Path) -> String {
+fn mismatch(schema: &Schema, path: &Path) -> String {
     let wanted = match (schema.logical, &schema.kind) {
         (Some(Logical::Decimal { scale, .. }), _) => &format!("decimal with scale {scale}"),
         (Some(Logical::IsoDate), _) => "date",

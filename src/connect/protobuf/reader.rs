@@ -26,7 +26,7 @@ pub fn read<'a>(
     bytes: &'a [u8],
     notes: &mut Notes,
 ) -> Outcome<Value<'a>> {
-    let mut reader = Reader {
+    let mut reader = ProtobufReader {
         plan,
         allowance: Allowance::for_message(bytes),
         notes,
@@ -47,13 +47,13 @@ struct Occurrence<'a> {
     payload: Payload<'a>,
 }
 
-struct Reader<'a, 'n> {
+struct ProtobufReader<'a, 'n> {
     plan: &'a Plan,
     allowance: Allowance,
     notes: &'n mut Notes,
 }
 
-impl<'a> Reader<'a, '_> {
+impl<'a> ProtobufReader<'a, '_> {
     /// The parts of a message that occurs more than once are merged, as if they were one.
     fn message(
         &mut self,

@@ -8,6 +8,10 @@ pub struct BitWriter<'a> {
     count: u32,
 }
 
+/// A place to return to.
+#[derive(Clone, Copy)]
+pub struct Mark(usize, u64, u32);
+
 /// Some bits, and how many they are.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Code {
@@ -68,6 +72,18 @@ impl<'a> BitWriter<'a> {
         self.filled += bytes.len();
     }
 
+    pub fn mark(&self) -> Mark {
+        Mark(self.filled, self.pending, self.count)
+    }
+
+    pub fn bytes_since(&self, mark: Mark) -> usize {
+        self.filled - mark.0
+    }
+
+    pub fn rewind(&mut self, Mark(filled, pending, count): Mark) {
+        (self.filled, self.pending, self.count) = (filled, pending, count);
+    }
+
     /// Lends the writer by value, so that a hot loop keeps it in registers.
     #[inline(always)]
     pub fn in_registers(&mut self, work: impl FnOnce(&mut BitWriter)) {
@@ -76,7 +92,8 @@ impl<'a> BitWriter<'a> {
             ..*self
         };
         work(&mut own);
-        (self.filled, self.pending, self.count) = (own.filled, own.pending, own.count);
+        let end = own.mark();
+        self.rewind(end);
     }
 
     /// Moves the whole bytes to `out`, and keeps the bits after them.

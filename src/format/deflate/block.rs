@@ -19,34 +19,33 @@ pub fn write(text: &[u8], matches: &[Match], out: &mut BitWriter) {
     let symbols = huffman::codes(&counts.symbols, LONGEST_CODE);
     let distances = huffman::codes(&counts.distances, LONGEST_CODE);
     let header = header(&symbols, &distances);
-    let size = header.iter().map(|code| code.length).sum::<u32>()
-        + coded_size(&counts.symbols, &symbols)
-        + coded_size(&counts.distances, &distances)
-        + counts.extra_bits;
-    if size as usize >= 8 * text.len() {
-        for part in text.chunks(u16::MAX.into()) {
-            write_stored(part, false, out);
-        }
-        return;
-    }
+    let before = out.mark();
     header.into_iter().for_each(|code| out.write(code));
     let lengths: [Code; 256] = std::array::from_fn(|excess| {
         let (symbol, extra) = length_symbol(excess);
         symbols[symbol].then(extra)
     });
+    let mut literals: LiteralCodes = [Code::default(); _];
+    literals[..END_OF_BLOCK].copy_from_slice(&symbols[..END_OF_BLOCK]);
     out.in_registers(|out| {
         let mut rest = text;
         for found in matches {
-            write_literals(rest, found.literals as usize, &symbols, out);
+            write_literals(rest, found.literals as usize, &literals, out);
             let (symbol, extra) = distance_symbol(found.distance);
             out.add(lengths[excess(found)]);
             out.add(distances[symbol].then(extra));
             out.flush();
             rest = &rest[found.literals as usize + usize::from(found.length)..];
         }
-        write_literals(rest, rest.len(), &symbols, out);
+        write_literals(rest, rest.len(), &literals, out);
     });
     out.write(symbols[END_OF_BLOCK]);
+    if out.bytes_since(before) > text.len() {
+        out.rewind(before);
+        for part in text.chunks(u16::MAX.into()) {
+            write_stored(part, false, out);
+        }
+    }
 }
 
 /// `bytes` may be at most 65,535.
@@ -57,86 +56,87 @@ pub fn write_stored(bytes: &[u8], is_final: bool, out: &mut BitWriter) {
     out.write_bytes(bytes);
 }
 
+/// Writes the first `count` bytes of `text`, four at a time. Most runs are short and of any length,
+/// so the bytes past their end get an empty code, which saves a branch on the length.
 #[inline(always)]
-fn write_literals(text: &[u8], count: usize, codes: &[Code; 286], out: &mut BitWriter) {
-    in_fours(text, count, |four| {
-        for (byte, is_wanted) in four {
-            let (code, mask) = (
-                codes[usize::from(byte)],
-                u32::from(is_wanted).wrapping_neg(),
-            );
-            out.add(Code {
-                bits: code.bits & mask,
-                length: code.length & mask,
-            });
+fn write_literals(mut text: &[u8], mut count: usize, codes: &LiteralCodes, out: &mut BitWriter) {
+    /// For each count, what leads each of the four bytes to its half of the codes.
+    const HALVES: [[u16; 4]; 5] = [
+        [256; 4],
+        [0, 256, 256, 256],
+        [0, 0, 256, 256],
+        [0, 0, 0, 256],
+        [0; 4],
+    ];
+    while let Some((four, rest)) = text.split_first_chunk::<4>() {
+        for (byte, half) in four.iter().zip(HALVES[count.min(4)]) {
+            out.add(codes[(usize::from(*byte) | usize::from(half)) % 512]);
         }
         out.flush();
-    });
-}
-
-/// Gives the first `count` bytes of `text` in fours, each byte with whether it is one of those.
-/// Most runs of literals are short and of any length, so this saves a branch on the length.
-#[inline(always)]
-fn in_fours(mut text: &[u8], mut count: usize, mut take: impl FnMut([(u8, bool); 4])) {
-    loop {
-        let four = match text.first_chunk() {
-            Some(&four) => four,
-            None => [0, 1, 2, 3].map(|place| text.get(place).copied().unwrap_or(0)),
-        };
-        take(std::array::from_fn(|place| (four[place], place < count)));
         if count <= 4 {
             return;
         }
-        (text, count) = (&text[4..], count - 4);
+        (text, count) = (rest, count - 4);
+    }
+    for &byte in &text[..count] {
+        out.write(codes[usize::from(byte)]);
     }
 }
+
+/// Each byte's code, and then an empty one for each.
+type LiteralCodes = [Code; 512];
 
 struct Counts {
     /// Literals, the block's end, and lengths.
     symbols: [u32; 286],
     distances: [u32; 30],
-    extra_bits: u32,
 }
 
 impl Counts {
+    /// In a large block, the first of each few groups of matches stands for them all. A long run of
+    /// literals may be unlike the rest, so it is always counted.
     fn of(text: &[u8], matches: &[Match]) -> Self {
-        let (mut symbols, mut distances, mut extra_bits) = ([0; 286], [0; 30], 0);
-        let (mut lengths, mut rest) = ([0; 256], text);
-        for found in matches {
-            count_literals(rest, found.literals as usize, &mut symbols);
-            let (symbol, extra) = distance_symbol(found.distance);
-            lengths[excess(found)] += 1;
-            distances[symbol] += 1;
-            extra_bits += extra.length;
-            rest = &rest[found.literals as usize + usize::from(found.length)..];
+        const GROUP: usize = 64;
+        const LONG_RUN: usize = 64;
+        let weight = (matches.len() / 2048).clamp(1, 8);
+        // What the sample misses must still have a code.
+        let floor = u32::from(weight > 1);
+        let (mut symbols, mut distances) = ([floor; 286], [floor; 30]);
+        let (mut lengths, mut at) = ([0; 256], 0);
+        for (number, group) in matches.chunks(GROUP).enumerate() {
+            let weight = if number % weight == 0 {
+                weight as u32
+            } else {
+                0
+            };
+            for found in group {
+                let count = found.literals as usize;
+                if count >= LONG_RUN {
+                    count_literals(&text[at..][..count], 1, &mut symbols);
+                } else if weight > 0 {
+                    count_literals(&text[at..][..count], weight, &mut symbols);
+                }
+                if weight > 0 {
+                    lengths[excess(found)] += weight;
+                    distances[distance_symbol(found.distance).0] += weight;
+                }
+                at += count + usize::from(found.length);
+            }
         }
-        count_literals(rest, rest.len(), &mut symbols);
+        count_literals(&text[at..], 1, &mut symbols);
         for (excess, count) in lengths.into_iter().enumerate() {
-            let (symbol, extra) = length_symbol(excess);
-            symbols[symbol] += count;
-            extra_bits += count * extra.length;
+            symbols[length_symbol(excess).0] += count;
         }
         symbols[END_OF_BLOCK] = 1;
-        Self {
-            symbols,
-            distances,
-            extra_bits,
-        }
+        Self { symbols, distances }
     }
 }
 
 #[inline(always)]
-fn count_literals(text: &[u8], count: usize, counts: &mut [u32; 286]) {
-    in_fours(text, count, |four| {
-        for (byte, is_wanted) in four {
-            counts[usize::from(byte)] += u32::from(is_wanted);
-        }
-    });
-}
-
-fn coded_size(counts: &[u32], codes: &[Code]) -> u32 {
-    let sizes = counts.iter().zip(codes);
-    sizes.map(|(count, code)| count * code.length).sum()
+fn count_literals(text: &[u8], weight: u32, counts: &mut [u32; 286]) {
+    for &byte in text {
+        counts[usize::from(byte)] += weight;
+    }
 }
 
 /// How much longer a match is than the shortest.

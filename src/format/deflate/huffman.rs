@@ -1,8 +1,5 @@
 //! Huffman codes of a limited length, in deflate's canonical order.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use super::bits::Code;
 
 /// Gives a code to each symbol that occurs, and to two at least, since readers want a complete code.
@@ -13,13 +10,13 @@ pub fn codes<const N: usize>(counts: &[u32; N], longest: u32) -> [Code; N] {
         weights[1] += 1;
     }
     // Raising the rarest symbols flattens the tree, and costs them little.
-    let mut floor = 1;
+    let mut floor = (weights.iter().sum::<u32>() >> (longest - 1)).max(1);
     let lengths = loop {
         let lengths = depths(&weights.map(|weight| if weight > 0 { weight.max(floor) } else { 0 }));
         if lengths.iter().all(|&length| length <= longest) {
             break lengths;
         }
-        floor *= 4;
+        floor *= 2;
     };
     let mut next = [0u32; 17];
     for &length in lengths.iter().filter(|&&length| length > 0) {
@@ -39,21 +36,37 @@ pub fn codes<const N: usize>(counts: &[u32; N], longest: u32) -> [Code; N] {
 
 /// Each symbol's depth in Huffman's tree. One with no weight is not in it.
 fn depths<const N: usize>(weights: &[u32; N]) -> [u32; N] {
-    let leaves = weights.iter().zip(0..).filter(|(weight, _)| **weight > 0);
-    let mut lightest: BinaryHeap<_> = leaves
-        .map(|(&weight, node)| Reverse((weight, node)))
-        .collect();
-    let mut parents: Vec<Option<usize>> = vec![None; N];
-    while let (Some(Reverse(first)), Some(Reverse(second))) = (lightest.pop(), lightest.pop()) {
-        let joined = parents.len();
-        parents[first.1] = Some(joined);
-        parents[second.1] = Some(joined);
-        parents.push(None);
-        lightest.push(Reverse((first.0 + second.0, joined)));
+    let mut leaves: Vec<usize> = (0..N).filter(|&symbol| weights[symbol] > 0).collect();
+    leaves.sort_by_key(|&symbol| weights[symbol]);
+    // The leaves come first, then the joined nodes. Both lists rise, so the lightest heads one.
+    let mut nodes: Vec<u32> = leaves.iter().map(|&symbol| weights[symbol]).collect();
+    let mut parents = vec![0; 2 * leaves.len() - 1];
+    let (mut next_leaf, mut next_joined) = (0, leaves.len());
+    while nodes.len() < parents.len() {
+        let mut weight = 0;
+        for _ in 0..2 {
+            let is_leaf = next_leaf < leaves.len()
+                && nodes
+                    .get(next_joined)
+                    .is_none_or(|&joined| nodes[next_leaf] <= joined);
+            let lightest = if is_leaf {
+                &mut next_leaf
+            } else {
+                &mut next_joined
+            };
+            weight += nodes[*lightest];
+            parents[*lightest] = nodes.len();
+            *lightest += 1;
+        }
+        nodes.push(weight);
     }
-    let mut depths = vec![0; parents.len()];
-    for (node, parent) in parents.iter().enumerate().rev() {
-        depths[node] = parent.map_or(0, |parent| depths[parent] + 1);
+    let mut node_depths = vec![0; nodes.len()];
+    for node in (0..nodes.len() - 1).rev() {
+        node_depths[node] = node_depths[parents[node]] + 1;
     }
-    std::array::from_fn(|symbol| depths[symbol])
+    let mut depths = [0; N];
+    for (symbol, depth) in leaves.into_iter().zip(node_depths) {
+        depths[symbol] = depth;
+    }
+    depths
 }

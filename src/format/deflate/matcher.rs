@@ -7,7 +7,7 @@ const WINDOW: usize = 32 << 10;
 const LONGEST: usize = 258;
 const HASH_BITS: u32 = 15;
 /// In rows of text, a shorter match often hides a longer one.
-const HASHED_BYTES: u32 = 5;
+const HASHED_BYTES: u32 = 6;
 /// After each run of this many literals, the search takes longer steps.
 const PATIENCE: usize = 128;
 
@@ -48,8 +48,8 @@ impl Matcher {
         let (mut at, mut covered) = (start.max(1), start);
         while let Some(word) = word_at(input, at) {
             let place = std::mem::replace(&mut seen[hash(word)], at as u16);
-            // A place that has left the window wraps into it and fails the comparison. A test for
-            // that would be a branch that the CPU cannot predict.
+            // A place that has left the window wraps into it, and is then just a bad guess. A test
+            // for that would be a branch that the CPU cannot predict.
             let distance = (at - 1).wrapping_sub(place.into()) % WINDOW + 1;
             let earlier = at.wrapping_sub(distance);
             if word_at(input, earlier).is_none_or(|old| old as u32 != word as u32) {

@@ -24,8 +24,10 @@ pub struct FastDeflate {
 impl FastDeflate {
     /// Appends whole bytes of raw deflate data. Unless `last` is set, more can follow.
     pub fn compress(&mut self, input: &[u8], last: bool, out: &mut Vec<u8>) {
-        // No block is written larger than its stored form, which adds a few bytes.
-        self.room.resize(BLOCK + 1024, 0);
+        // No byte takes more than two, and the rest is for a block's header.
+        if self.room.is_empty() {
+            self.room = vec![0; 2 * BLOCK + 1024];
+        }
         let mut bits = BitWriter::new(&mut self.room);
         self.matcher.reset();
         for start in (0..input.len()).step_by(BLOCK) {

@@ -22,7 +22,8 @@ use crate::json::text::cleared;
 /// Readers allocate memory by a page's number of rows, so a run of nulls must not grow for ever.
 const MAX_PENDING_NULLS: u32 = 1 << 16;
 const GZIP_LEVEL: u32 = 3;
-const ZSTD_LEVEL: i32 = 3;
+/// On pages, higher levels take longer and save little or nothing.
+const ZSTD_LEVEL: i32 = 1;
 /// The one entry of a dictionary that would be empty. A page's overhead has room for only this many
 /// bytes, so wider values of a fixed size get no dictionary.
 const FILLER: [u8; 32] = [0; 32];

@@ -7,219 +7,200 @@ use crate::compare::leading_zeros;
 use crate::value::wire::{self, RowReader};
 
 /// Appends the rows to `columns`. Returns `None` if they do not fit the plan.
+#[inline(never)]
 pub fn shred(fields: &[Node], rows: &[u8], count: u64, columns: &mut [Column]) -> Option<()> {
-    let mut shredder = Shredder {
-        rows: RowReader(rows),
-        columns,
-    };
+    let mut rows = RowReader(rows);
     // Most fields of a wide stream are null in most rows, so runs of nulls are passed over, and a
     // field's columns catch up when it next has a value.
-    let optional_run = optional_runs(fields);
-    let mut rows_done = vec![0; fields.len()];
+    let mut progress = progress(fields);
     for row in 0..count as usize {
         let mut index = 0;
-        while let Some(node) = fields.get(index) {
-            if optional_run[index] > 0 && shredder.rows.0.first() == Some(&0) {
-                let nulls = leading_zeros(
-                    &shredder.rows.0[..optional_run[index].min(shredder.rows.0.len())],
-                );
-                shredder.rows.fixed(nulls)?;
+        while let (Some(node), Some(own)) = (fields.get(index), progress.get_mut(index)) {
+            if rows.0.starts_with(&[0, 0]) && own.optional_run > 0 {
+                let nulls = leading_zeros(&rows.0[..own.optional_run.min(rows.0.len())]);
+                rows.fixed(nulls)?;
                 index += nulls;
                 continue;
             }
-            shredder.catch_up(node, row - rows_done[index]);
-            shredder.field(node, None)?;
-            rows_done[index] = row + 1;
+            if own.rows_done < row {
+                catch_up(node, row - own.rows_done, columns);
+            }
+            own.rows_done = row + 1;
+            field(node, None, &mut rows, columns)?;
             index += 1;
         }
     }
-    for (node, done) in fields.iter().zip(rows_done) {
-        shredder.catch_up(node, count as usize - done);
+    for (node, own) in fields.iter().zip(progress) {
+        catch_up(node, count as usize - own.rows_done, columns);
     }
-    if !shredder.rows.0.is_empty() {
+    if !rows.0.is_empty() {
         return None;
     }
     Some(())
 }
 
-/// Counts, for each field, the consecutive fields from it on that write null as a zero byte.
-fn optional_runs(fields: &[Node]) -> Vec<usize> {
-    let mut runs = vec![0; fields.len() + 1];
-    for (index, node) in fields.iter().enumerate().rev() {
-        runs[index] = if node.tagged && node.null_branch == Some(0) {
-            runs[index + 1] + 1
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    /// How many consecutive fields, from this one on, write null as a zero byte.
+    optional_run: usize,
+    rows_done: usize,
+}
+
+fn progress(fields: &[Node]) -> Vec<Progress> {
+    let (mut all, mut run) = (vec![Progress::default(); fields.len()], 0);
+    for (own, node) in all.iter_mut().zip(fields).rev() {
+        run = if node.tagged && node.null_branch == Some(0) {
+            run + 1
         } else {
             0
         };
+        own.optional_run = run;
     }
-    runs
+    all
 }
 
-struct Shredder<'a> {
-    rows: RowReader<'a>,
-    columns: &'a mut [Column],
+/// Adds `rows` nulls to the columns of a top-level field.
+#[inline(never)]
+fn catch_up(node: &Node, rows: usize, columns: &mut [Column]) {
+    for column in &mut columns[node.columns.clone()] {
+        column
+            .definitions
+            .resize(column.definitions.len() + rows, 0);
+        if column.is_in_list {
+            column.repetitions.resize(column.definitions.len(), 0);
+        }
+    }
 }
 
 /// The repetition level of the next value. It is `None` outside any list, where none is stored.
 type Repetition = Option<u8>;
 
-impl Shredder<'_> {
-    fn fields(&mut self, nodes: &[Node], repetition: Repetition) -> Option<()> {
-        for node in nodes {
-            self.field(node, repetition)?;
+#[inline(always)]
+fn field(
+    node: &Node,
+    repetition: Repetition,
+    rows: &mut RowReader,
+    columns: &mut [Column],
+) -> Option<()> {
+    // Nearly every union has fewer than 64 branches, whose numbers take one byte.
+    let branch = match rows.0 {
+        _ if !node.tagged => 0,
+        [small @ ..0x80, rest @ ..] => {
+            rows.0 = rest;
+            usize::from(small / 2)
         }
-        Some(())
+        _ => rows.long()? as usize,
+    };
+    if node.null_branch == Some(branch) {
+        nulls(node, node.definition - 1, repetition, columns);
+    } else if let Shape::Leaf(kind) = node.shape {
+        leaf(kind, rows, entry(node, repetition, columns))?;
+    } else {
+        *rows = value(node, branch, repetition, RowReader(rows.0), columns)?;
     }
+    Some(())
+}
 
-    #[inline(always)]
-    fn field(&mut self, node: &Node, repetition: Repetition) -> Option<()> {
-        // Nearly every union has fewer than 64 branches, whose numbers take one byte.
-        let branch = match self.rows.0 {
-            _ if !node.tagged => 0,
-            [small @ ..0x80, rest @ ..] => {
-                self.rows.0 = rest;
-                usize::from(small / 2)
-            }
-            _ => self.rows.long()? as usize,
-        };
-        if node.null_branch == Some(branch) {
-            self.nulls(node, node.definition - 1, repetition);
-            Some(())
-        } else if let Shape::Leaf(kind) = node.shape {
-            self.leaf(node, kind, repetition)
-        } else {
-            self.value(node, branch, repetition)
+/// It takes the reader by value and gives it back, so that its caller's stays in registers.
+#[inline(never)]
+fn value<'a>(
+    node: &Node,
+    branch: usize,
+    repetition: Repetition,
+    mut rows: RowReader<'a>,
+    columns: &mut [Column],
+) -> Option<RowReader<'a>> {
+    match &node.shape {
+        Shape::Absent => {}
+        Shape::Leaf(kind) => leaf(*kind, &mut rows, entry(node, repetition, columns))?,
+        Shape::Enum(symbols) => {
+            let symbol = symbols.get(rows.long()? as usize)?;
+            push_sized(symbol.as_bytes(), entry(node, repetition, columns));
         }
-    }
-
-    /// Adds `rows` nulls to the columns of a top-level field.
-    #[inline(always)]
-    fn catch_up(&mut self, node: &Node, rows: usize) {
-        if rows > 0 {
-            for column in &mut self.columns[node.columns.clone()] {
-                column
-                    .definitions
-                    .resize(column.definitions.len() + rows, 0);
-                if column.is_in_list {
-                    column.repetitions.resize(column.definitions.len(), 0);
-                }
+        Shape::Millis => {
+            let micros = rows.long()?.saturating_mul(1000);
+            entry(node, repetition, columns).extend_from_slice(&micros.to_le_bytes());
+        }
+        Shape::SizedDecimal => entry(node, repetition, columns).extend_from_slice(rows.bytes()?),
+        Shape::Group(nodes) => {
+            for node in nodes {
+                field(node, repetition, &mut rows, columns)?;
             }
         }
-    }
-
-    fn value(&mut self, node: &Node, branch: usize, repetition: Repetition) -> Option<()> {
-        match &node.shape {
-            Shape::Absent => {}
-            Shape::Leaf(kind) => self.leaf(node, *kind, repetition)?,
-            Shape::Enum(symbols) => {
-                let symbol = symbols.get(self.rows.long()? as usize)?;
-                push_sized(symbol.as_bytes(), self.entry(node, repetition));
+        Shape::Repeated {
+            repetition: own,
+            entry,
+        } => {
+            let mut count = rows.long()?;
+            if count == 0 {
+                nulls(node, node.definition, repetition, columns);
             }
-            Shape::Millis => {
-                let micros = self.rows.long()?.saturating_mul(1000);
-                self.entry(node, repetition)
-                    .extend_from_slice(&micros.to_le_bytes());
-            }
-            Shape::SizedDecimal => {
-                let bytes = self.rows.bytes()?;
-                self.entry(node, repetition).extend_from_slice(bytes);
-            }
-            Shape::Group(nodes) => self.fields(nodes, repetition)?,
-            Shape::Repeated {
-                repetition: own,
-                entry,
-            } => self.repeated(node, entry, *own, repetition)?,
-            Shape::Union(members) => {
-                let chosen =
-                    branch - usize::from(node.null_branch.is_some_and(|null| null < branch));
-                push_sized(
-                    members.get(chosen)?.0.as_bytes(),
-                    self.entry(node, repetition),
-                );
-                for (index, (_, member)) in members.iter().enumerate() {
-                    if index == chosen {
-                        self.value(member, 0, repetition)?
-                    } else {
-                        self.nulls(member, node.definition, repetition)
+            let mut level = repetition.unwrap_or(0);
+            while count > 0 {
+                for _ in 0..count {
+                    for node in entry {
+                        field(node, Some(level), &mut rows, columns)?;
                     }
+                    level = *own;
+                }
+                count = rows.long()?;
+            }
+        }
+        Shape::Union(members) => {
+            let chosen = branch - usize::from(node.null_branch.is_some_and(|null| null < branch));
+            push_sized(
+                members.get(chosen)?.0.as_bytes(),
+                entry(node, repetition, columns),
+            );
+            for (index, (_, member)) in members.iter().enumerate() {
+                if index == chosen {
+                    rows = value(member, 0, repetition, rows, columns)?;
+                } else {
+                    nulls(member, node.definition, repetition, columns);
                 }
             }
         }
-        Some(())
     }
+    Some(rows)
+}
 
-    fn repeated(&mut self, node: &Node, entry: &[Node], own: u8, outer: Repetition) -> Option<()> {
-        let mut count = self.rows.long()?;
-        if count == 0 {
-            self.nulls(node, node.definition, outer);
+#[inline(always)]
+fn leaf(kind: LeafKind, rows: &mut RowReader, values: &mut Vec<u8>) -> Option<()> {
+    match kind {
+        LeafKind::Text | LeafKind::Binary => {
+            let length = rows.long()? as usize;
+            let onward = rows.0;
+            rows.fixed(length)?;
+            values.extend_from_slice(&(length as u32).to_le_bytes());
+            wire::push_first(length, onward, values);
         }
-        let mut repetition = outer.unwrap_or(0);
-        while count > 0 {
-            for _ in 0..count {
-                self.fields(entry, Some(repetition))?;
-                repetition = own;
-            }
-            count = self.rows.long()?;
-        }
-        Some(())
+        LeafKind::Int64 => values.extend_from_slice(&rows.long()?.to_le_bytes()),
+        LeafKind::Int32 => values.extend_from_slice(&(rows.long()? as i32).to_le_bytes()),
+        LeafKind::Double => values.extend_from_slice(rows.fixed(8)?),
+        LeafKind::Boolean => values.push(rows.byte()?),
+        _ => values.extend_from_slice(rows.fixed(kind.width()?)?),
     }
+    Some(())
+}
 
-    #[inline(always)]
-    fn leaf(&mut self, node: &Node, kind: LeafKind, repetition: Repetition) -> Option<()> {
-        match kind {
-            LeafKind::Text | LeafKind::Binary => {
-                let length = self.rows.long()? as usize;
-                let onward = self.rows.0;
-                self.rows.fixed(length)?;
-                let values = self.entry(node, repetition);
-                values.extend_from_slice(&(length as u32).to_le_bytes());
-                wire::push_first(length, onward, values);
-            }
-            LeafKind::Int64 => {
-                let value = self.rows.long()?;
-                self.entry(node, repetition)
-                    .extend_from_slice(&value.to_le_bytes());
-            }
-            LeafKind::Int32 => {
-                let value = self.rows.long()? as i32;
-                self.entry(node, repetition)
-                    .extend_from_slice(&value.to_le_bytes());
-            }
-            LeafKind::Double => {
-                let bytes = self.rows.fixed(8)?;
-                self.entry(node, repetition).extend_from_slice(bytes);
-            }
-            LeafKind::Boolean => {
-                let byte = self.rows.byte()?;
-                self.entry(node, repetition).push(byte);
-            }
-            _ => {
-                let bytes = self.rows.fixed(kind.width()?)?;
-                self.entry(node, repetition).extend_from_slice(bytes);
-            }
-        }
-        Some(())
+/// Adds the levels of a value to the node's first column, and returns the place for the value.
+#[inline(always)]
+fn entry<'a>(node: &Node, repetition: Repetition, columns: &'a mut [Column]) -> &'a mut Vec<u8> {
+    let column = &mut columns[node.columns.start];
+    column.definitions.push(node.definition);
+    if let Some(level) = repetition {
+        column.repetitions.push(level);
     }
+    &mut column.values
+}
 
-    /// Adds the levels of a value to the node's first column, and returns the place for the value.
-    #[inline(always)]
-    fn entry(&mut self, node: &Node, repetition: Repetition) -> &mut Vec<u8> {
-        let column = &mut self.columns[node.columns.start];
-        column.definitions.push(node.definition);
-        if let Some(level) = repetition {
-            column.repetitions.push(level);
-        }
-        &mut column.values
-    }
-
-    #[inline(always)]
-    fn nulls(&mut self, node: &Node, definition: u8, repetition: Repetition) {
-        for column in &mut self.columns[node.columns.clone()] {
-            column.definitions.push(definition);
-            // A list below a null has levels too.
-            if column.is_in_list {
-                column.repetitions.push(repetition.unwrap_or(0));
-            }
+#[inline(always)]
+fn nulls(node: &Node, definition: u8, repetition: Repetition, columns: &mut [Column]) {
+    for column in &mut columns[node.columns.clone()] {
+        column.definitions.push(definition);
+        // A list below a null has levels too.
+        if column.is_in_list {
+            column.repetitions.push(repetition.unwrap_or(0));
         }
     }
 }

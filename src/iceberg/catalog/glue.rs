@@ -379,7 +379,7 @@ impl Catalog for GlueCatalog {
             Ok(Err(name)) => Error::transient(format!(
                 "Glue refused a commit to the table {ident} with {name}."
             )),
-            Err(error) if error.problem == StoreErrorKind::Permanent => error.failure,
+            Err(error) if error.kind == StoreErrorKind::Permanent => error.explained,
             Err(error) => {
                 return Ok(Verdict::Unknown {
                     outage: Some(error),

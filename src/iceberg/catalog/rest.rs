@@ -228,7 +228,7 @@ impl Catalog for RestCatalog {
             }
             Ok(conflict) => Error::transient(self.client.describe(&Method::POST, &path, &conflict)),
             // Some servers call a sequence number that another branch has taken a bad request.
-            Err(error) if error.problem == StoreErrorKind::Permanent => error.failure,
+            Err(error) if error.kind == StoreErrorKind::Permanent => error.explained,
             Err(error) => return Ok(Verdict::unknown(Some(error))),
         };
         if starts_branch {

@@ -18,9 +18,6 @@ use crate::error::{Error, Result};
 use crate::schema::Type;
 use crate::value::wire;
 
-/// The number 1, as Avro writes it, which is the branch of a value that is not null.
-const PRESENT: u8 = 2;
-
 /// One batch of a primitive column.
 pub struct ScalarColumn<'a> {
     cells: Cells<'a>,
@@ -225,17 +222,17 @@ impl<'a> RowSource<'a> {
             Self::Scalar(column, kind) => match column.get(row) {
                 Scalar::Null => out.push(0),
                 value => {
-                    out.push(PRESENT);
+                    out.push(wire::PRESENT);
                     push_scalar(value, kind, out);
                 }
             },
             Self::Struct(_, members) => {
-                out.push(PRESENT);
+                out.push(wire::PRESENT);
                 members.iter().for_each(|member| member.push(row, out));
             }
             Self::Repeated(_, offsets, keys, items) => {
                 let range = offsets[row] as usize..offsets[row + 1] as usize;
-                out.push(PRESENT);
+                out.push(wire::PRESENT);
                 wire::start_block(range.len(), out);
                 for item in range {
                     if let Some(keys) = keys {

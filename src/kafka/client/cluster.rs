@@ -9,7 +9,7 @@ use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 
 use super::errors::{code_of, request_error};
 use super::fetcher::FetchClient;
@@ -30,6 +30,8 @@ pub struct Cluster {
     member: Member,
     fetcher: FetchClient,
     threads: Arc<Semaphore>,
+    /// Tells one waiter that this consumer has set an offset.
+    pub own_commits: Notify,
 }
 
 /// The subscribed partitions that exist, and the named topics that do not.
@@ -61,6 +63,7 @@ impl Cluster {
             member,
             fetcher,
             threads: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
+            own_commits: Notify::new(),
         }
     }
 
@@ -80,10 +83,15 @@ impl Cluster {
         let deadline = Instant::now() + timeout;
         loop {
             let attempt = self.ask("answer".to_owned(), |member| {
-                let answer = member
-                    .0
-                    .client()
-                    .fetch_cluster_id(Duration::from_millis(500));
+                // librdkafka connects when its main thread wakes, which can take a second unless
+                // something is asked of that thread.
+                let answer = (0..25).find_map(|_| {
+                    _ = member.0.subscription();
+                    member
+                        .0
+                        .client()
+                        .fetch_cluster_id(Duration::from_millis(20))
+                });
                 // The errors that say why there is no answer arrive only through polls.
                 for _ in 0..100 {
                     _ = member.0.poll(Duration::ZERO);
@@ -323,6 +331,8 @@ impl Brokers for Cluster {
             entry.set_metadata(&committed.metadata);
             member.0.commit(&list, CommitMode::Sync).map_err(code)
         });
-        asking.await.map_err(about(partition))
+        asking.await.map_err(about(partition))?;
+        self.own_commits.notify_one();
+        Ok(())
     }
 }

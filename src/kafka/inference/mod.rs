@@ -26,6 +26,7 @@ const EXACT_DIGITS: usize = 15;
 pub struct Inferred {
     root: Object,
     limits: Limits,
+    is_settled: bool,
 }
 
 #[derive(Clone)]
@@ -105,6 +106,7 @@ impl Inferred {
                 is_flat,
                 pinned,
             },
+            is_settled: false,
         }
     }
 
@@ -117,6 +119,13 @@ impl Inferred {
     /// Afterwards, `row` fits, as does every row that did before.
     pub fn widen(&mut self, row: Json) {
         self.root.widen(row, "", 0, &mut self.limits);
+        self.is_settled = self.limits.pinned.is_empty() && self.root.is_settled();
+    }
+
+    /// Whether a row fits if its values have the types of the schema's columns. It may not while
+    /// a column's type is a stand-in, or is set by `column_types`.
+    pub fn is_settled(&self) -> bool {
+        self.is_settled
     }
 
     /// Whether rows may have top-level fields that the schema lacks.
@@ -200,6 +209,11 @@ impl Object {
         fields
             .map(|(name, (shape, _))| (String::from_utf8_lossy(name).into_owned(), schema(shape)))
             .collect()
+    }
+
+    fn is_settled(&self) -> bool {
+        let mut shapes = self.fields.values().map(|(shape, _)| shape);
+        shapes.all(|shape| matches!(shape, Shape::Unknown) || shape.is_settled())
     }
 
     fn has_typed_field(&self) -> bool {
@@ -356,6 +370,15 @@ impl Shape {
                 .map(|(shape, _)| 1 + shape.field_count())
                 .sum(),
             _ => 0,
+        }
+    }
+
+    fn is_settled(&self) -> bool {
+        match self {
+            Self::Unknown | Self::NonFinite => false,
+            Self::Array(items) => items.is_settled(),
+            Self::Object(object) => object.has_typed_field() && object.is_settled(),
+            _ => true,
         }
     }
 

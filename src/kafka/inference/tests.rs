@@ -1,7 +1,11 @@
 use proptest::prelude::*;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
 
 use super::*;
-use crate::json::Document;
+use crate::json::{Document, Scanner};
+use crate::testing::properties::one_pass::fields_of;
+use crate::value::{OnePass, RecordText};
 
 fn inferred(pinned: &[&str], rows: impl IntoIterator<Item = String>) -> Inferred {
     let pinned = pinned.iter().map(ToString::to_string).collect();
@@ -99,6 +103,42 @@ proptest! {
         let inferred = inferred(&[&pin], rows.iter().map(|row| json!({"v": row}).to_string()));
         prop_assert_eq!(inferred.limits.fields, Shape::Object(inferred.root).field_count());
     }
+}
+
+#[test]
+fn a_row_that_a_settled_schema_reads_in_one_pass_fits_it() {
+    let mut runner = TestRunner::deterministic();
+    let mut row = || json!({"v": any_value().new_tree(&mut runner).unwrap().current()}).to_string();
+    let (others, mut read): (Vec<_>, _) = ((0..300).map(|_| row()).collect(), 0);
+    for _ in 0..300 {
+        let inferred = inferred(&[], [row()]);
+        if !inferred.is_settled() {
+            continue;
+        }
+        let schema = Document::of(&json!({"properties": inferred.properties()}));
+        let fields = fields_of(schema.root()).unwrap();
+        for other in &others {
+            let text = RecordText {
+                onward: &format!("{other:80}"),
+                length: other.len(),
+                emitted_at: 0,
+                converts: false,
+            };
+            if OnePass::default()
+                .read(&fields, text, &mut Scanner::default())
+                .is_some()
+            {
+                read += 1;
+                let document = Document::parse(other.clone()).unwrap();
+                assert!(
+                    inferred.fits(document.root()),
+                    "{other} in {}",
+                    schema.root().raw()
+                );
+            }
+        }
+    }
+    assert!(read > 1000, "only {read} rows were read");
 }
 
 fn any_value() -> impl Strategy<Value = Value> {

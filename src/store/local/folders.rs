@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::durable;
 use super::errors::{explain, unless_missing};
 use super::index::FolderIndex;
 use super::listing;
+use super::writer::FileWriter;
 use crate::digest::sha256_hex;
 use crate::error::{Error, Result};
 use crate::store::backend::{Listing, Versioned};
@@ -57,6 +57,7 @@ pub struct Folders {
     /// Threads queue here, since all that wait for a file's lock are woken at once.
     turn: Mutex<()>,
     index: FolderIndex,
+    writer: FileWriter,
     /// Keeps apart the staged metadata of two processes that complete one upload.
     process: uuid::Uuid,
 }
@@ -81,6 +82,7 @@ impl Folders {
             lock: hidden.join("lock"),
             turn: Mutex::default(),
             index: FolderIndex::default(),
+            writer: FileWriter::default(),
             process: uuid::Uuid::new_v4(),
         })
     }
@@ -132,8 +134,16 @@ impl Folders {
     }
 
     pub fn write_at(&self, id: &str, offset: u64, body: &Body) -> io::Result<()> {
-        let file = OpenOptions::new().write(true).open(self.uploads.join(id))?;
-        durable::write(&file, offset, body)
+        self.writer.write(&self.open_upload(id)?, offset, body)
+    }
+
+    /// Makes what has been written to the upload durable.
+    pub fn flush(&self, id: &str) -> io::Result<()> {
+        self.open_upload(id)?.sync_data()
+    }
+
+    fn open_upload(&self, id: &str) -> io::Result<File> {
+        OpenOptions::new().write(true).open(self.uploads.join(id))
     }
 
     /// Starts an upload and returns its id.
@@ -220,6 +230,7 @@ impl Folders {
         let id = self.create()?;
         let outcome = self
             .write_at(&id, 0, body)
+            .and_then(|()| self.flush(&id))
             .and_then(|()| self.publish(&id, key, metadata, condition));
         if outcome.is_err() {
             // The first error is the one to report.

@@ -4,13 +4,13 @@
 //! each object's metadata as JSON, named by the SHA-256 of its key. Later releases must keep
 //! reading that.
 
-mod durable;
 mod errors;
 mod folders;
 mod index;
 mod listing;
 mod mount;
 mod store;
+mod writer;
 
 pub use mount::require_mounted_local;
 pub use store::LocalStore;

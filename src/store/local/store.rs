@@ -94,6 +94,12 @@ impl Store for LocalStore {
         })
     }
 
+    async fn flush_upload(&self, upload: &Upload) -> Attempt<()> {
+        let id = upload.id.clone();
+        self.run("write", &upload.key, move |folders, _| folders.flush(&id))
+            .await
+    }
+
     async fn complete_upload(
         &self,
         upload: &Upload,
@@ -106,11 +112,11 @@ impl Store for LocalStore {
         });
         published.await.map_err(|mut error| {
             let cause = error
-                .failure
+                .explained
                 .causes()
                 .find_map(|cause| cause.downcast_ref());
             if cause.map(io::Error::kind) == Some(io::ErrorKind::NotFound) {
-                error.problem = StoreErrorKind::UploadGone;
+                error.kind = StoreErrorKind::UploadGone;
             }
             error
         })

@@ -29,8 +29,8 @@ pub fn explain(
         error.describe()
     );
     StoreError {
-        problem: kind,
-        failure: Error::new(reported_as, format!("{summary} {remedy}")),
+        kind,
+        explained: Error::new(reported_as, format!("{summary} {remedy}")),
         summary,
         cause: format!("{operation:?}: {}", error.category()),
         is_from_store: error.is_from_store(),
@@ -192,7 +192,7 @@ mod tests {
             (307, "TemporaryRedirect"),
         ] {
             assert_eq!(
-                explain(PutObject, status, code, None).problem,
+                explain(PutObject, status, code, None).kind,
                 Retryable,
                 "{status} {code}"
             );
@@ -205,7 +205,7 @@ mod tests {
             (200, "AccessDenied"),
         ] {
             assert_ne!(
-                explain(PutObject, status, code, None).problem,
+                explain(PutObject, status, code, None).kind,
                 Retryable,
                 "{status} {code}"
             );
@@ -215,7 +215,7 @@ mod tests {
     #[test]
     fn a_region_in_an_unrelated_error_is_not_blamed() {
         assert_eq!(
-            explain(PutObject, 400, "BadDigest", Some("eu-west-1")).problem,
+            explain(PutObject, 400, "BadDigest", Some("eu-west-1")).kind,
             Retryable
         );
     }
@@ -224,14 +224,14 @@ mod tests {
     fn a_bare_400_is_retried_and_does_not_show_a_store() {
         for operation in [HeadObject, PutObject, DeleteObjects] {
             let error = explain(operation, 400, "", None);
-            assert_eq!((error.problem, error.is_from_store), (Retryable, false));
+            assert_eq!((error.kind, error.is_from_store), (Retryable, false));
         }
     }
 
     #[test]
     fn a_conflict_is_retried_unless_it_ends_an_upload() {
         assert_eq!(
-            explain(PutObject, 409, "ConditionalRequestConflict", None).problem,
+            explain(PutObject, 409, "ConditionalRequestConflict", None).kind,
             Retryable
         );
         assert_eq!(
@@ -241,14 +241,14 @@ mod tests {
                 "ConditionalRequestConflict",
                 None
             )
-            .problem,
+            .kind,
             UploadGone
         );
     }
 
     #[test]
     fn a_refusal_names_the_permissions_and_a_redirect_the_region() {
-        let refusal = explain(PutObject, 403, "AccessDenied", Some("us-east-1")).failure;
+        let refusal = explain(PutObject, 403, "AccessDenied", Some("us-east-1")).explained;
         assert!(
             refusal.kind == Config
                 && refusal
@@ -256,7 +256,7 @@ mod tests {
                     .contains("s3:PutObject, s3:PutObjectTagging"),
             "{refusal}"
         );
-        let redirect = explain(HeadObject, 301, "", Some("eu-west-1")).failure;
+        let redirect = explain(HeadObject, 301, "", Some("eu-west-1")).explained;
         assert!(
             redirect.kind == Config
                 && redirect

@@ -125,7 +125,7 @@ impl Request<'_> {
     pub fn explain(&self, error: &RequestError, cause: Option<BoxError>) -> StoreError {
         let mut explained = explain(self.context, self.operation, self.key, error);
         if let Some(cause) = cause {
-            explained.failure = explained.failure.caused_by(cause);
+            explained.explained = explained.explained.caused_by(cause);
         }
         explained
     }

@@ -14,7 +14,7 @@ pub fn check(input: &[u8]) -> Option<()> {
     )
 }
 
-pub(super) fn fields_of(schema: Json) -> Option<RecordType> {
+pub(crate) fn fields_of(schema: Json) -> Option<RecordType> {
     let style = Style {
         target: Target::Parquet,
         spelling: Spelling::Cleaned,
@@ -29,6 +29,7 @@ pub(super) fn compare(fields: &RecordType, record: &str) -> Option<()> {
         onward: &line,
         length: record.len(),
         emitted_at: 0,
+        converts: true,
     };
     let (mut one_pass, mut scanner) = (OnePass::default(), Scanner::default());
     let read = one_pass.read(fields, text, &mut scanner)?.row.unwrap();

@@ -17,11 +17,13 @@ use crate::config::{
 };
 use crate::error::Result;
 use crate::format::{TableColumns, TableFileWriter};
-use crate::iceberg::{Catalog, Context, FolderCatalog, Naming, OpenTable, Site, Storage, Verdict};
+use crate::iceberg::{
+    Catalog, Context, FolderCatalog, Locations, Naming, OpenTable, Storage, Verdict,
+};
 use crate::json::Document;
 use crate::pipeline::{
-    Binding, BookmarkSwap, Ending, Overwrite, RowIdentity, SchemaKnowledge, TableBatch, TableFile,
-    TableName, TableRequest, TextOrder,
+    Binding, BookmarkSwap, Completeness, Overwrite, RowIdentity, SchemaKnowledge, TableBatch,
+    TableFile, TableName, TableRequest, TextOrder,
 };
 use crate::schema::{Field, Slot, Type};
 use crate::spool::{SpillFile, Spool};
@@ -153,7 +155,7 @@ impl Writer {
     async fn run(&self) -> Result<()> {
         self.start(Task::Other);
         let (context, request) = (self.context(), self.request());
-        let site = Site {
+        let locations = Locations {
             naming: Naming::Path,
             bucket_url: ROOT.to_owned(),
             folder: String::new(),
@@ -163,7 +165,7 @@ impl Writer {
             scope,
             min_percent: 0,
         });
-        let table = site
+        let table = locations
             .open(
                 &context,
                 &TableName {
@@ -195,9 +197,9 @@ impl Writer {
         }
         table
             .finish(if is_complete {
-                Ending::Complete
+                Completeness::Complete
             } else {
-                Ending::Incomplete
+                Completeness::Incomplete
             })
             .await?;
         if overwrite.is_some()

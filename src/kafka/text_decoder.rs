@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tracing::warn;
 
-pub struct Labels {
+pub struct TextDecoder {
     pub topic: Arc<str>,
     has_warned: AtomicBool,
 }
 
-impl Labels {
+impl TextDecoder {
     pub fn new(topic: Arc<str>) -> Self {
         Self {
             topic,
