@@ -44,7 +44,9 @@ pub struct Dictionary {
     pub is_used: bool,
     /// Readers expect no dictionary-encoded page after a plain one, so it never opens again.
     is_closed: bool,
+    /// How many values the pages that use it have, and their size in PLAIN encoding.
     seen: usize,
+    seen_bytes: usize,
     table: HashTable<Entry>,
     hasher: RandomState,
 }
@@ -71,6 +73,20 @@ struct Lookup<'a> {
 }
 
 impl Dictionary {
+    /// One that refuses every page.
+    pub fn closed() -> Self {
+        Self {
+            is_closed: true,
+            ..Self::default()
+        }
+    }
+
+    /// Whether it is large, and its values repeat so seldom that a codec would do about as well.
+    pub fn is_wasted(&self) -> bool {
+        const LARGE: usize = 32 << 10;
+        self.values.len() >= LARGE.max(self.seen_bytes / 3)
+    }
+
     /// Fills `indices` for a page. Returns false if the dictionary would pass its limit or save no
     /// space. It then keeps its earlier entries, and is closed to later pages.
     pub fn index(
@@ -123,6 +139,7 @@ impl Dictionary {
             self.values.len() + indices.len() * usize::from(self.index_width()) / 8 + PAGE_HEADER;
         if fits && (!is_only_page || size < plain.len()) {
             self.is_used = true;
+            self.seen_bytes += plain.len();
             return true;
         }
         self.values.truncate(size_before);

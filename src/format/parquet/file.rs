@@ -1,5 +1,6 @@
 //! One open file: it assigns blocks to row groups, and writes each row group once it is complete.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
@@ -9,12 +10,15 @@ use super::pages::Chunk;
 use super::plan::ParquetPlan;
 use super::totals::Totals;
 use super::turn::Turns;
+use crate::config::ParquetCodec;
 use crate::format::encoder::{Block, Buffered, Ends};
 use crate::format::statistics::FileStatistics;
 use crate::spool::{SpillFile, Spool};
 
 /// The share of its size bound that a block is assumed to take, until one has been measured.
 const ASSUMED_SIZE_RATIO: f64 = 0.75;
+/// A wasted dictionary is tried again in time, since values and the sizes of row groups change.
+const GROUPS_BEFORE_RETRY: u32 = 8;
 
 #[derive(Default)]
 pub struct ParquetFile {
@@ -30,6 +34,8 @@ pub struct ParquetFile {
     /// ratio predicts how large a row group will be.
     encoded_size_bound: u64,
     encoded_size: u64,
+    /// The columns whose dictionary was wasted, and how many more row groups will have none.
+    plain_columns: BTreeMap<usize, u32>,
     totals: Totals,
     /// Set once a table's file has ended.
     pub statistics: FileStatistics,
@@ -43,10 +49,8 @@ struct OpenGroup {
 impl ParquetFile {
     /// Adds the block to the open row group, and makes it the group's last if that is now full.
     pub fn prepare(&mut self, plan: &ParquetPlan, mut block: Block) -> Task {
-        let mut group = self.open_group.take().unwrap_or_else(|| OpenGroup {
-            turns: Turns::new(plan.leaves.len()),
-            size_bound: 0,
-        });
+        let open = self.open_group.take();
+        let mut group = open.unwrap_or_else(|| self.start_group(plan));
         let turn = group.turns.issue();
         group.size_bound += block.size_bound;
         // Counting half of another block ends the group at the block nearest to its target size.
@@ -58,6 +62,19 @@ impl ParquetFile {
             self.open_group = Some(group);
         }
         Task { block, turn }
+    }
+
+    fn start_group(&mut self, plan: &ParquetPlan) -> OpenGroup {
+        let mut turns = Turns::new(plan.leaves.len());
+        self.plain_columns.retain(|&column, groups_left| {
+            turns.forgo_dictionary(column);
+            *groups_left -= 1;
+            *groups_left > 0
+        });
+        OpenGroup {
+            turns,
+            size_bound: 0,
+        }
     }
 
     fn size_ratio(&self) -> f64 {
@@ -125,6 +142,14 @@ impl ParquetFile {
         let rows = std::mem::take(&mut self.group_rows);
         if rows == 0 {
             return;
+        }
+        // Without a codec, even a poor dictionary saves space.
+        if plan.options.codec != ParquetCodec::Uncompressed {
+            let wasted = (0..)
+                .zip(&chunks)
+                .filter(|(_, chunk)| chunk.has_wasted_dictionary);
+            self.plain_columns
+                .extend(wasted.map(|(column, _)| (column, GROUPS_BEFORE_RETRY)));
         }
         if !plan.measured.is_empty() {
             self.totals

@@ -35,6 +35,7 @@ pub struct Chunk {
     pub dictionary_page: Option<Bytes>,
     pub pages: Vec<DataPage>,
     pub has_plain_page: bool,
+    pub has_wasted_dictionary: bool,
     /// The number of values and nulls together.
     pub entries: u64,
     /// Both sizes include the page headers.
@@ -62,11 +63,13 @@ impl Chunk {
         self.uncompressed_size += next.uncompressed_size;
         self.dictionary_size = next.dictionary_size;
         self.dictionary_memory = next.dictionary_memory;
+        self.has_wasted_dictionary = next.has_wasted_dictionary;
     }
 
     fn note_dictionary(&mut self, dictionary: &Dictionary) {
         self.dictionary_size = dictionary.values.len() as u64;
         self.dictionary_memory = dictionary.memory();
+        self.has_wasted_dictionary = dictionary.is_wasted();
     }
 
     /// What a block's pages add to their row group. The dictionary counts as it grows.

@@ -272,3 +272,35 @@ fn a_footer_that_was_spilled_is_the_same() {
     let in_memory = write(None);
     assert!(write(Some(u64::MAX)) == in_memory && write(Some(8192)) == in_memory);
 }
+
+#[test]
+fn a_wasted_dictionary_is_left_out_of_the_next_row_groups_and_then_tried_again() {
+    const ROWS: i64 = 12_000;
+    let mut file = open_file(&[("rare", "long"), ("common", "long")], OPTIONS);
+    let mut out = Spool::default();
+    for group in 0..11 {
+        let mut rows = Vec::new();
+        for row in 0..ROWS {
+            wire::push_long(row / 2, &mut rows);
+            wire::push_long(row % 100, &mut rows);
+        }
+        let ends = if group == 10 { Ends::File } else { Ends::Group };
+        queue(&mut *file, ROWS as u64, &rows, ends)(&mut Compressors::default());
+        file.collect(&mut out).unwrap();
+    }
+    let reader = SerializedFileReader::new(out.into_bytes().unwrap()).unwrap();
+    let with_dictionary = |column| -> Vec<usize> {
+        let has_one = |group: &usize| {
+            let chunk = reader.metadata().row_group(*group).column(column);
+            chunk.dictionary_page_offset().is_some()
+        };
+        (0..11).filter(has_one).collect()
+    };
+    assert_eq!(with_dictionary(0), [0, 9]);
+    assert_eq!(with_dictionary(1).len(), 11);
+    let rows = reader.get_row_iter(None).unwrap().map(Result::unwrap);
+    assert!(
+        rows.zip(0..)
+            .all(|(row, place)| row.get_long(0).unwrap() == place % ROWS / 2)
+    );
+}

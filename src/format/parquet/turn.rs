@@ -55,6 +55,11 @@ impl Turns {
         }
     }
 
+    /// Call it before the first turn is issued.
+    pub fn forgo_dictionary(&mut self, column: usize) {
+        lock(&self.columns[column].queue).state.dictionary = Dictionary::closed();
+    }
+
     /// Returns the turn of the row group's next block.
     pub fn issue(&mut self) -> Turn {
         let number = self.issued;
