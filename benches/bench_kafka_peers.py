@@ -12,8 +12,8 @@ The clock runs
   for Spark, from the making of the query in a running session to its end, after its one batch is committed;
   for the sink, from the first moment that a task gets its second batch, when it has joined the groups of the topic
     and of the control topic, to the moment that a task gets the last batch. The consumers' log has both. It commits
-    every 10 s meanwhile. Its first and last batches, of at most 5,000 records, the wait for the last commit and
-    that commit are left out, so the interval adds no waiting to its time.
+    every 10 s meanwhile. The last commit is added, from the call for it to its snapshot. The wait for that call is
+    left out, so the interval adds no waiting, and so are the first and last batches, of at most 5,000 records.
 """
 
 import argparse

@@ -38,6 +38,7 @@ BATCH = re.compile(r"^(\S+) (\S+) .* fetch position from \w+\{offset=(\d+),.* fo
 LOGGING = {
     "defaultLogLevel": "warn",
     f"log.{FETCHES}": "trace",
+    "log.org.apache.iceberg.connect.channel.Coordinator": "info",
     "showDateTime": "true",
     "dateTimeFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSXXX",
 }
@@ -70,14 +71,25 @@ def create_table(location: Path, schema: Json) -> None:
     (location / "metadata/version-hint.text").write_text("1")
 
 
-def committed_rows(location: Path) -> int:
+def snapshots(location: Path) -> list[Json]:
     try:
         version = (location / "metadata/version-hint.text").read_text()
     except FileNotFoundError:
         # A commit deletes the hint before it puts the new one in place.
-        return 0
-    snapshots = json.loads((location / f"metadata/v{version}.metadata.json").read_text())["snapshots"]
-    return sum(int(snapshot["summary"].get("added-records", 0)) for snapshot in snapshots)
+        return []
+    return list(json.loads((location / f"metadata/v{version}.metadata.json").read_text())["snapshots"])
+
+
+def committed_rows(location: Path) -> int:
+    return sum(int(snapshot["summary"].get("added-records", 0)) for snapshot in snapshots(location))
+
+
+def last_commit_span(log: str, location: Path) -> tuple[float, float]:
+    """From the coordinator's call for the commit, at which the tasks close their files, to its snapshot."""
+    last = max(snapshots(location), key=lambda snapshot: snapshot["timestamp-ms"])
+    commit_id = last["summary"]["kafka.connect.commit-id"]
+    call = next(line for line in log.splitlines() if commit_id in line and "initiated" in line)
+    return datetime.fromisoformat(call.split()[0]).timestamp(), last["timestamp-ms"] / 1000
 
 
 def reading_span(log: str, topic: str) -> tuple[float, float]:
@@ -190,8 +202,12 @@ def measure(backlog: Backlog, folder: Path) -> tuple[Usage, Path]:
         worker.wait_until(worker.is_ready)
         worker.drain(backlog.warm_up, backlog.warm_up_rows, backlog.schema, WARM_UP_COMMIT_INTERVAL_MS)
         location = worker.drain(backlog.topic, backlog.data.rows, backlog.schema, COMMIT_INTERVAL_MS)
-        start, end = reading_span(worker.log.read_text(), backlog.topic.name)
-        cpu_s = worker.cpu_s_at(end) - worker.cpu_s_at(start)
-        return Usage(end - start, cpu_s, jvm.peak_mb(worker.process.pid)), location
+        log = worker.log.read_text()
+        (start, read), (called, end) = reading_span(log, backlog.topic.name), last_commit_span(log, location)
+        spans = [(start, read), (max(read, called), end)]
+        wall_s = sum(last - first for first, last in spans)
+        cpu_s = sum(worker.cpu_s_at(last) - worker.cpu_s_at(first) for first, last in spans)
+        print(f"The sink read for {read - start:.2f} s, and committed in {end - called:.2f} s.", file=sys.stderr)
+        return Usage(wall_s, cpu_s, jvm.peak_mb(worker.process.pid)), location
     finally:
         worker.stop()
