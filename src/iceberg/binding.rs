@@ -183,6 +183,9 @@ impl Binding for TableBinding {
         partition: &mut String,
         out: &mut Vec<u8>,
     ) -> Result<()> {
+        if self.partition.is_empty() && self.identity.is_none() {
+            return Ok(());
+        }
         let (mut on_stack, mut on_heap) = ([Scalar::Null; ON_STACK], Vec::new());
         let values = on_stack.get_mut(..self.picker.count()).unwrap_or_else(|| {
             on_heap.resize(self.picker.count(), Scalar::Null);

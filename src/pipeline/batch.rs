@@ -1,11 +1,11 @@
 //! A batch is what a worker makes of a frame: rows, and the source's other messages between them.
 
-use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 use super::ids::{PlanId, SplitId, SplitOffset, StreamId};
 use super::one_pass_backoff::Backoff;
@@ -125,7 +125,9 @@ pub struct BatchBuilder<'a, C> {
 /// The plans that one batch has used, so that most records need no lock.
 pub struct LoadedPlans<'a> {
     registry: &'a Plans,
-    by_id: HashMap<PlanId, LoadedPlan>,
+    by_id: IndexMap<PlanId, LoadedPlan, RandomState>,
+    /// The place of the last one that was asked for, which is mostly the next too.
+    latest: usize,
     memory: usize,
     memory_limit: usize,
 }
@@ -143,7 +145,8 @@ impl<'a> LoadedPlans<'a> {
     pub fn new(registry: &'a Plans, workers: usize) -> Self {
         Self {
             registry,
-            by_id: HashMap::default(),
+            by_id: IndexMap::default(),
+            latest: 0,
             memory: 0,
             memory_limit: registry.memory_limit() / 4 / workers,
         }
@@ -151,23 +154,32 @@ impl<'a> LoadedPlans<'a> {
 
     #[inline]
     fn get(&mut self, id: PlanId) -> Result<&mut LoadedPlan> {
-        if self.memory > self.memory_limit && !self.by_id.contains_key(&id) {
+        let latest = self.by_id.get_index(self.latest);
+        if latest.is_none_or(|(latest, _)| *latest != id) {
+            self.latest = self.load(id)?;
+        }
+        Ok(&mut self.by_id[self.latest])
+    }
+
+    /// Returns the plan's place.
+    #[inline(never)]
+    fn load(&mut self, id: PlanId) -> Result<usize> {
+        if let Some(place) = self.by_id.get_index_of(&id) {
+            return Ok(place);
+        }
+        if self.memory > self.memory_limit {
             self.by_id.clear();
             self.memory = 0;
         }
-        Ok(match self.by_id.entry(id) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => {
-                let plan = self.registry.get(id);
-                self.memory += plan.sizes.encoder_memory;
-                place.insert(LoadedPlan {
-                    reads_data: plan.reads_data(),
-                    plan,
-                    encoder: self.registry.load(id)?,
-                    backoff: Backoff::default(),
-                })
-            }
-        })
+        let plan = self.registry.get(id);
+        self.memory += plan.sizes.encoder_memory;
+        let loaded = LoadedPlan {
+            reads_data: plan.reads_data(),
+            plan,
+            encoder: self.registry.load(id)?,
+            backoff: Backoff::default(),
+        };
+        Ok(self.by_id.insert_full(id, loaded).0)
     }
 }
 

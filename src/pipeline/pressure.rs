@@ -78,6 +78,16 @@ impl Pressure {
         }
         let largest_first =
             files.ids_by(|file| Reverse(file.memory() + delivery.encode_queue.memory_of(file.id)));
+        // Bytes that only wait to be sent go first, since ending row groups makes small ones.
+        for &id in &largest_first {
+            if self.held.used() <= target {
+                return Ok(None);
+            }
+            let spilled = delivery.encode_queue.spill(id, &self.spill);
+            if spilled.is_err() {
+                return Ok(spilled.err());
+            }
+        }
         for id in largest_first {
             let Some(file) = files.get_mut(id) else {
                 continue;
