@@ -57,7 +57,8 @@ impl Progress {
     }
 }
 
-/// Sends `parts` in parallel. Returns them in order once they are durable, unless they end without a last part.
+/// Sends `parts` in parallel. Returns them in order once they are durable, unless they end without
+/// a last part.
 pub async fn send(
     requests: &Requests,
     upload: &Upload,

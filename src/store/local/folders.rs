@@ -134,16 +134,13 @@ impl Folders {
     }
 
     pub fn write_at(&self, id: &str, offset: u64, body: &Body) -> io::Result<()> {
-        self.writer.write(&self.open_upload(id)?, offset, body)
+        let file = OpenOptions::new().write(true).open(self.uploads.join(id))?;
+        self.writer.write(id, file, offset, body)
     }
 
     /// Makes what has been written to the upload durable.
     pub fn flush(&self, id: &str) -> io::Result<()> {
-        self.open_upload(id)?.sync_data()
-    }
-
-    fn open_upload(&self, id: &str) -> io::Result<File> {
-        OpenOptions::new().write(true).open(self.uploads.join(id))
+        self.writer.flush(id)
     }
 
     /// Starts an upload and returns its id.
@@ -154,6 +151,7 @@ impl Folders {
     }
 
     pub fn discard(&self, id: &str) -> io::Result<()> {
+        self.writer.forget(id);
         unless_missing(fs::remove_file(self.staged_metadata(id)))?;
         unless_missing(fs::remove_file(self.uploads.join(id))).map(drop)
     }
