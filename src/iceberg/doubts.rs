@@ -62,21 +62,23 @@ impl Doubts {
     }
 
     /// What `table` shows of the attempts. `Dropped` means not so far: one that lands later makes
-    /// the next attempt fail, since both rest on the same references.
-    pub fn judge(&self, table: &Loaded) -> Fate {
+    /// the next attempt fail, since both rest on the same references. The last attempt
+    /// counts too, if it offered a snapshot with the number `refused`.
+    pub fn judge(&self, table: &Loaded, refused: Option<i64>) -> Fate {
         let snapshots = || table.metadata.snapshots();
         let has_landed = snapshots().any(|snapshot| {
             snapshot.snapshot_id() == self.snapshot_id
                 || snapshot.parent_snapshot_id() == Some(self.snapshot_id)
         });
         // No two snapshots have one sequence number, so another's shows that ours did not get it.
-        let is_settled = |offered: &OfferedSnapshot| {
-            offered.sequence > table.metadata.last_sequence_number()
-                || snapshots().any(|snapshot| snapshot.sequence_number() == offered.sequence)
+        let is_settled = |sequence: i64| {
+            sequence > table.metadata.last_sequence_number()
+                || snapshots().any(|snapshot| snapshot.sequence_number() == sequence)
         };
+        let offered = self.snapshots.iter().map(|offered| offered.sequence);
         if has_landed {
             Fate::Landed
-        } else if self.snapshots.iter().all(is_settled) {
+        } else if offered.chain(refused).all(is_settled) {
             Fate::Dropped
         } else {
             Fate::Unknown

@@ -89,10 +89,10 @@ impl OpenTable {
                 .as_ref()
                 .map(|staging| staging.stage(table))
                 .transpose()?;
-            // To start afresh would take new ids for columns that the lost attempt has added.
-            let landed = last.take().filter(|last| {
-                draft.follows_lost_reply && known_schema(table, &last.schema).is_ok()
-            });
+            // To start afresh would take new ids for columns that an earlier attempt has added.
+            let landed = last
+                .take()
+                .filter(|last| draft.follows_doubt && known_schema(table, &last.schema).is_ok());
             let staged = match stage {
                 Some(Stage::Staged(head)) => Some(staged_schema(table, head)?),
                 _ => None,
@@ -200,8 +200,8 @@ impl OpenTable {
             return match parts.iter().all(|part| part.bookmark.is_some()) {
                 true => Ok(vec![false; parts.len()]),
                 false => Err(Error::transient(format!(
-                    "A commit's reply was lost, and the table {} no longer shows whether it has \
-                     landed. Its rows were not acknowledged, so the next run sends them again.",
+                    "A commit's reply was lost or a refusal, and the table {} no longer shows \
+                     whether it has landed. Its rows were not acknowledged, so the next run sends them again.",
                     self.target.ident
                 ))),
             };

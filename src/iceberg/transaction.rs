@@ -35,8 +35,8 @@ pub struct Draft<'a> {
     pub context: &'a Context,
     pub base: &'a Loaded,
     pub snapshot_id: i64,
-    /// An earlier attempt's reply was lost.
-    pub follows_lost_reply: bool,
+    /// An earlier attempt may have landed: its reply was lost, or was a server's refusal.
+    pub follows_doubt: bool,
     /// The URLs of the files that only this attempt needs.
     written: RefCell<Vec<String>>,
 }
@@ -108,13 +108,13 @@ impl Target {
         let snapshot_id = random_snapshot_id();
         let mut doubts = Doubts::new(snapshot_id);
         let (mut backoff, mut conflicts) = (context.retries.backoff(), 0);
-        let (mut base, mut follows_lost_reply) = (self.load(context).await?, false);
+        let (mut base, mut follows_doubt) = (self.load(context).await?, false);
         loop {
             let draft = Draft {
                 context,
                 base: &base,
                 snapshot_id,
-                follows_lost_reply,
+                follows_doubt,
                 written: RefCell::default(),
             };
             let prepared = prepare(&draft).await;
@@ -132,17 +132,22 @@ impl Target {
                     };
                     return Ok(Outcome::new(base, fate, &doubts));
                 }
-                Err(error) => Verdict::rejected(error),
+                Err(error) => Verdict::Failed(error),
             };
+            let mut refused_sequence = None;
             let failure = match verdict {
                 Verdict::Committed(table) => {
                     doubts.delete_unused(&table).await;
                     return Ok(Outcome::new(*table, Fate::Landed, &doubts));
                 }
+                Verdict::Failed(error) => Some(error),
                 Verdict::Rejected {
                     error,
                     metadata_file,
                 } => {
+                    follows_doubt = true;
+                    refused_sequence =
+                        (!written.is_empty()).then(|| base.metadata.next_sequence_number());
                     doubts.add_metadata_file(&base, metadata_file, true);
                     Some(error)
                 }
@@ -150,7 +155,7 @@ impl Target {
                     outage,
                     metadata_file,
                 } => {
-                    follows_lost_reply = true;
+                    follows_doubt = true;
                     doubts.add_snapshot(&base, std::mem::take(&mut written));
                     doubts.add_metadata_file(&base, metadata_file, false);
                     match outage {
@@ -167,7 +172,7 @@ impl Target {
                 conflicts += 1;
             }
             let earlier = std::mem::replace(&mut base, self.load(context).await?);
-            let fate = doubts.judge(&base);
+            let fate = doubts.judge(&base, refused_sequence);
             // Even a rejected attempt may be the one that has landed.
             match fate {
                 Fate::Dropped => base.storage.delete(written).await,

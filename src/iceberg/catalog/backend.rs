@@ -17,8 +17,10 @@ pub type Change = TableMetadataBuildResult;
 /// once the table shows that it is unused.
 pub enum Verdict {
     Committed(Box<Loaded>),
-    /// The catalog has refused the change. It may have landed all the same, since a gateway that
-    /// sends a request twice passes on the refusal of the second.
+    /// It has not landed, and never will.
+    Failed(Error),
+    /// A server has refused the change. It may have landed all the same, since a gateway that sends
+    /// a request twice passes on the refusal of the second.
     Rejected {
         error: Error,
         metadata_file: Option<String>,

@@ -131,7 +131,7 @@ impl Catalog for FolderCatalog {
         if !is_created && lead < kept_versions(base) {
             let taken =
                 format!("Another writer has committed version {version} of the table {ident}.");
-            return Ok(Verdict::rejected(Error::transient(taken)));
+            return Ok(Verdict::Failed(Error::transient(taken)));
         }
         if !is_created || lead >= kept_versions(base) {
             return Ok(Verdict::unknown(None));

@@ -1,7 +1,8 @@
 //! AWS Glue as a catalog. A table's parameter `metadata_location` names its metadata file, and an
 //! update holds only for the `VersionId` that it names.
 
-use std::sync::Once;
+use std::collections::HashSet;
+use std::sync::Mutex;
 
 use async_trait::async_trait;
 use iceberg::spec::TableMetadata;
@@ -19,6 +20,7 @@ use crate::iceberg::loaded::{Loaded, Parsed, to_json};
 use crate::iceberg::names::Ident;
 use crate::iceberg::storage::{JSON, Storage};
 use crate::store::{Attempt, StoreError, StoreErrorKind};
+use crate::sync::lock;
 
 const NOT_FOUND: &str = "EntityNotFoundException";
 const EXISTS: &str = "AlreadyExistsException";
@@ -52,7 +54,8 @@ pub struct GlueCatalog {
     catalog_id: Option<String>,
     buckets: Buckets,
     deletes_old: bool,
-    size_warning: Once,
+    /// The tables whose list of columns has been cut, with a warning.
+    cut_tables: Mutex<HashSet<String>>,
 }
 
 /// A reply, or the name of an error that the caller has expected.
@@ -90,7 +93,7 @@ impl GlueCatalog {
             catalog_id: settings.id.clone(),
             buckets,
             deletes_old,
-            size_warning: Once::new(),
+            cut_tables: Mutex::default(),
         })
     }
 
@@ -156,14 +159,15 @@ impl GlueCatalog {
                 Some(columns) if columns.len() > 1 => columns.truncate(columns.len() / 2),
                 _ => return self.attempt(action, input, expected).await,
             }
-            self.size_warning.call_once(|| {
+            let [database, name] = [&input["DatabaseName"], &input["TableInput"]["Name"]]
+                .map(|name| name.as_str().unwrap_or_default());
+            if lock(&self.cut_tables).insert(format!("{database}.{name}")) {
                 warn!(
-                    "The table {} has more columns than Glue takes in one request, so Glue lists \
-                     only the first. The table keeps all of them, but Athena's editor and Lake \
-                     Formation go by that list.",
-                    input["TableInput"]["Name"].as_str().unwrap_or_default()
+                    "The table {name} has more columns than Glue takes in one request, so Glue \
+                     lists only the first. The table keeps all of them, but Athena's editor and \
+                     Lake Formation go by that list."
                 );
-            });
+            }
         }
     }
 

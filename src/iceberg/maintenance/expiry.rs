@@ -26,10 +26,11 @@ struct Dropped {
 }
 
 pub async fn expire(context: &Context, target: &Target) -> Result<()> {
-    let mut dropped = Dropped::default();
+    let (mut dropped, mut is_in_doubt) = (Dropped::default(), false);
     let prepare = async |draft: &Draft| {
         let (table, mut builder) = (draft.base, draft.base.builder());
-        if !draft.follows_lost_reply {
+        is_in_doubt = draft.follows_doubt;
+        if !is_in_doubt {
             // If another writer has expired them meanwhile, it deletes their files.
             dropped = Dropped::default();
         }
@@ -72,7 +73,17 @@ pub async fn expire(context: &Context, target: &Target) -> Result<()> {
     if dropped.snapshots.is_empty() {
         return Ok(());
     }
-    let mut unused = unused_files(context, &table, &dropped).await?;
+    let mut unused = match unused_files(context, &table, &dropped).await {
+        Err(error) if is_in_doubt => {
+            info!(
+                "Table {}: another writer seems to have expired the same snapshots, so their files \
+                 are left to it. {error}",
+                target.ident
+            );
+            return Ok(());
+        }
+        unused => unused?,
+    };
     // A file that was imported from elsewhere is not the table's to delete.
     unused.retain(|url| is_under(url, table.metadata.location()));
     table.storage.delete(&unused).await;

@@ -87,8 +87,8 @@ impl Catalog for Server {
                 world.stale_head = before;
                 return Ok(None);
             }
-            // A gateway has sent the request twice. Only a table that keeps the snapshot can show that.
-            if !world.is_forgetful && world.random.u8(..10) == 0 {
+            // A gateway has sent the request twice.
+            if world.random.u8(..10) == 0 {
                 world.figures.note("refusals of commits that landed");
                 return Ok(None);
             }
