@@ -268,6 +268,24 @@ def test_json_schemas_undeclared_fields_can_be_kept(flow, registry, options, row
     assert flow.rows() == [row]
 
 
+@pytest.mark.parametrize(
+    "options, infinity", [({"format": JSONL}, "Infinity"), ({"format": AVRO, "rescue_column": True}, float("inf"))]
+)
+def test_a_bare_infinity_survives_json_schema(flow, registry, options, infinity):
+    (message,) = registry.json_schema(flow.topic.name, {"title": "T", "properties": {"x": {"type": "number"}}}, {})
+    flow.topic.send([message[:5] + b'{"x":Infinity}'])
+    flow.drain(**registry.converter("JsonSchema"), **options).ok()
+    assert [row["x"] for row in flow.rows()] == [infinity]
+
+
+def test_json_schemas_map_that_comes_as_a_list_fills_its_column(flow, registry):
+    entry = {"type": "object", "properties": {"key": {"type": ["null", "string"]}, "value": {"type": "integer"}}}
+    schema = {"title": "T", "properties": {"m": {"type": "array", "connect.type": "map", "items": entry}}}
+    flow.topic.send(registry.json_schema(flow.topic.name, schema, {"m": [{"key": "a", "value": 1}]}))
+    flow.drain(**registry.converter("JsonSchema"), format=AVRO, rescue_column=True).ok()
+    assert flow.rows() == [{"m": {"a": 1}, "_airbyte_rescued": None}]
+
+
 def test_connects_envelope(connector):
     logical = "org.apache.kafka.connect.data."
     fields = [

@@ -18,6 +18,11 @@ pub trait Decoder: Send + Sync {
         scanner: &'a mut Scanner,
         notes: &mut Notes,
     ) -> Outcome<Data<'a>>;
+
+    /// Whether a message's JSON can have a list of `key` and `value` where its column is a map.
+    fn has_entry_lists(&self) -> bool {
+        false
+    }
 }
 
 /// A schema as the registry has it.
@@ -72,7 +77,7 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    const MAX_DEPTH: usize = 200;
+    pub const MAX_DEPTH: usize = 200;
     const LEAST_VALUES: usize = 400_000;
 
     pub fn for_message(body: &[u8]) -> Self {
@@ -94,8 +99,12 @@ impl Allowance {
     #[inline]
     pub fn descend(&mut self) -> Outcome<()> {
         let left = self.depth.checked_sub(1);
-        self.depth = left.ok_or_else(|| format!("it nests over {} levels", Self::MAX_DEPTH))?;
+        self.depth = left.ok_or_else(Self::too_deep)?;
         Ok(())
+    }
+
+    pub fn too_deep() -> String {
+        format!("it nests over {} levels", Self::MAX_DEPTH)
     }
 
     #[inline]

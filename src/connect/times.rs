@@ -12,8 +12,8 @@ const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 const FIRST_DAY: i64 = -719_162;
 const LAST_DAY: i64 = 2_932_896;
 /// From these on, Debezium means an infinity.
-const INFINITE_COUNT: u64 = 9_223_372_036_825_200_000;
-const INFINITE_DAYS: u64 = 2_146_033_979;
+pub const INFINITE_COUNT: u64 = 9_223_372_036_825_200_000;
+pub const INFINITE_DAYS: u64 = 2_146_033_979;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Time {

@@ -232,10 +232,12 @@ impl PartReader {
             .map(Arc::as_ref)
         {
             Some(Resolved::Avro(decoder)) => (decoder, Some(Origin::Avro(&decoder.writer))),
-            Some(Resolved::Other(decoder)) => (
-                &**decoder,
-                (converter == Converter::JsonSchema).then_some(Origin::Json(bytes)),
-            ),
+            Some(Resolved::Other(decoder)) => {
+                let is_typed = input.split.topic.config.output.format.is_typed();
+                let can_be_row =
+                    converter == Converter::JsonSchema && !(is_typed && decoder.has_entry_lists());
+                (&**decoder, can_be_row.then_some(Origin::Json(bytes)))
+            }
             Some(Resolved::Unusable(reason)) => return Err(reason.clone()),
             None => return Err(format!("its {id} was not fetched")),
         };

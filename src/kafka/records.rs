@@ -6,7 +6,7 @@ use super::bad_record::{RecordError, Stage};
 use super::converters::{Converted, Converters, Input, Origin};
 use super::kafka_columns;
 use super::messages::{Batch, Fate, Messages, add_record};
-use super::rows::scan_message;
+use super::rows::{RowBuffer, scan_message};
 use super::schemaless::{PlainRoom, fits, widen};
 use super::settings::OnTombstone;
 use super::shaper::{RowRoom, Shaper};
@@ -49,6 +49,7 @@ struct Rooms {
     companions: [RowRoom; 2],
     plain: PlainRoom,
     original: Scanner,
+    quoted: RowBuffer,
 }
 
 fn put(reason: String) -> RecordError {
@@ -132,7 +133,9 @@ impl RecordReader {
                 notes.0.clear();
                 let scanned =
                     scan_message("value", Some(original), &mut rooms.original).map_err(put)?;
-                scanned.map(|scanned| Record::new(scanned.root, emitted_at))
+                let root = scanned.map(|scanned| rooms.quoted.strict(scanned));
+                let root = root.transpose().map_err(put)?;
+                root.map(|root| Record::new(root, emitted_at))
             }
             (Rows::Typed { shaper, .. }, _) => {
                 let has_columns = config.values.has_kafka_columns && !is_tombstone;

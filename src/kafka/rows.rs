@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use foldhash::HashSet;
 use serde_json::{Value, json};
 
 use super::kafka_columns::{self, HEADERS, KEY};
@@ -42,6 +43,17 @@ pub struct RowMaker {
 pub struct RowBuffer {
     bytes: Vec<u8>,
     scanner: Scanner,
+}
+
+impl RowBuffer {
+    /// The scanned value, with quotes around any bare `NaN` or `Infinity`.
+    pub fn strict<'a>(&'a mut self, scanned: Scanned<'a>) -> Outcome<Json<'a>> {
+        if !scanned.has_non_finite {
+            return Ok(scanned.root);
+        }
+        push_json(scanned.root, true, text::cleared(&mut self.bytes));
+        Ok(scan("row", &self.bytes, &mut self.scanner)?.root)
+    }
 }
 
 enum Parsed<'a> {
@@ -197,15 +209,17 @@ impl RowMaker {
                 return out.push(b',');
             }
         };
+        let renamed = |name: &str| {
+            let keys: HashSet<_> = object.root.members().map(|(key, _)| key.name()).collect();
+            names::with_suffix(name, |name| keys.contains(name.as_bytes()))
+        };
+        let mut new_names = kafka_columns::NAMES.map(|name| (name, None));
         for (key, member) in object.root.members() {
-            match kafka_columns::NAMES
-                .iter()
-                .find(|name| self.settings.has_kafka_columns && key.is(name))
+            match new_names
+                .iter_mut()
+                .find(|(name, _)| self.settings.has_kafka_columns && key.is(name))
             {
-                Some(name) => {
-                    let is_taken = |name: &str| object.root.members().any(|(key, _)| key.is(name));
-                    push_name(&names::with_suffix(name, is_taken), out);
-                }
+                Some((name, new)) => push_name(new.get_or_insert_with(|| renamed(name)), out),
                 None => {
                     out.extend_from_slice(key.raw_bytes());
                     out.push(b':');

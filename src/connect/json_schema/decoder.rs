@@ -8,18 +8,17 @@ use super::compile::compile;
 use super::reader;
 use super::references::References;
 use super::shape::Shape;
-use crate::connect::decoder::{Decoder, Dialect, Notes, SchemaSource};
+use crate::connect::decoder::{Allowance, Decoder, Dialect, Notes, SchemaSource};
 use crate::connect::outcome::Outcome;
 use crate::connect::record::Data;
 use crate::json::{Scanner, SyntaxErrorKind};
 use crate::telemetry::shortened;
 
-/// As deep as a message of the other formats may nest.
-const MAX_DEPTH: usize = 200;
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 pub struct JsonSchemaDecoder {
     root: Shape,
+    has_entry_lists: bool,
 }
 
 impl JsonSchemaDecoder {
@@ -34,11 +33,16 @@ impl JsonSchemaDecoder {
         let own = &documents[0].1;
         let mut root = compile(own, References::new(&documents), dialect)?;
         let schema = Arc::make_mut(&mut root.schema);
-        schema.version = source.version;
+        let declared = own["connect.version"].as_i64();
+        let declared = declared.and_then(|version| version.try_into().ok());
+        schema.version = declared.or(source.version);
         if let (Some(title), None) = (own["title"].as_str(), schema.logical) {
             schema.name = Some(title.to_owned());
         }
-        Ok(Self { root })
+        Ok(Self {
+            has_entry_lists: root.has_entry_lists(),
+            root,
+        })
     }
 }
 
@@ -59,15 +63,20 @@ impl Decoder for JsonSchemaDecoder {
     ) -> Outcome<Data<'a>> {
         let text = simdutf8::basic::from_utf8(body).map_err(|_| "it is not valid UTF-8")?;
         let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
-        let scanned = scanner
-            .scan(text, MAX_DEPTH)
-            .map_err(|error| match error.kind {
-                SyntaxErrorKind::TooDeep => format!("it nests over {MAX_DEPTH} levels"),
-                _ => format!("it is not valid JSON: {error}"),
-            })?;
+        let scanned =
+            scanner
+                .scan(text, Allowance::MAX_DEPTH)
+                .map_err(|error| match error.kind {
+                    SyntaxErrorKind::TooDeep => Allowance::too_deep(),
+                    _ => format!("it is not valid JSON: {error}"),
+                })?;
         Ok(Data {
             schema: Some(self.root.schema.clone()),
             value: reader::read(&self.root, scanned.root, notes)?,
         })
+    }
+
+    fn has_entry_lists(&self) -> bool {
+        self.has_entry_lists
     }
 }

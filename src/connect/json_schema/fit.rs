@@ -16,6 +16,8 @@ struct Distance {
     /// Breaches of `const`, `enum`, `required` and `additionalProperties: false`.
     violations: usize,
     undeclared: usize,
+    /// Numbers that would lose digits in a float.
+    rounded: usize,
     /// Integers that would become doubles.
     widened: usize,
 }
@@ -27,6 +29,7 @@ impl Add for Distance {
         Self {
             violations: self.violations + other.violations,
             undeclared: self.undeclared + other.undeclared,
+            rounded: self.rounded + other.rounded,
             widened: self.widened + other.widened,
         }
     }
@@ -98,9 +101,12 @@ impl Chooser {
                 self.spend(size + constants.len() / 16)?;
                 let is_listed = constants.is_empty() || constants.iter().any(|one| is(json, one));
                 let is_real = matches!(value, Value::Float(_) | Value::Double(_));
+                let is_rounded = matches!(value, Value::Float(float)
+                    if float.is_finite() && float.to_string().parse() != json.raw().parse::<f64>());
                 Some(Distance {
                     violations: usize::from(!is_listed),
                     undeclared: 0,
+                    rounded: usize::from(is_rounded),
                     widened: usize::from(is_real && kind != Kind::Decimal),
                 })
             }

@@ -25,7 +25,7 @@ pub enum Form {
     /// Connect's map whose keys are not text: a list of objects, each a `key` and a `value`.
     Entries(Box<Shape>),
     Object(Object),
-    /// Alternatives that have the same column share a branch. If all do, the schema is no union.
+    /// If all alternatives have the same column, the schema is no union.
     Union(Vec<Alternative>),
 }
 
@@ -54,5 +54,18 @@ impl Shape {
 
     pub fn any() -> Self {
         Self::new(Schema::optional(Kind::Any), Form::Any)
+    }
+
+    /// Whether it has a map that comes as a list, though its keys are text.
+    pub fn has_entry_lists(&self) -> bool {
+        match (&self.form, &self.schema.kind) {
+            (Form::Entries(_), Kind::Map { keys, .. }) if keys.kind == Kind::String => true,
+            (Form::Array(inner) | Form::Map(inner) | Form::Entries(inner), _) => {
+                inner.has_entry_lists()
+            }
+            (Form::Object(object), _) => object.properties.iter().any(Self::has_entry_lists),
+            (Form::Union(among), _) => among.iter().any(|one| one.shape.has_entry_lists()),
+            (Form::Any | Form::Scalar { .. }, _) => false,
+        }
     }
 }

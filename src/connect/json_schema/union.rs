@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
-use indexmap::IndexSet;
+use foldhash::{HashMap, HashSet};
 
 use super::shape::{Alternative, Form, Shape};
 use crate::connect::decoder::Dialect;
@@ -24,10 +23,16 @@ pub fn union_of(shapes: Vec<Shape>, dialect: Dialect) -> Option<Shape> {
     if flat.len() < 2 {
         return flat.pop();
     }
-    let mut columns = IndexSet::with_hasher(foldhash::fast::RandomState::default());
-    let alternative = |shape: Shape| Alternative {
-        branch: columns.insert_full(shape.schema.clone()).0,
-        shape,
+    let (mut columns, mut places) = (Vec::new(), HashMap::default());
+    // Confluent numbers every alternative, even one whose type an earlier one has.
+    let is_shared = dialect == Dialect::Own || flat.iter().all(|one| one.schema == flat[0].schema);
+    let alternative = |shape: Shape| {
+        let first = *places.entry(shape.schema.clone()).or_insert(columns.len());
+        let branch = if is_shared { first } else { columns.len() };
+        if branch == columns.len() {
+            columns.push(shape.schema.clone());
+        }
+        Alternative { branch, shape }
     };
     let form = Form::Union(flat.into_iter().map(alternative).collect());
     if columns.len() == 1 {

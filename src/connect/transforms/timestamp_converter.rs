@@ -7,6 +7,7 @@ use super::structs;
 use crate::connect::logical::Logical;
 use crate::connect::outcome::Outcome;
 use crate::connect::schema::{Kind, Schema};
+use crate::connect::times::{INFINITE_COUNT, INFINITE_DAYS};
 use crate::connect::value::Value;
 
 const MILLIS_PER_DAY: i64 = 86_400_000;
@@ -63,12 +64,12 @@ impl TimestampConverter {
             None if target == Target::Text => {
                 return Err(options.missing("format", "a pattern such as yyyy-MM-dd"));
             }
-            Some(format) if target != Target::Text && format.has_weeks() => {
-                let problem =
-                    "has Y or w, which count weeks and cannot be read. Use y for the year";
-                options.warn("format", problem);
+            Some(format) => {
+                for problem in format.slips(target != Target::Text) {
+                    options.warn("format", problem);
+                }
             }
-            _ => {}
+            None => {}
         }
         Ok(Self {
             field: options.non_empty("field"),
@@ -113,12 +114,18 @@ impl TimestampConverter {
             value => (schema.and_then(Schema::native_logical), value),
         };
         let count = match (logical, value) {
+            (Some(Logical::Date), Value::Int(days)) if days.unsigned_abs() >= INFINITE_DAYS => {
+                return Ok(days.signum() * INFINITE_COUNT.cast_signed());
+            }
             (Some(logical), Value::Int(count)) => return Ok(millis_of(logical, *count)),
             (_, Value::Text(text)) => return self.format()?.parse(text),
             (_, Value::Int(count)) => *count,
             (_, Value::Number(digits)) => digits.parse().map_err(|_| "is not a 64-bit integer")?,
             (_, other) => return Err(format!("is {}", structs::described(other))),
         };
+        if count.unsigned_abs() >= INFINITE_COUNT && self.target != Target::Unix {
+            return Ok(count);
+        }
         // Connect would take microseconds for milliseconds, which only `unix` turns back.
         let own_unit = match schema.and_then(|schema| schema.logical) {
             Some(Logical::Time(unit) | Logical::Timestamp { unit, .. })
@@ -142,7 +149,11 @@ impl TimestampConverter {
             }
             Target::Logical(logical) => logical,
         };
+        // An infinity stays one, so that the file's writer clamps it and counts it.
+        let is_infinite = millis.unsigned_abs() >= INFINITE_COUNT;
         let count = Value::Int(match logical {
+            Logical::Date if is_infinite => millis.signum() * INFINITE_DAYS.cast_signed(),
+            Logical::TIME if is_infinite => return Err("is an infinite time".to_owned()),
             Logical::Date => in_range::<i32>(millis.div_euclid(MILLIS_PER_DAY).into())?.into(),
             Logical::TIME => millis.rem_euclid(MILLIS_PER_DAY),
             _ => millis,

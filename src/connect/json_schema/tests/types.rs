@@ -179,3 +179,9 @@ fn connects_own_keywords_give_its_types_and_its_order() {
             .ends_with("with no key")
     );
 }
+
+#[test]
+fn a_schemas_own_version_counts() {
+    let schema = json!({"type": "string", "connect.version": 7});
+    assert_eq!(read(&schema, "null").unwrap().schema.version, Some(7));
+}

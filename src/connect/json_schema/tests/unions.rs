@@ -47,6 +47,23 @@ fn confluents_branches_are_numbered() {
 }
 
 #[test]
+fn confluents_branches_keep_their_numbers_after_two_of_one_type() {
+    let schema = json!({"oneOf": [
+        {"type": "string", "format": "date"}, {"type": "string"}, {"type": "integer"},
+    ]});
+    let value = read_as(Dialect::Confluent, &schema, "7").unwrap().value;
+    assert!(matches!(value, Value::Branch(2, _)), "{value:?}");
+}
+
+#[test]
+fn a_number_goes_to_a_float_only_if_that_keeps_its_digits() {
+    let real = |width| json!({"type": "number", "connect.type": width});
+    let schema = json!({"oneOf": [real("float32"), real("float64")]});
+    let bodies = ["0.1", "0.1234567890123", "16777217", "NaN"];
+    assert_eq!(bodies.map(|body| branch(&schema, body)), [0, 1, 1, 0]);
+}
+
+#[test]
 fn a_scalar_goes_to_the_branch_that_keeps_it_exactly() {
     let schema = json!({"oneOf": [
         {"type": "number"}, {"type": "integer"}, {"type": "string", "format": "date"},

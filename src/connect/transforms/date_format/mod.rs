@@ -6,8 +6,9 @@ mod print;
 
 use std::sync::LazyLock;
 
-use jiff::Timestamp;
+use jiff::civil::DateTime;
 use jiff::tz::Offset;
+use jiff::{Timestamp, ToSpan};
 
 use self::pattern::Token;
 use crate::connect::logical::Logical;
@@ -16,8 +17,8 @@ use crate::connect::outcome::Outcome;
 #[derive(Default)]
 pub struct DateFormat {
     tokens: Vec<Token>,
-    /// A year of two digits lies in the century that starts with this one.
-    first_year: i64,
+    /// A year of two digits lies in the century that starts here.
+    century_start: DateTime,
 }
 
 impl DateFormat {
@@ -25,7 +26,9 @@ impl DateFormat {
     pub fn new(pattern: &str) -> Outcome<Self> {
         Ok(Self {
             tokens: pattern::tokens(pattern)?,
-            first_year: i64::from(Offset::UTC.to_datetime(Timestamp::now()).year()) - 80,
+            century_start: Offset::UTC
+                .to_datetime(Timestamp::now())
+                .saturating_sub(80.years()),
         })
     }
 
@@ -42,11 +45,33 @@ impl DateFormat {
         }
     }
 
-    /// If so, it can print but not parse.
-    pub fn has_weeks(&self) -> bool {
-        self.tokens
-            .iter()
-            .any(|token| matches!(token, Token::Letters('Y' | 'w', _)))
+    /// What the pattern most likely does not mean. Each follows the setting's name.
+    pub fn slips(&self, is_read: bool) -> impl Iterator<Item = &'static str> {
+        let has = |letters: &str| {
+            let is_one = |token: &Token| matches!(token, Token::Letters(letter, _) if letters.contains(*letter));
+            self.tokens.iter().any(is_one)
+        };
+        let slips = [
+            (
+                is_read && has("Yw"),
+                "has Y or w, which count weeks and cannot be read. Use y for the year",
+            ),
+            (
+                !is_read && has("Y") && !has("w"),
+                "has Y, the year of the week, which differs around New Year. Use y for the year",
+            ),
+            (
+                has("D") && has("ML"),
+                "has D, the day of the year, beside a month. Use d for the day of the month",
+            ),
+            (
+                has("hK") && !has("a"),
+                "has an hour from a dial of 12, and no a for AM or PM. Use H for 0 to 23",
+            ),
+        ];
+        slips
+            .into_iter()
+            .filter_map(|(is_made, slip)| is_made.then_some(slip))
     }
 
     /// An error of this and of `parse` follows the word "which".
@@ -57,7 +82,7 @@ impl DateFormat {
 
     /// Milliseconds since 1970.
     pub fn parse(&self, text: &str) -> Outcome<i64> {
-        parse::parse(&self.tokens, text, self.first_year)
+        parse::parse(&self.tokens, text, self.century_start)
             .ok_or_else(|| "is not a valid time in the format that is set".to_owned())
     }
 }

@@ -1,6 +1,6 @@
 //! Reads a time as a pattern says. As in Java, text after the pattern's end is ignored.
 
-use jiff::civil::Date;
+use jiff::civil::{Date, DateTime};
 
 use super::pattern::{EPOCH, MONTHS, Token, WEEKDAYS};
 
@@ -36,8 +36,9 @@ struct Parts {
     offset_minutes: i64,
 }
 
-pub fn parse(tokens: &[Token], text: &str, first_year: i64) -> Option<i64> {
+pub fn parse(tokens: &[Token], text: &str, century_start: DateTime) -> Option<i64> {
     let (mut input, mut parts) = (Input(text), Parts::default());
+    let (first_year, mut may_be_last_year) = (i64::from(century_start.year()), false);
     for (place, &token) in tokens.iter().enumerate() {
         // Only a number that touches the next one has a fixed width.
         let touches = tokens.get(place + 1).is_some_and(|next| next.is_number());
@@ -57,6 +58,7 @@ pub fn parse(tokens: &[Token], text: &str, first_year: i64) -> Option<i64> {
                 let mut number: i64 = digits.parse().ok()?;
                 if letter == 'y' && count <= 2 && digits.len() == 2 {
                     number = first_year + (number - first_year).rem_euclid(100);
+                    may_be_last_year = number == first_year;
                 }
                 parts.set(letter, number)?;
             }
@@ -65,6 +67,11 @@ pub fn parse(tokens: &[Token], text: &str, first_year: i64) -> Option<i64> {
             Token::Letters('a', _) => parts.is_afternoon = input.name(&["AM", "PM"])? == 1,
             Token::Letters(..) => parts.offset_minutes = input.zone()?,
         }
+    }
+    if may_be_last_year
+        && i128::from(parts.millis()?) < century_start.duration_since(EPOCH).as_millis()
+    {
+        parts.year = Some(first_year + 100);
     }
     parts.millis()
 }
@@ -157,5 +164,25 @@ impl<'a> Input<'a> {
         self.skip(":");
         let minutes: i64 = self.digits(2).unwrap_or("0").parse().ok()?;
         (hours < 24 && minutes < 60).then_some(sign * (hours * 60 + minutes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::pattern::tokens;
+    use super::*;
+
+    #[test]
+    fn a_year_of_two_digits_lies_within_a_century_of_the_start() {
+        let start = DateTime::constant(1946, 7, 1, 0, 0, 0, 0);
+        let read = |pattern, text| parse(&tokens(pattern).unwrap(), text, start).unwrap();
+        for (short, long) in [
+            ("46-06-30", "2046-06-30"),
+            ("46-07-01", "1946-07-01"),
+            ("45-12-31", "2045-12-31"),
+            ("47-01-01", "1947-01-01"),
+        ] {
+            assert_eq!(read("yy-MM-dd", short), read("yyyy-MM-dd", long), "{short}");
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{fits, step};
+use crate::connect::logical::TimeUnit;
 use crate::connect::transforms::Memo;
 use crate::connect::{
     Data, Field, JsonStyle, JsonWriter, Kind, Logical, Notes, Outcome, Schema, SinkRecord, Value,
@@ -234,4 +235,49 @@ fn records_of_one_schema_share_one_output_schema() {
         events,
     );
     assert!(Arc::ptr_eq(&created, &deleted));
+}
+
+#[test]
+fn an_infinite_time_stays_infinite_or_is_a_bad_record() {
+    let convert = |target, logical, count| {
+        let kind = if logical == Logical::Date {
+            Kind::Int32
+        } else {
+            Kind::Int64
+        };
+        let input = typed(vec![(
+            "t",
+            Schema::of_logical(kind, logical),
+            Value::Int(count),
+        )]);
+        let options = format!("field=t target.type={target} format=yyyy");
+        apply("TimestampConverter$Value", &options, input).map(|(json, _)| json)
+    };
+    for (logical, last, first) in [
+        (Logical::local(TimeUnit::Micros), i64::MAX, i64::MIN),
+        (Logical::local(TimeUnit::Nanos), i64::MAX, i64::MIN),
+        (Logical::Date, 2_146_033_979, -2_147_472_691),
+    ] {
+        for (target, count, text) in [
+            ("Timestamp", last, "9999-12-31T23:59:59.999Z"),
+            ("Timestamp", first, "0001-01-01T00:00:00Z"),
+            ("Date", last, "9999-12-31"),
+            ("Date", first, "0001-01-01"),
+        ] {
+            assert_eq!(
+                convert(target, logical, count).unwrap(),
+                format!(r#"{{"t":"{text}"}}"#)
+            );
+        }
+        assert!(
+            convert("Time", logical, last)
+                .unwrap_err()
+                .contains("infinite")
+        );
+        assert!(
+            convert("string", logical, last)
+                .unwrap_err()
+                .contains("outside the years")
+        );
+    }
 }

@@ -54,6 +54,27 @@ fn unknown_options_and_unlisted_aliases_get_a_warning() {
 }
 
 #[test]
+fn a_likely_slip_in_a_format_gets_a_warning() {
+    let warnings = |format| {
+        let options = format!("target.type=string format={format}");
+        step("TimestampConverter$Value", &options)
+            .unwrap()
+            .1
+            .concat()
+    };
+    for (format, advice) in [
+        ("YYYY-MM-dd", "Use y"),
+        ("yyyy-MM-DD", "Use d"),
+        ("hh:mm", "Use H"),
+    ] {
+        assert!(warnings(format).contains(advice), "{format}");
+    }
+    for format in ["YYYY-ww", "yyyy-DDD", "hh:mma", "yyyy-MM-dd'T'HH"] {
+        assert_eq!(warnings(format), "");
+    }
+}
+
+#[test]
 fn a_chain_tells_which_parts_of_a_record_it_needs() {
     let needs = |class, options| {
         let (chain, warnings) = step(class, options).unwrap();
