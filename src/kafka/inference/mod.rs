@@ -36,7 +36,14 @@ struct Limits {
     /// Only the top-level names matter, as in CSV.
     is_flat: bool,
     /// The paths that `column_types` gives a type.
-    pinned: Vec<String>,
+    pinned: Vec<PinnedPath>,
+}
+
+#[derive(Clone)]
+struct PinnedPath {
+    text: String,
+    /// The places of the dots that have proved to be part of a key, as in `service.name`.
+    dots_in_keys: Vec<usize>,
 }
 
 #[derive(Clone)]
@@ -104,7 +111,7 @@ impl Inferred {
             limits: Limits {
                 fields: 0,
                 is_flat,
-                pinned,
+                pinned: pinned.into_iter().map(PinnedPath::new).collect(),
             },
             is_settled: false,
         }
@@ -166,6 +173,15 @@ impl Object {
     /// `prefix` is the object's path and a dot, or empty at the top.
     fn widen(&mut self, object: Json, prefix: &str, level: usize, limits: &mut Limits) {
         self.widest = self.widest.max(object.members().count());
+        if limits.learn_dotted_keys(object, prefix) {
+            let above = self
+                .fields
+                .iter_mut()
+                .filter(|(_, (_, pin))| *pin == Pin::Below);
+            for (name, (_, pin)) in above {
+                *pin = limits.pin_of(&format!("{prefix}{}", String::from_utf8_lossy(name)));
+            }
+        }
         let most = if level == 0 { MAX_TOP_KEYS } else { MAX_KEYS };
         for (key, value) in object.members() {
             let (name, path) = (
@@ -252,16 +268,49 @@ impl Shortcut {
     }
 }
 
+impl PinnedPath {
+    fn new(text: String) -> Self {
+        Self {
+            text,
+            dots_in_keys: Vec::new(),
+        }
+    }
+
+    /// What follows `path`, if this leads to it or through it.
+    fn after(&self, path: &str) -> Option<&str> {
+        let rest = self.text.strip_prefix(path)?;
+        let ends_key = rest.is_empty() || rest.starts_with('.');
+        (ends_key && !self.dots_in_keys.contains(&path.len())).then_some(rest)
+    }
+}
+
 impl Limits {
+    /// Returns whether a pinned path leads through a key with a dot. It then says nothing of a
+    /// field that is named as the key's first part.
+    fn learn_dotted_keys(&mut self, object: Json, prefix: &str) -> bool {
+        let mut has_learnt = false;
+        for (key, _) in object.members() {
+            let key = key.text().unwrap_or_default();
+            for (dot, _) in key.match_indices('.').take(MAX_LEVELS) {
+                let dot = prefix.len() + dot;
+                for pinned in &mut self.pinned {
+                    if !pinned.dots_in_keys.contains(&dot)
+                        && pinned.after(&format!("{prefix}{key}")).is_some()
+                    {
+                        pinned.dots_in_keys.push(dot);
+                        has_learnt = true;
+                    }
+                }
+            }
+        }
+        has_learnt
+    }
+
     fn pin_of(&self, path: &str) -> Pin {
-        let rests = || {
-            self.pinned
-                .iter()
-                .filter_map(|pinned| pinned.strip_prefix(path))
-        };
-        if rests().any(|rest| rest.starts_with('.')) {
+        let rests = || self.pinned.iter().filter_map(|pinned| pinned.after(path));
+        if rests().any(|rest| !rest.is_empty()) {
             Pin::Below
-        } else if rests().any(str::is_empty) {
+        } else if rests().next().is_some() {
             Pin::Here
         } else {
             Pin::None
@@ -314,6 +363,12 @@ impl Shape {
         match (self, other) {
             (Self::Json, _) | (_, Self::Unknown) => None,
             (Self::Unknown, other) => (pin != Pin::Below || is_container).then_some(other),
+            // PHP writes an empty object as `[]`.
+            (Self::Array(items), object @ Self::Object(_))
+                if pin == Pin::Below && matches!(**items, Self::Unknown) =>
+            {
+                Some(object)
+            }
             _ if pin != Pin::None => None,
             (Self::Long { fits_double: true }, wider @ Self::Long { fits_double: false }) => {
                 Some(wider)

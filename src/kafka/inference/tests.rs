@@ -73,6 +73,24 @@ fn an_odd_value_does_not_undo_a_pinned_object() {
 }
 
 #[test]
+fn an_empty_list_does_not_keep_a_pinned_object_from_its_type() {
+    let expected = json!({"type": "object", "properties": {"a": {"type": "integer"}}});
+    assert_eq!(type_of(&["v.a"], &["[]", r#"{"a":1}"#, "[]"]), expected);
+}
+
+#[test]
+fn a_pinned_key_with_a_dot_leaves_the_field_of_its_first_part_alone() {
+    for rows in [
+        &[r#"{"v":"api","v.a":"x"}"#][..],
+        &[r#"{"v.a":"x"}"#, r#"{"v":"api"}"#],
+        &[r#"{"v":null}"#, r#"{"v.a":"x"}"#, r#"{"v":"api"}"#],
+    ] {
+        let inferred = inferred(&["v.a"], rows.iter().map(ToString::to_string));
+        assert_eq!(inferred.properties()["v"], json!({"type": "string"}));
+    }
+}
+
+#[test]
 fn keys_that_never_stop_growing_are_bounded_and_a_wide_object_is_not() {
     let nested = inferred(
         &[],
