@@ -136,6 +136,10 @@ impl OnePass {
             };
             let (start, slot) = (self.row.len() - row_start, &record.fields[place].slot);
             let rest = self.value(record.plain[place], slot, reader::mark(b':', rest)?, rare)?;
+            // A key that repeats can write far more than it takes of the text.
+            if self.row.len() > MOST_BYTES {
+                return None;
+            }
             self.unordered
                 .push((place, start..self.row.len() - row_start));
             place += 1;
@@ -186,6 +190,7 @@ impl OnePass {
         match &slot.options[..] {
             [Type::Record(record)] => self.record(record, text, rare),
             [Type::Array(items)] => self.array(items, text, rare),
+            [Type::Map(_)] => None,
             [scalar] => self.scalar(scalar, slot, text, rare),
             _ => None,
         }

@@ -45,8 +45,6 @@ impl ClientFactory {
             .set("client.id", "destination-s3")
             .set("client.software.name", "destination-s3")
             .set("socket.keepalive.enable", "true")
-            // It is Java's default. Half of it passes between the first two connections.
-            .set("reconnect.backoff.ms", "50")
             .set_log_level(RDKafkaLogLevel::Debug);
         // OpenSSL is built in, so it does not know where this system keeps its certificates.
         let names_roots = ["SSL_CERT_FILE", "SSL_CERT_DIR"]

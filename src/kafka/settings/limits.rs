@@ -50,13 +50,15 @@ pub fn fitted(key: &str, value: String) -> String {
 
 /// librdkafka refuses a first wait that is longer than the longest, even if one is its own default.
 pub fn order_backoffs(properties: &mut BTreeMap<String, String>) {
-    const DEFAULT_FIRST: u64 = 100;
+    /// It is Java's default. Half of it passes between the first two connections.
+    const DEFAULT_FIRST: u64 = 50;
     const DEFAULT_LONGEST: u64 = 10_000;
     let given = |key| properties.get(key).and_then(|text| text.parse().ok());
     let first = given(FIRST_BACKOFF).unwrap_or(DEFAULT_FIRST);
     let (key, millis) = match given(LONGEST_BACKOFF) {
         Some(longest) if first > longest => (FIRST_BACKOFF, longest),
         None if first > DEFAULT_LONGEST => (LONGEST_BACKOFF, first),
+        _ if !properties.contains_key(FIRST_BACKOFF) => (FIRST_BACKOFF, first),
         _ => return,
     };
     properties.insert(key.to_owned(), millis.to_string());

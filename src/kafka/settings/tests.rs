@@ -160,7 +160,13 @@ fn a_value_that_only_java_allows_becomes_the_nearest_that_librdkafka_does() {
         ),
         (
             "reconnect.backoff.max.ms",
-            "50",
+            "40",
+            "reconnect.backoff.ms",
+            "40",
+        ),
+        (
+            "reconnect.backoff.max.ms",
+            "80",
             "reconnect.backoff.ms",
             "50",
         ),

@@ -19,7 +19,8 @@ const MOST_UNSYNCED: usize = 32;
 
 #[derive(Default)]
 pub struct FileWriter {
-    /// The kernel lets one thread write to a file at a time, and the others spin. Here they sleep.
+    /// Large bodies are mostly parts of one file, which the kernel lets one thread write to at a
+    /// time while the others spin. Here they sleep, whatever their file.
     turn: Mutex<()>,
     /// The uploads that await their sync. The kernel may forget that a write to the disk has failed
     /// unless the file stays open.
