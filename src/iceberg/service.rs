@@ -1,5 +1,6 @@
 //! Runs a table's work on threads of its own, since much of it takes the processor or the disk.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -34,6 +35,8 @@ struct Shared {
     threads: Threads,
     /// The batches that the next commit takes.
     waiting: Mutex<Vec<Waiting>>,
+    /// The bookmarks for which a batch may come at any time. Only they are worth lingering for.
+    expected: Mutex<HashSet<String>>,
     /// Commits and maintenance take turns, since each would only make the other start again.
     turn: tokio::sync::Mutex<()>,
 }
@@ -85,6 +88,7 @@ impl TableService {
             table,
             threads,
             waiting: Mutex::default(),
+            expected: Mutex::default(),
             turn: Default::default(),
         }))
     }
@@ -103,8 +107,8 @@ impl Shared {
         outcome.map_err(|error| error.at(format!("Table {}", self.table.target.ident)))
     }
 
-    async fn commit_waiting(self: Arc<Self>, has_bookmark: bool) {
-        if has_bookmark {
+    async fn commit_waiting(self: Arc<Self>, has_bookmark: bool, lingers: bool) {
+        if lingers {
             tokio::time::sleep(LINGER).await;
         }
         let _turn = self.turn.lock().await;
@@ -149,16 +153,25 @@ impl Table for TableService {
 
     async fn bookmark(&self, name: &str) -> Result<Option<String>> {
         let name = name.to_owned();
+        lock(&self.0.expected).insert(name.clone());
         self.0
             .run(async move |table| table.bookmark(&name).await)
             .await
     }
 
     async fn commit(&self, batch: TableBatch) -> Result<bool> {
-        let ((sender, reply), has_bookmark) = (oneshot::channel(), batch.bookmark.is_some());
+        let ((sender, reply), swap) = (oneshot::channel(), batch.bookmark.clone());
         lock(&self.0.waiting).push((batch, sender));
-        tokio::spawn(self.0.clone().commit_waiting(has_bookmark));
-        reply.await.map_err(|_| stopped())?
+        let lingers = swap.as_ref().is_some_and(|swap| {
+            let mut expected = lock(&self.0.expected);
+            expected.remove(&swap.name);
+            !expected.is_empty()
+        });
+        tokio::spawn(self.0.clone().commit_waiting(swap.is_some(), lingers));
+        let outcome = reply.await.map_err(|_| stopped())?;
+        let next = swap.filter(|swap| !swap.is_last).map(|swap| swap.name);
+        lock(&self.0.expected).extend(next);
+        outcome
     }
 
     async fn finish(&self, ending: Completeness) -> Result<()> {

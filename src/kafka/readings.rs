@@ -251,7 +251,10 @@ impl Cut for Commit {
     }
 
     fn take_files(&mut self) -> Files {
-        let mut files = Files::default();
+        let mut files = Files {
+            are_last: self.is_last,
+            ..Files::default()
+        };
         for mut file in self.files.drain(..) {
             files
                 .uploads

@@ -178,4 +178,6 @@ pub struct BookmarkSwap {
     pub value: String,
     /// It does not follow on from `expected`, so it must shut out the commits that do.
     pub is_jump: bool,
+    /// No commit follows until the bookmark has been read again.
+    pub is_last: bool,
 }

@@ -10,7 +10,7 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::errors::{EventLog, log_line, remedy};
 use super::factory::{ClientFactory, keep_until_exit};
-use super::native::{ConsumerQueue, EventContent, FetchedMessage};
+use super::fetch_queue::{EventContent, FetchQueue, FetchedMessage};
 use crate::error::{Error, Result};
 use crate::kafka::partition::Partition;
 use crate::kafka::settings::ConsumeConfig;
@@ -46,7 +46,7 @@ impl ConsumerContext for EventLog {}
 
 pub struct Fetcher {
     pub client: FetchClient,
-    queue: ConsumerQueue<EventLog>,
+    queue: FetchQueue<EventLog>,
     factory: Arc<ClientFactory>,
     properties: ClientConfig,
 }
@@ -66,9 +66,9 @@ pub fn prefetch_memory(memory_limit: u64) -> usize {
     (memory_limit / 5).min(64 * KB * KB) as usize
 }
 
-fn connect(factory: &ClientFactory, properties: &ClientConfig) -> Result<ConsumerQueue<EventLog>> {
+fn connect(factory: &ClientFactory, properties: &ClientConfig) -> Result<FetchQueue<EventLog>> {
     let client = factory.create(properties, EventLog::default(), BaseConsumer::client)?;
-    ConsumerQueue::of(client).ok_or_else(|| Error::system("The Kafka client has no queue."))
+    FetchQueue::of(client).ok_or_else(|| Error::system("The Kafka client has no queue."))
 }
 
 impl Fetcher {
@@ -138,7 +138,9 @@ impl Fetcher {
             .and_then(|()| self.queue.consumer().incremental_assign(&list))
             .map_err(|error| {
                 Error::system(format!("{partition}: reading could not start: {error}."))
-            })
+            })?;
+        self.queue.forget(partition);
+        Ok(())
     }
 
     /// Also drops the partition's prefetched messages.
@@ -150,7 +152,9 @@ impl Fetcher {
             .incremental_unassign(&list)
             .map_err(|error| {
                 Error::system(format!("{partition}: reading could not stop: {error}."))
-            })
+            })?;
+        self.queue.forget(partition);
+        Ok(())
     }
 
     /// Gives `take` the next event, if it is of interest. Returns `false` if none came in time.
@@ -160,36 +164,33 @@ impl Fetcher {
         timeout: Duration,
         take: impl FnOnce(FetchEvent) -> Result<()>,
     ) -> Result<bool> {
-        let Some(mut event) = self.queue.poll(timeout) else {
-            return Ok(false);
-        };
-        match event.content() {
-            EventContent::Message(message) => take(FetchEvent::Message(message))?,
+        let outcome = self.queue.poll(timeout, |content| match content {
+            EventContent::Message(message) => take(FetchEvent::Message(message)),
             EventContent::Error {
                 code: Code::PartitionEOF,
                 place: Some((partition, end)),
                 ..
-            } => take(FetchEvent::CaughtUp(partition, end))?,
+            } => take(FetchEvent::CaughtUp(partition, end)),
             EventContent::Error {
                 code: Code::AutoOffsetReset,
                 reason,
                 place: Some((partition, _)),
-            } => {
-                if reason.contains("truncation") {
-                    take(FetchEvent::Truncated(partition, reason))?;
-                } else {
-                    take(FetchEvent::OutOfRange(partition))?;
-                }
-            }
+            } => take(match reason.contains("truncation") {
+                true => FetchEvent::Truncated(partition, reason),
+                false => FetchEvent::OutOfRange(partition),
+            }),
             EventContent::Error {
                 code,
                 reason,
                 place,
-            } => self.on_error(code, &reason, place)?,
-            EventContent::Log(line) => log_line(&line),
-            EventContent::Other => {}
-        }
-        Ok(true)
+            } => self.on_error(code, &reason, place),
+            EventContent::Log(line) => {
+                log_line(&line);
+                Ok(())
+            }
+            EventContent::Other => Ok(()),
+        });
+        Ok(outcome.transpose()?.is_some())
     }
 
     #[cold]

@@ -5,6 +5,7 @@
 mod cluster;
 mod errors;
 mod factory;
+mod fetch_queue;
 mod fetcher;
 pub mod grant;
 mod member;
@@ -16,6 +17,6 @@ mod tokens;
 pub use cluster::Cluster;
 pub use errors::EventLog;
 pub use factory::{ClientFactory, keep_until_exit};
+pub use fetch_queue::FetchedMessage;
 pub use fetcher::{FetchEvent, Fetcher, prefetch_memory};
 pub use member::{Member, Rebalance};
-pub use native::FetchedMessage;

@@ -4,69 +4,46 @@
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::marker::PhantomData;
-use std::ptr::{self, NonNull};
-use std::sync::Arc;
+use std::ptr::NonNull;
 use std::time::Duration;
 
 use rdkafka::bindings as sys;
 use rdkafka::client::Client;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::types::RDKafkaAdminOp;
 use rdkafka::{ClientContext, TopicPartitionList};
-
-use crate::kafka::message::Header;
-use crate::kafka::partition::Partition;
 
 #[derive(Clone, Copy)]
 pub struct Handle<'a>(*mut sys::rd_kafka_t, PhantomData<&'a ()>);
 
 /// It must be dropped before its client.
-struct Queue(*mut sys::rd_kafka_queue_t);
+pub(super) struct Queue(pub(super) *mut sys::rd_kafka_queue_t);
 
 // SAFETY: librdkafka's queues may be used from any thread.
 unsafe impl Send for Queue {}
 
-/// A consumer's messages, errors and logs.
-pub struct ConsumerQueue<C: ConsumerContext> {
-    queue: Queue,
-    consumer: Arc<BaseConsumer<C>>,
-}
-
 /// Everything that is borrowed from an event lives until the event is dropped.
-pub struct Event<'a>(NonNull<sys::rd_kafka_event_t>, PhantomData<&'a ()>);
-
-pub enum EventContent<'a> {
-    Message(FetchedMessage<'a>),
-    /// The place is set if the error is about one partition.
-    Error {
-        code: RDKafkaErrorCode,
-        reason: String,
-        place: Option<(Partition, i64)>,
-    },
-    Log(String),
-    Other,
-}
-
-#[derive(Clone, Copy)]
-pub struct FetchedMessage<'a>(&'a sys::rd_kafka_message_t);
+pub struct Event<'a>(
+    pub(super) NonNull<sys::rd_kafka_event_t>,
+    PhantomData<&'a ()>,
+);
 
 pub struct GroupMember {
     pub client_id: String,
     pub host: String,
 }
 
-type Answer<T> = Result<T, RDKafkaErrorCode>;
+pub(super) type Answer<T> = Result<T, RDKafkaErrorCode>;
 
 /// # Safety
 /// `start` must be null, or point to `length` bytes that live for `'a`.
-unsafe fn bytes<'a>(start: *const c_void, length: usize) -> Option<&'a [u8]> {
+pub(super) unsafe fn bytes<'a>(start: *const c_void, length: usize) -> Option<&'a [u8]> {
     (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start.cast(), length) })
 }
 
 /// # Safety
 /// `start` must be null, or point to a C string.
-unsafe fn text(start: *const c_char) -> String {
+pub(super) unsafe fn text(start: *const c_char) -> String {
     let text = (!start.is_null()).then(|| unsafe { CStr::from_ptr(start) });
     text.unwrap_or_default().to_string_lossy().into_owned()
 }
@@ -81,7 +58,7 @@ unsafe fn check(error: *const sys::rd_kafka_error_t) -> Answer<()> {
     }
 }
 
-fn checked(code: sys::rd_kafka_resp_err_t) -> Answer<()> {
+pub(super) fn checked(code: sys::rd_kafka_resp_err_t) -> Answer<()> {
     match code.into() {
         RDKafkaErrorCode::NoError => Ok(()),
         code => Err(code),
@@ -105,28 +82,6 @@ pub fn offset_metadata(list: &TopicPartitionList) -> Vec<String> {
             .into_owned()
     };
     (0..list.count()).map(metadata).collect()
-}
-
-impl<C: ConsumerContext> ConsumerQueue<C> {
-    /// Returns `None` if the consumer has no group's name.
-    pub fn of(consumer: Arc<BaseConsumer<C>>) -> Option<Self> {
-        // SAFETY: the client is alive, and the fields' order keeps it so until the queue is
-        // dropped.
-        let queue = unsafe { sys::rd_kafka_queue_get_consumer(consumer.client().native_ptr()) };
-        (!queue.is_null()).then(|| Self {
-            queue: Queue(queue),
-            consumer,
-        })
-    }
-
-    pub fn consumer(&self) -> &Arc<BaseConsumer<C>> {
-        &self.consumer
-    }
-
-    #[inline]
-    pub fn poll(&self, timeout: Duration) -> Option<Event<'_>> {
-        self.queue.poll(timeout)
-    }
 }
 
 impl<'a> Handle<'a> {
@@ -275,7 +230,7 @@ impl<'a> Handle<'a> {
 
 impl Queue {
     #[inline]
-    fn poll<'client>(&self, timeout: Duration) -> Option<Event<'client>> {
+    pub(super) fn poll<'client>(&self, timeout: Duration) -> Option<Event<'client>> {
         // SAFETY: the queue is alive, and the event is ours to destroy.
         let event = unsafe { sys::rd_kafka_queue_poll(self.0, millis(timeout)) };
         NonNull::new(event).map(|event| Event(event, PhantomData))
@@ -289,117 +244,10 @@ impl Drop for Queue {
     }
 }
 
-impl Event<'_> {
-    /// An event gives its message once.
-    #[inline]
-    pub fn content(&mut self) -> EventContent<'_> {
-        let event = self.0.as_ptr();
-        // SAFETY: each accessor is for the event's type.
-        unsafe {
-            match sys::rd_kafka_event_type(event) {
-                sys::RD_KAFKA_EVENT_FETCH => match sys::rd_kafka_event_message_next(event).as_ref()
-                {
-                    Some(message) => match checked(message.err) {
-                        Ok(()) => EventContent::Message(FetchedMessage(message)),
-                        Err(code) => EventContent::Error {
-                            code,
-                            reason: code.to_string(),
-                            place: place_of(event),
-                        },
-                    },
-                    None => EventContent::Other,
-                },
-                sys::RD_KAFKA_EVENT_ERROR => EventContent::Error {
-                    code: sys::rd_kafka_event_error(event).into(),
-                    reason: text(sys::rd_kafka_event_error_string(event)),
-                    place: place_of(event),
-                },
-                sys::RD_KAFKA_EVENT_LOG => {
-                    let (mut facility, mut line, mut level) = (ptr::null(), ptr::null(), 0);
-                    sys::rd_kafka_event_log(event, &mut facility, &mut line, &mut level);
-                    EventContent::Log(text(line))
-                }
-                _ => EventContent::Other,
-            }
-        }
-    }
-}
-
-/// # Safety
-/// `event` must be alive.
-unsafe fn place_of(event: *mut sys::rd_kafka_event_t) -> Option<(Partition, i64)> {
-    // SAFETY: the entry is a copy, which is ours to destroy.
-    unsafe {
-        let pointer = sys::rd_kafka_event_topic_partition(event);
-        let entry = pointer.as_ref()?;
-        let place = (
-            Partition::new(&text(entry.topic), entry.partition),
-            entry.offset,
-        );
-        sys::rd_kafka_topic_partition_destroy(pointer);
-        Some(place)
-    }
-}
-
 impl Drop for Event<'_> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: nothing that was borrowed from the event is left.
         unsafe { sys::rd_kafka_event_destroy(self.0.as_ptr()) }
-    }
-}
-
-impl<'a> FetchedMessage<'a> {
-    pub fn topic(self) -> &'a [u8] {
-        // SAFETY: a fetched message holds a reference to its topic.
-        unsafe { CStr::from_ptr(sys::rd_kafka_topic_name(self.0.rkt)).to_bytes() }
-    }
-
-    pub fn partition(self) -> i32 {
-        self.0.partition
-    }
-
-    pub fn offset(self) -> i64 {
-        self.0.offset
-    }
-
-    pub fn timestamp(self) -> Option<i64> {
-        // SAFETY: the type's pointer may be null.
-        let millis = unsafe { sys::rd_kafka_message_timestamp(self.0, ptr::null_mut()) };
-        (millis >= 0).then_some(millis)
-    }
-
-    pub fn key(self) -> Option<&'a [u8]> {
-        // SAFETY: the event owns the bytes.
-        unsafe { bytes(self.0.key, self.0.key_len) }
-    }
-
-    pub fn value(self) -> Option<&'a [u8]> {
-        // SAFETY: the event owns the bytes.
-        unsafe { bytes(self.0.payload, self.0.len) }
-    }
-
-    pub fn headers(self) -> Answer<Vec<Header<'a>>> {
-        let (mut list, mut headers) = (ptr::null_mut(), Vec::new());
-        // SAFETY: the message owns its headers, and a name is a C string.
-        unsafe {
-            match checked(sys::rd_kafka_message_headers(self.0, &mut list)) {
-                Err(RDKafkaErrorCode::NoEnt) => return Ok(headers),
-                outcome => outcome?,
-            }
-            let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
-            while checked(sys::rd_kafka_header_get_all(
-                list,
-                headers.len(),
-                &mut name,
-                &mut value,
-                &mut size,
-            ))
-            .is_ok()
-            {
-                headers.push((CStr::from_ptr(name).to_bytes(), bytes(value, size)));
-            }
-        }
-        Ok(headers)
     }
 }

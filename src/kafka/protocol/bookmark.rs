@@ -6,10 +6,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use super::files::Files;
 use super::state::State;
 use crate::error::{Error, Result};
 use crate::kafka::partition::Partition;
-use crate::pipeline::{BookmarkSwap, Table, TableBatch, TableFile};
+use crate::pipeline::{BookmarkSwap, Table, TableBatch};
 
 #[async_trait]
 pub trait TableFinder: Send + Sync {
@@ -76,7 +77,7 @@ impl Bookmark<'_> {
         &self,
         expected: Option<&str>,
         state: &State,
-        files: Option<Vec<TableFile>>,
+        files: Option<Files>,
     ) -> Result<Option<String>> {
         let before = expected.map(|text| self.parse(text)).transpose()?;
         let is_same = before
@@ -96,14 +97,16 @@ impl Bookmark<'_> {
             epoch
         })
         .to_string();
+        let files = files.unwrap_or_default();
         let swap = BookmarkSwap {
             name: self.name(),
             expected: expected.map(str::to_owned),
             value: value.clone(),
             is_jump,
+            is_last: files.are_last,
         };
         let batch = TableBatch {
-            files: files.unwrap_or_default(),
+            files: files.of_table,
             bookmark: Some(swap),
         };
         let has_landed = self

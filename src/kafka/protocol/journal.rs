@@ -8,13 +8,13 @@ use tracing::warn;
 
 use super::bookmark::{Bookmark, TableFinder};
 use super::brokers::{Brokers, Committed, retry_transient};
+use super::files::Files;
 use super::mark::{self, GroupOffset};
 use super::state::State;
 use super::topic_checks::TopicChecks;
 use crate::error::Result;
 use crate::kafka::partition::Partition;
 use crate::kafka::settings::{CommitSettings, Delivery};
-use crate::pipeline::TableFile;
 use crate::store::{Bucket, MAX_REQUESTS, StagedUpload, Swap, WriteOutcome};
 
 /// While another process completes an upload, a store may show neither the upload nor its object.
@@ -35,13 +35,6 @@ pub struct Journal<'a> {
     pub protocol: &'a Protocol,
     pub partition: &'a Partition,
     key: String,
-}
-
-/// What a commit makes appear.
-#[derive(Default)]
-pub struct Files {
-    pub uploads: Vec<StagedUpload>,
-    pub of_table: Vec<TableFile>,
 }
 
 /// What this consumer last wrote to the state.
@@ -153,25 +146,17 @@ impl<'a> Journal<'a> {
 
     /// Makes `files`, which hold the records from `head` up to `next`, appear. Returns `false` if
     /// the partition must be recovered, which then decides whether they have.
-    pub async fn commit(
-        &self,
-        head: &mut Head,
-        next: i64,
-        Files {
-            uploads: files,
-            of_table,
-        }: Files,
-    ) -> Result<bool> {
+    pub async fn commit(&self, head: &mut Head, next: i64, mut files: Files) -> Result<bool> {
         let intent = State {
             topic_id: head.topic_id.clone(),
             next,
             from: head.next,
-            files,
+            files: std::mem::take(&mut files.uploads),
         };
         let is_swapped = match self.bookmark() {
             Some(bookmark) => {
                 let version = bookmark
-                    .swap(head.version.as_deref(), &intent, Some(of_table))
+                    .swap(head.version.as_deref(), &intent, Some(files))
                     .await?;
                 head.move_to(&intent, version)
             }

@@ -10,6 +10,7 @@
 
 mod bookmark;
 mod brokers;
+mod files;
 mod journal;
 mod mark;
 mod probe;
@@ -21,6 +22,7 @@ mod topic_checks;
 
 pub use bookmark::TableFinder;
 pub use brokers::{Brokers, Committed, TopicId, retry_transient};
-pub use journal::{Files, Head, Protocol};
+pub use files::Files;
+pub use journal::{Head, Protocol};
 pub use probe::{probe_swaps, probe_uploads};
 pub use tenure::{Cut, Reader, Reading, hold};

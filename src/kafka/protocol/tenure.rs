@@ -10,7 +10,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use super::brokers::{TopicId, retry_transient};
-use super::journal::{Files, Head, Journal, Protocol};
+use super::files::Files;
+use super::journal::{Head, Journal, Protocol};
 use super::recovery::RECOVERY_PAUSE;
 use super::topic_checks::TOPIC_CHECK_INTERVAL;
 use crate::error::{Error, Result};

@@ -323,6 +323,7 @@ impl Writer {
                 expected,
                 value,
                 is_jump: false,
+                is_last: false,
             });
             let (files, rows) = self.write_files(binding).await?;
             batches.push(TableBatch {
