@@ -62,8 +62,8 @@ impl StreamTable {
                 let generation = stream.generation;
                 return Err(Error::config(format!(
                     "The catalog's minimum_generation_id {minimum} lies between 0 and its \
-                     generation_id {generation}, but a table keeps either all earlier rows or none. \
-                     Set it to {generation} to overwrite, or to 0 to append."
+                     generation_id {generation}, but a table keeps either all earlier rows or \
+                     none. Set it to {generation} to overwrite, or to 0 to append."
                 )));
             }
         };
@@ -108,8 +108,9 @@ impl StreamTable {
                 .any(|field| field.key == DELETED_AT)
         {
             warn!(
-                "Stream {}: with overwrite_scope partition, a delete removes no row from a partition \
-                 that gets no new row. To mirror every delete, append, or use the scope stream.",
+                "Stream {}: with overwrite_scope partition, a delete removes no row from a \
+                 partition that gets no new row. To mirror every delete, append, or use the scope \
+                 stream.",
                 unbound.name
             );
         }

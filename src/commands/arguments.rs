@@ -34,7 +34,8 @@ Each command has its own --help."
 struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// Plain lines, Airbyte's messages, or for consume and check JSON lines [default: text in a terminal and for consume, else airbyte]
+    /// Plain lines, Airbyte's messages, or for consume and check JSON lines [default: text in a
+    /// terminal and for consume, else airbyte]
     #[arg(long, global = true, value_name = "STYLE", display_order = 100)]
     output: Option<OutputStyle>,
 }
@@ -156,7 +157,8 @@ pub struct WriteArguments {
 
 #[derive(Debug, Args)]
 pub struct CatalogArguments {
-    /// Only the streams whose name or namespace.name fits, with * and ? as wildcards. Give several with commas between
+    /// Only the streams whose name or namespace.name fits, with * and ? as wildcards. Give several
+    /// with commas between
     #[arg(long, value_name = "GLOB", value_delimiter = ',', num_args = 1..)]
     pub streams: Vec<String>,
 }

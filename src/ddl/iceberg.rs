@@ -109,7 +109,8 @@ fn athena(catalog: &CatalogSettings, script: &mut Script) -> Result<()> {
 }
 
 fn trino(catalog: &CatalogSettings, script: &mut Script) {
-    const REGISTERED: &str = "Use an Iceberg catalog that has iceberg.register-table-procedure.enabled=true. A table \
+    const REGISTERED: &str = "Use an Iceberg catalog that has \
+         iceberg.register-table-procedure.enabled=true. A table \
          that is registered stays at the version that it had then, whose files expire after five \
          days. To see later rows, call system.unregister_table and register it again. Never write \
          to it, expire its snapshots or drop it from Trino, which would delete files that the \

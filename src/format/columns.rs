@@ -16,7 +16,8 @@ const AS_DECLARED: Style = Style {
 };
 
 pub struct FileColumns {
-    /// In the files' order. In a text format, a column has the type that the source declares for it.
+    /// In the files' order. In a text format, a column has the type that the source declares for
+    /// it.
     pub stored: Vec<Field>,
     /// The source's own fields, wherever they are stored.
     pub declared: Vec<Field>,

@@ -48,7 +48,8 @@ pub enum Listing {
     Staged(Box<DataFile>),
 }
 
-/// The new files of one commit. It remembers the table's matching rows from one attempt to the next.
+/// The new files of one commit. It remembers the table's matching rows from one attempt to the
+/// next.
 pub struct Delta {
     pub files: Vec<NewFile>,
     hasher: KeyHasher,
@@ -170,8 +171,8 @@ impl Delta {
         }
     }
 
-    /// Files that are withdrawn must stay so in later attempts. The table's files that `snapshot` has
-    /// removed already take no part.
+    /// Files that are withdrawn must stay so in later attempts. The table's files that `snapshot`
+    /// has removed already take no part.
     pub async fn write(
         &mut self,
         draft: &Draft<'_>,
@@ -281,7 +282,8 @@ impl Delta {
             .map(drop)
     }
 
-    /// Readers find columns by id, so rows whose columns the table has lost would be null in silence.
+    /// Readers find columns by id, so rows whose columns the table has lost would be null in
+    /// silence.
     fn check_columns(&self, schema: &Schema) -> Result<()> {
         let mut bindings: Vec<_> = self
             .files
@@ -329,8 +331,8 @@ impl Delta {
         Ok(())
     }
 
-    /// Gives each file that has losers one delete file. Returns the places of the new files that have
-    /// no row left.
+    /// Gives each file that has losers one delete file. Returns the places of the new files that
+    /// have no row left.
     async fn delete(
         &self,
         draft: &Draft<'_>,

@@ -1,5 +1,5 @@
-//! Finds out what became of the attempts at a commit that the catalog has not confirmed, and deletes
-//! the files of those that have not landed.
+//! Finds out what became of the attempts at a commit that the catalog has not confirmed, and
+//! deletes the files of those that have not landed.
 
 use super::loaded::Loaded;
 

@@ -95,8 +95,8 @@ impl BoundIdentity {
         };
         self.warning.call_once(|| {
             warn!(
-                "Table {}: {subject}. A null in {} is the least cursor, so such a record is dropped \
-                 if another of its key has one. Fix the source, or set cursor_field in \
+                "Table {}: {subject}. A null in {} is the least cursor, so such a record is \
+                 dropped if another of its key has one. Fix the source, or set cursor_field in \
                  stream_overrides.",
                 self.table,
                 name()

@@ -63,7 +63,8 @@ impl Parsed {
                 _ => "Write to another table",
             };
             return Err(Error::config(format!(
-                "The table of {url} is in Iceberg's format {}, and only format 2 can be written. {remedy}.",
+                "The table of {url} is in Iceberg's format {}, and only format 2 can be written. \
+                 {remedy}.",
                 outline.format_version
             )));
         }

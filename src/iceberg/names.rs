@@ -98,7 +98,8 @@ pub fn owner_text(stream: &TableName) -> String {
 }
 
 impl Ident {
-    /// The key of the table's folder, with no slash at its end. `warehouse` ends in one, or is empty.
+    /// The key of the table's folder, with no slash at its end. `warehouse` ends in one, or is
+    /// empty.
     pub fn folder(&self, warehouse: &str) -> String {
         // A name that is no folder's gets a hash, since the catalog keeps it apart from its like.
         let step = |name: &str| match Naming::Path.clean(name) {

@@ -29,8 +29,8 @@ impl Locations {
         format!("{}{}", self.bucket_url, ident.folder(&self.folder))
     }
 
-    /// A table belongs to the first stream that writes to it. Another stream whose names come to the
-    /// same gets a table with a hash in its name.
+    /// A table belongs to the first stream that writes to it. Another stream whose names come to
+    /// the same gets a table with a hash in its name.
     pub async fn open(
         &self,
         context: &Arc<Context>,
@@ -66,7 +66,8 @@ impl Locations {
             }
             if *ident == choices[0] {
                 warn!(
-                    "The table {ident} is that of another stream with a like name, so the stream {} goes to {}.",
+                    "The table {ident} is that of another stream with a like name, so the stream \
+                     {} goes to {}.",
                     stream.name, choices[1]
                 );
             }

@@ -42,8 +42,8 @@ pub fn check_version(metadata: &TableMetadata) -> Result<()> {
     match metadata.properties().get(VERSION_KEY) {
         Some(found) if !found.parse().is_ok_and(|found: u32| found <= VERSION) => {
             Err(Error::config(format!(
-                "The table at {} has the property {VERSION_KEY} = {found}, and this release reads only \
-                 up to {VERSION}. Run the newer release that wrote it.",
+                "The table at {} has the property {VERSION_KEY} = {found}, and this release reads \
+                 only up to {VERSION}. Run the newer release that wrote it.",
                 metadata.location()
             )))
         }

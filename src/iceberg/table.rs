@@ -201,7 +201,8 @@ impl OpenTable {
                 true => Ok(vec![false; parts.len()]),
                 false => Err(Error::transient(format!(
                     "A commit's reply was lost or a refusal, and the table {} no longer shows \
-                     whether it has landed. Its rows were not acknowledged, so the next run sends them again.",
+                     whether it has landed. Its rows were not acknowledged, so the next run sends \
+                     them again.",
                     self.target.ident
                 ))),
             };
@@ -270,8 +271,8 @@ impl OpenTable {
             };
         }
         delta.write(draft, &mut snapshot).await?;
-        // A REST catalog can assert a reference, and not a property. So even rows that change nothing
-        // make a snapshot, which shuts out the commits that began at the same bookmark.
+        // A REST catalog can assert a reference, and not a property. So even rows that change
+        // nothing make a snapshot, which shuts out the commits that began at the same bookmark.
         let is_fence = parts.iter().filter(|part| !part.is_refused).any(|part| {
             let swap = part.bookmark.as_ref();
             swap.is_some_and(|swap| swap.is_jump || !part.files.is_empty())
@@ -326,8 +327,8 @@ impl OpenTable {
         );
     }
 
-    /// Does the maintenance if enough has been committed. A run that `may_not_end` does it after its
-    /// first rows too, since it may never get far enough.
+    /// Does the maintenance if enough has been committed. A run that `may_not_end` does it after
+    /// its first rows too, since it may never get far enough.
     pub async fn maintain_if_due(&self, may_not_end: bool) {
         let is_due = {
             let state = lock(&self.state);
@@ -361,8 +362,8 @@ impl OpenTable {
                     && let Err(error) = self.withdraw(staging, binding).await
                 {
                     warn!(
-                        "The unacknowledged rows of the table {} stay staged, so another attempt at \
-                         this generation would have them twice. Refresh the stream. {error}",
+                        "The unacknowledged rows of the table {} stay staged, so another attempt \
+                         at this generation would have them twice. Refresh the stream. {error}",
                         self.target.ident
                     );
                 }
@@ -428,7 +429,8 @@ impl OpenTable {
         }
         if let Err(error) = maintenance::expire(&self.context, &self.target).await {
             warn!(
-                "The old snapshots of the table {ident}, or their files, could not be removed. {error}"
+                "The old snapshots of the table {ident}, or their files, could not be removed. \
+                 {error}"
             );
         }
     }

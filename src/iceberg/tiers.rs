@@ -3,9 +3,9 @@
 
 /// How many of `sizes`, which rise, to merge into one; 0 if none.
 ///
-/// The largest of them is at most twice the rest. So whatever is rewritten ends up in something half
-/// as large again, which can happen only a few dozen times. And each of those that are left is three
-/// times the one before, so they are few.
+/// The largest of them is at most twice the rest. So whatever is rewritten ends up in something
+/// half as large again, which can happen only a few dozen times. And each of those that are left is
+/// three times the one before, so they are few.
 pub fn worth_merging(sizes: impl IntoIterator<Item = u64>) -> usize {
     let (mut count, mut smaller) = (0, 0u64);
     for (place, size) in sizes.into_iter().enumerate() {

@@ -92,7 +92,8 @@ impl Target {
         match context.catalog.load(&self.ident).await? {
             Some(table) if table.metadata.uuid() == self.uuid => Ok(table),
             _ => Err(Error::transient(format!(
-                "The table {} was dropped while it was being written to. The next run starts afresh.",
+                "The table {} was dropped while it was being written to. The next run starts \
+                 afresh.",
                 self.ident
             ))),
         }

@@ -62,13 +62,16 @@ fn locations(config: &Config, options: &TableOptions, bucket_url: String) -> Res
         CatalogSettings::Folder => Naming::Path,
         CatalogSettings::Glue(_) => Naming::Glue,
         // AWS's REST catalogs have the rules of its others.
-        CatalogSettings::Rest(rest) if matches!(&rest.login, Login::SigV4(service) if service == "glue" || service == "s3tables") => {
-            Naming::Glue
-        }
-        CatalogSettings::Rest(_) => Naming::Free,
+        CatalogSettings::Rest(rest) => match &rest.login {
+            Login::SigV4(service) if service == "glue" || service == "s3tables" => Naming::Glue,
+            _ => Naming::Free,
+        },
     };
     let folder = warehouse_folder(&config.bucket_path).ok_or_else(|| {
-        Error::config("The setting s3_bucket_path has a variable, but an Iceberg table stays in one place. Remove it.")
+        Error::config(
+            "The setting s3_bucket_path has a variable, but an Iceberg table stays in one \
+             place. Remove it.",
+        )
     })?;
     Ok(Locations {
         naming,

@@ -10,7 +10,8 @@ const VALUE: &str = "value";
 /// Past this many schemas, a batch makes them again.
 const MAX_KNOWN: usize = 16;
 
-/// The schemas that rows have got by taking fields from their keys, so that equal ones are the same.
+/// The schemas that rows have got by taking fields from their keys, so that equal ones are the
+/// same.
 #[derive(Default)]
 pub struct KnownSchemas(Vec<Arc<Schema>>);
 

@@ -96,7 +96,8 @@ impl Planner {
         }
     }
 
-    /// A plan that `is_reviewed` has a schema that records have brought, so a table gets its columns.
+    /// A plan that `is_reviewed` has a schema that records have brought, so a table gets its
+    /// columns.
     pub fn register(&self, spec: &PlanSpec, is_reviewed: bool) -> Result<Registered> {
         let (mut plan, mut encoder) = Plan::new(&self.config.output, spec)?;
         if is_reviewed {

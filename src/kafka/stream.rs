@@ -64,7 +64,8 @@ pub struct Companion {
 }
 
 impl Version {
-    /// A stream's first version is made before any record, and would give a table the wrong columns.
+    /// A stream's first version is made before any record, and would give a table the wrong
+    /// columns.
     #[inline]
     pub fn lacks_table(&self) -> bool {
         let plan = &self.registered.plan;

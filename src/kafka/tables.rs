@@ -50,7 +50,8 @@ impl TopicTables {
             .cloned()
     }
 
-    /// It blocks until the table has the request's columns, so the runtime's threads must not call it.
+    /// It blocks until the table has the request's columns, so the runtime's threads must not call
+    /// it.
     pub fn bind(&self, name: &str, request: TableRequest) -> Result<TablePlan> {
         self.runtime.block_on(async {
             let table = self.named(name).await?;

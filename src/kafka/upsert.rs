@@ -102,7 +102,8 @@ impl Upsert {
         }
     }
 
-    /// A field of `primary_key` that is neither in a key with fields nor in Debezium's row `before`.
+    /// A field of `primary_key` that is neither in a key with fields nor in Debezium's row
+    /// `before`.
     fn unknown_field(&self, key: &Value, before: &Value) -> Option<String> {
         let is_unknown = |path: &&FieldPath| {
             find(key, path).is_none() && find(before, path).is_none_or(Value::is_null)
@@ -134,7 +135,8 @@ impl Upsert {
             self.warn_once(record, || {
                 format!(
                     "Debezium's updates do not give the earlier value of {name}, which is in \
-                     primary_key, so one that changes it leaves the old row in the table. {OTHER_KEY}."
+                     primary_key, so one that changes it leaves the old row in the table. \
+                     {OTHER_KEY}."
                 )
             });
         }
@@ -150,8 +152,8 @@ impl Upsert {
             self.warn_once(record, || {
                 format!(
                     "a message's key is not the value of {}, its primary_key, so a tombstone would \
-                     delete the wrong row or none. Set a key.converter that reads the key's fields, or \
-                     behavior.on.null.values to ignore.",
+                     delete the wrong row or none. Set a key.converter that reads the key's \
+                     fields, or behavior.on.null.values to ignore.",
                     path.join(".")
                 )
             });
@@ -204,7 +206,8 @@ impl Upsert {
                     .iter()
                     .find(is_outermost)
                     .map(|(name, value)| (&**name, value)),
-                // A key that is one value stands for the one field, if the message has nothing else.
+                // A key that is one value stands for the one field, if the message has nothing
+                // else.
                 (whole, [name])
                     if is_whole_key && row.value.is_null() && !is_unread(whole, name) =>
                 {
@@ -230,7 +233,8 @@ impl Upsert {
     }
 }
 
-/// The field at `path`, which is null if one around it is. Steps may together be one name with dots.
+/// The field at `path`, which is null if one around it is. Steps may together be one name with
+/// dots.
 fn find<'a, 'b>(parent: &'b Value<'a>, path: &[String]) -> Option<&'b Value<'a>> {
     let inside = |child: &'b Value<'a>, rest: &[String]| match child {
         _ if rest.is_empty() || child.is_null() => Some(child),

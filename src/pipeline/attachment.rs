@@ -20,7 +20,8 @@ pub struct Attachment {
 pub trait AttachedFile: Send + Sync {
     fn size(&self) -> u64;
 
-    /// A part that lies within the file. It may be read several times, and must give the same bytes each time.
+    /// A part that lies within the file. It may be read several times, and must give the same bytes
+    /// each time.
     fn range(&self, start: u64, length: u64) -> Body;
 
     /// Decides whether the file may replace what is at `key`. It is called once, before the upload,

@@ -333,8 +333,8 @@ impl<'a, C> BatchBuilder<'a, C> {
         Ok(())
     }
 
-    /// As [`BatchBuilder::add_record`], for a record that fits a typed plan which needs no more than
-    /// its row. For any other it adds nothing, and returns `None`.
+    /// As [`BatchBuilder::add_record`], for a record that fits a typed plan which needs no more
+    /// than its row. For any other it adds nothing, and returns `None`.
     #[inline]
     pub fn add_in_one_pass(
         &mut self,

@@ -72,8 +72,8 @@ impl Plans {
         state.plans.insert(id, plan);
     }
 
-    /// Forgets the plans that nobody else holds. A source that calls this must hold each plan for as
-    /// long as a frame of its records lives.
+    /// Forgets the plans that nobody else holds. A source that calls this must hold each plan for
+    /// as long as a frame of its records lives.
     pub fn drop_unused(&self) {
         let State { plans, loaded, .. } = &mut *lock(&self.state);
         plans.retain(|_, plan| Arc::strong_count(plan) > 1);

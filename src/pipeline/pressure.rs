@@ -142,8 +142,13 @@ impl Pressure {
         self.has_warned = true;
         let folder = self.spill.folder().display();
         let cause = match spill_error {
-            Some(error) => format!("rows could not be spilled to the temp folder {folder}: {error}. Give that folder more room"),
-            None => "there are too many open files or waiting checkpoints to keep track of. Use fewer partitions".to_owned(),
+            Some(error) => format!(
+                "rows could not be spilled to the temp folder {folder}: {error}. Give that folder \
+                 more room"
+            ),
+            None => "there are too many open files or waiting checkpoints to keep track of. \
+                     Use fewer partitions"
+                .to_owned(),
         };
         warn!(
             "Some files are being closed before they are full, because {cause}, or raise \

@@ -324,7 +324,8 @@ impl Bucket {
         let is_first = self.has_undeleted.set(()).is_ok();
         if is_first {
             warn!(
-                "Some files that nothing uses stay in the bucket, where they only take room. {error}"
+                "Some files that nothing uses stay in the bucket, where they only take room. \
+                 {error}"
             );
         }
     }

@@ -1,7 +1,8 @@
 //! Turns the text of a record into its row in one pass, with no tape between them.
 //!
 //! It takes only a record that fits its schema, and gives the bytes that the coercer would. For
-//! anything that needs a change entry, a warning or an error it gives up, and the coercer takes over.
+//! anything that needs a change entry, a warning or an error it gives up, and the coercer takes
+//! over.
 
 use std::ops::Range;
 

@@ -2,7 +2,8 @@
 
 use super::bits::Code;
 
-/// Gives a code to each symbol that occurs, and to two at least, since readers want a complete code.
+/// Gives a code to each symbol that occurs, and to two at least, since readers want a complete
+/// code.
 pub fn codes<const N: usize>(counts: &[u32; N], longest: u32) -> [Code; N] {
     let mut weights = *counts;
     if weights.iter().filter(|&&weight| weight > 0).count() < 2 {

@@ -69,8 +69,8 @@ impl FolderCatalog {
         // Maintenance of a copy would delete the files of its original.
         if self.storage.key_of(location).ok() != Some(&versions.table) {
             return Err(Error::config(format!(
-                "The table in {} was made at {location}. A table holds absolute paths, so it cannot \
-                 be moved or copied. Write to it there, or remove this copy.",
+                "The table in {} was made at {location}. A table holds absolute paths, so it \
+                 cannot be moved or copied. Write to it there, or remove this copy.",
                 versions.bucket.url(&versions.table)
             )));
         }

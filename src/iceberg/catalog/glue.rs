@@ -70,7 +70,8 @@ impl GlueCatalog {
     ) -> Result<Self> {
         if settings.endpoint.is_none() && matches!(config.access.endpoint, Endpoint::Folder(_)) {
             return Err(Error::config(
-                "Glue cannot hold tables in the local folder that s3_endpoint names. Use the Folder catalog.",
+                "Glue cannot hold tables in the local folder that s3_endpoint names. Use the \
+                 Folder catalog.",
             ));
         }
         let signer = Signer::new(&config.access, "glue").await?;
@@ -140,8 +141,8 @@ impl GlueCatalog {
             .await
     }
 
-    /// Makes one attempt at an action that takes a `TableInput`. Glue limits a request's size, and its
-    /// list of columns is only a copy. So that list is halved until Glue takes it.
+    /// Makes one attempt at an action that takes a `TableInput`. Glue limits a request's size, and
+    /// its list of columns is only a copy. So that list is halved until Glue takes it.
     async fn send_table(
         &self,
         action: &str,
@@ -285,9 +286,9 @@ impl Catalog for GlueCatalog {
             == Err(DENIED)
         {
             warn!(
-                "Glue did not allow a look at the database default, so its permissions are untried. \
-                 Check glue_id, and that the role has glue:GetDatabase, GetTable, CreateTable and \
-                 UpdateTable on the streams' databases."
+                "Glue did not allow a look at the database default, so its permissions are \
+                 untried. Check glue_id, and that the role has glue:GetDatabase, GetTable, \
+                 CreateTable and UpdateTable on the streams' databases."
             );
         }
         Ok(())
@@ -339,7 +340,8 @@ impl Catalog for GlueCatalog {
             .storage_for(metadata.location(), Directions::default())
             .await?;
         let (url, _) = Self::write_metadata(&storage, &metadata, None).await?;
-        let input = json!({"DatabaseName": ident.namespace, "TableInput": table_input(ident, &Value::Null, &metadata, &url)});
+        let table = table_input(ident, &Value::Null, &metadata, &url);
+        let input = json!({"DatabaseName": ident.namespace, "TableInput": table});
         let attempt = || self.send_table("CreateTable", input.clone(), &[EXISTS]);
         let outcome = self.http.retrying(attempt).await;
         let is_refused = match &outcome {

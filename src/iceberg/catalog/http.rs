@@ -22,7 +22,8 @@ use crate::value::cut_to;
 pub const USER_AGENT: &str = concat!("destination-s3/", env!("CARGO_PKG_VERSION"));
 /// How much of a reply goes into a message.
 const MAX_QUOTED: usize = 500;
-/// The most that `Retry-After` gets. A signature, which is made before the pause, lasts five minutes.
+/// The most that `Retry-After` gets. A signature, which is made before the pause, lasts five
+/// minutes.
 const MAX_PAUSE: Duration = Duration::from_secs(60);
 
 pub type Request = http::Request<Bytes>;

@@ -45,8 +45,8 @@ pub fn table_path(ident: &Ident) -> String {
 }
 
 /// The address for the requests after the first, given the one that the server has `named`. They
-/// carry the login, so they go to no other scheme, host or port than the config's. Many servers name
-/// an address that only others can reach, and answer at ours all the same.
+/// carry the login, so they go to no other scheme, host or port than the config's. Many servers
+/// name an address that only others can reach, and answer at ours all the same.
 fn choose_uri<'a>(own: &'a str, named: &'a str) -> &'a str {
     let named = named.trim_end_matches('/');
     let (Ok(own_url), Ok(named_url)) = (Url::parse(own), Url::parse(named)) else {

@@ -1,5 +1,5 @@
-//! Finds the winner among the rows of each new key. If the keys do not fit in memory, both sides are
-//! split by their hash, and joined part by part.
+//! Finds the winner among the rows of each new key. If the keys do not fit in memory, both sides
+//! are split by their hash, and joined part by part.
 
 use std::io;
 use std::sync::Arc;
@@ -44,8 +44,8 @@ struct Winners {
 }
 
 impl Join<'_> {
-    /// Adds to the losers every row of a key in `new` but the one with the greatest cursor, and then
-    /// the greatest arrival; and that one too if it is a delete. `new` has `count` entries.
+    /// Adds to the losers every row of a key in `new` but the one with the greatest cursor, and
+    /// then the greatest arrival; and that one too if it is a delete. `new` has `count` entries.
     pub fn run(&mut self, new: Side, old: Side, count: u64) -> io::Result<()> {
         self.run_at(0, new, old, count)
     }

@@ -1,4 +1,5 @@
-//! Bounds on the new keys, by which files and row groups that can have none of them are passed over.
+//! Bounds on the new keys, by which files and row groups that can have none of them are passed
+//! over.
 
 use std::cmp::Ordering::{Greater, Less};
 

@@ -48,8 +48,8 @@ impl KeyColumns {
         self.key.iter().map(|chain| Some(chain.last()?.id))
     }
 
-    /// Shows `visit` the position, the hash and the cursor of each row. It passes over the row groups
-    /// that lie outside one of `ranges`, which are for the key's columns.
+    /// Shows `visit` the position, the hash and the cursor of each row. It passes over the row
+    /// groups that lie outside one of `ranges`, which are for the key's columns.
     pub(super) async fn scan(
         &self,
         context: &Context,
@@ -95,8 +95,8 @@ impl KeyColumns {
         .await
     }
 
-    /// The identities of all of a file's rows, in the form that the pipeline gives them. They arrive
-    /// after `earlier` others.
+    /// The identities of all of a file's rows, in the form that the pipeline gives them. They
+    /// arrive after `earlier` others.
     pub async fn identities(
         &self,
         context: &Context,

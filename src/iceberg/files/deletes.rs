@@ -67,8 +67,8 @@ pub async fn read_positions(
     Ok(positions)
 }
 
-/// Writes the delete file of the data file at `url`. It must have that file's partition and spec, or
-/// Trino and ClickHouse pass over it.
+/// Writes the delete file of the data file at `url`. It must have that file's partition and spec,
+/// or Trino and ClickHouse pass over it.
 pub async fn write_positions(
     draft: &Draft<'_>,
     url: &str,

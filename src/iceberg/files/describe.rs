@@ -44,7 +44,8 @@ impl Description<'_> {
             if field.field_type.is_floating_type() {
                 nans.insert(column.id, column.nans);
             }
-            // Iceberg's binary form of a value is Parquet's PLAIN one. A column may do without bounds.
+            // Iceberg's binary form of a value is Parquet's PLAIN one. A column may do without
+            // bounds.
             let read = |bytes| {
                 Datum::try_from_bytes(bytes, field.field_type.as_primitive_type()?.clone()).ok()
             };

@@ -169,8 +169,8 @@ async fn lists<'a>(
     reading.try_fold(IndexMap::new(), &add).await
 }
 
-/// The snapshots that together have every file which any snapshot of `table` shares with one that has
-/// expired. There are a few, where the table may have thousands.
+/// The snapshots that together have every file which any snapshot of `table` shares with one that
+/// has expired. There are a few, where the table may have thousands.
 ///
 /// A snapshot has its parent's files and new ones. So it is enough to look at those that have no
 /// parent, those that are older than the `newest` that has expired, and those that have taken their

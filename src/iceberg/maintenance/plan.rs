@@ -37,8 +37,8 @@ pub fn groups<'a>(
     effort: Effort,
 ) -> Vec<Vec<&'a LiveFile>> {
     let last_sequence = table.metadata.last_sequence_number();
-    // A file with no field ids cannot be rewritten, and only its footer would show that. It must not
-    // hold up our own files, by being in their group.
+    // A file with no field ids cannot be rewritten, and only its footer would show that. It must
+    // not hold up our own files, by being in their group.
     let has_imports = table.property(NAME_MAPPING).is_some();
     let has_ids = |file: &&LiveFile| !has_imports || has_our_name(table, &file.url);
     let mut partitions = IndexMap::<&Partition, Vec<&LiveFile>>::new();
@@ -106,7 +106,8 @@ fn of_partition<'a>(
         .enumerate()
         .filter(|(place, (_, file))| *place < merged || is_worn(file));
     let mut chosen: Vec<(u64, &LiveFile)> = chosen.map(|(_, sized)| sized).collect();
-    // Files of about one age have keys and times that lie together, which keeps their bounds narrow.
+    // Files of about one age have keys and times that lie together, which keeps their bounds
+    // narrow.
     chosen.sort_by_key(|(_, file)| file.sequence);
     let (mut groups, mut room) = (Vec::<Vec<&LiveFile>>::new(), 0);
     for (size, file) in chosen {

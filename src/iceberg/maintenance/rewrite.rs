@@ -15,7 +15,8 @@ use crate::iceberg::storage::PARQUET;
 
 const FILES_AT_ONCE: usize = 4;
 
-/// Returns `None` if the files have no live row. The columns in `measured` are sure to get statistics.
+/// Returns `None` if the files have no live row. The columns in `measured` are sure to get
+/// statistics.
 pub async fn rewrite(
     context: &Context,
     table: &Loaded,

@@ -14,8 +14,8 @@ use crate::iceberg::error::Explained;
 use crate::iceberg::storage::Storage;
 use crate::sync::lock;
 
-/// The crate reads a manifest whole, into a hundred times the size that Java compresses it to. So it
-/// is given this much at a time.
+/// The crate reads a manifest whole, into a hundred times the size that Java compresses it to. So
+/// it is given this much at a time.
 const PIECE_SIZE: usize = 64 << 10;
 /// An Avro file has this many bytes of a marker after its header, and after each block.
 const MARKER_SIZE: usize = 16;

@@ -75,8 +75,8 @@ impl Publisher<'_> {
         self.staging.end(draft.base, builder).map(Some)
     }
 
-    /// Moves `main` to the branch's head. To copy its manifests into a new snapshot would let Trino's
-    /// expiry delete live files.
+    /// Moves `main` to the branch's head. To copy its manifests into a new snapshot would let
+    /// Trino's expiry delete live files.
     async fn replace_all(
         &self,
         draft: &Draft<'_>,
@@ -279,7 +279,11 @@ pub fn known_schema<'a>(table: &'a Loaded, schema: &Schema) -> Result<&'a Schema
         .schemas_iter()
         .filter(|known| known.as_struct() == schema.as_struct());
     let current = table.metadata.current_schema_id();
-    same.max_by_key(|known| (known.schema_id() == current, known.schema_id())).ok_or_else(|| {
-        Error::transient("Another writer has removed the schema of the overwrite from the table. The next run adds it again.")
-    })
+    same.max_by_key(|known| (known.schema_id() == current, known.schema_id()))
+        .ok_or_else(|| {
+            Error::transient(
+                "Another writer has removed the schema of the overwrite from the table. The \
+                 next run adds it again.",
+            )
+        })
 }

@@ -51,8 +51,8 @@ pub fn check_staged_columns(staged: &Schema, schema: &Schema) -> Result<()> {
     });
     match replaced.min() {
         Some((_, name)) => Err(Error::config(format!(
-            "An earlier attempt at this overwrite has staged its values of {name} in another column \
-             than the table's, so overwrite_scope partition would lose them. Finish it with \
+            "An earlier attempt at this overwrite has staged its values of {name} in another \
+             column than the table's, so overwrite_scope partition would lose them. Finish it with \
              overwrite_scope stream, or refresh the stream."
         ))),
         None => Ok(()),
@@ -99,8 +99,8 @@ impl Staging {
         if self.has_staged() || staged_labels(table)?.contains(&self.label) {
             return Err(Error::config(format!(
                 "The rows that this overwrite had staged are gone, with the branch {}: it has \
-                 expired, or a later overwrite was published. To go on would lose them. Refresh the \
-                 stream, which starts a new generation.",
+                 expired, or a later overwrite was published. To go on would lose them. Refresh \
+                 the stream, which starts a new generation.",
                 self.branch
             )));
         }

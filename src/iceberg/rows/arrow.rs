@@ -68,7 +68,8 @@ fn place_in(fields: &Fields, column: &NestedField) -> Option<usize> {
 
 fn unreadable(array: &dyn Array, column: &NestedField) -> Error {
     Error::system(format!(
-        "it stores the column {} as {}, which cannot be read as {}. Have another engine rewrite it.",
+        "it stores the column {} as {}, which cannot be read as {}. Have another engine rewrite \
+         it.",
         column.name,
         array.data_type(),
         column.field_type

@@ -89,7 +89,8 @@ impl Evolver<'_> {
         if is_lossy || !(self.rules.is_inferred || is_message_key) {
             let effect = match is_lossy {
                 true => format!(
-                    "Values are converted where that takes no guess. The others are null, and are kept in {RESCUED}"
+                    "Values are converted where that takes no guess. The others are null, and are \
+                     kept in {RESCUED}"
                 ),
                 false if is_safe => "Values are converted".to_owned(),
                 false => "Values are converted, and a record whose key does not fit is refused"
@@ -97,10 +98,12 @@ impl Evolver<'_> {
             };
             let remedy = match self.has_anchor(column) {
                 true => {
-                    "A partition column's type changes only with a refresh in Airbyte, or in a new table"
+                    "A partition column's type changes only with a refresh in Airbyte, or in a new \
+                     table"
                 }
                 false => {
-                    "To change the column's type, name the type in column_types, or refresh the stream in Airbyte"
+                    "To change the column's type, name the type in column_types, or refresh the \
+                     stream in Airbyte"
                 }
             };
             self.warnings.push(format!(

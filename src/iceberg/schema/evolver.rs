@@ -1,5 +1,5 @@
-//! The state of one walk over a table's columns. `evolve.rs` leads the walk, `pairing.rs` finds each
-//! field's column, and `conversion.rs` settles their types.
+//! The state of one walk over a table's columns. `evolve.rs` leads the walk, `pairing.rs` finds
+//! each field's column, and `conversion.rs` settles their types.
 
 use foldhash::HashSet;
 use iceberg::spec::{NestedField, PrimitiveType, Type as TableType};

@@ -91,7 +91,8 @@ impl Evolver<'_> {
         Ok(pairs)
     }
 
-    /// Whether a column cannot take the type of `slot`. The members of a struct count for themselves.
+    /// Whether a column cannot take the type of `slot`. The members of a struct count for
+    /// themselves.
     fn differs(&self, column: &NestedField, slot: &Slot, counts_json: bool) -> bool {
         match (&*column.field_type, &slot.options[..]) {
             (TableType::Struct(_), [Type::Record(_)]) => false,
@@ -139,8 +140,8 @@ impl Evolver<'_> {
         };
         self.taken.retain(|taken| !is_freed(taken));
         self.warnings.push(format!(
-            "column_types gives {path} a type that Iceberg cannot widen {old_type} to, so its values \
-             so far stay in the column {name}, and new ones go to a new column."
+            "column_types gives {path} a type that Iceberg cannot widen {old_type} to, so its \
+             values so far stay in the column {name}, and new ones go to a new column."
         ));
         Ok(())
     }

@@ -52,7 +52,8 @@ pub fn type_of(
         }
         _ => return None,
     };
-    // A number in a column of times would need a guess at its unit, and `Source::Catalog` takes none.
+    // A number in a column of times would need a guess at its unit, and `Source::Catalog` takes
+    // none.
     let (unit, origin) = (Unit::Micros, Source::Catalog);
     Some(match *primitive {
         PrimitiveType::Boolean => Type::Boolean,

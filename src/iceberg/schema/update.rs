@@ -153,9 +153,9 @@ pub fn fit(
             .filter(|id| base.field_by_id(**id).is_none());
         warnings.extend(added.filter_map(|id| schema.name_by_field_id(*id)).map(|name| {
             format!(
-                "its key column {name} is new, and null in all its rows so far. A null is a key like \
-                 any other, so one record without {name} may replace them all. To give them keys, \
-                 refresh the stream in Airbyte, or write to a new table."
+                "its key column {name} is new, and null in all its rows so far. A null is a key \
+                 like any other, so one record without {name} may replace them all. To give them \
+                 keys, refresh the stream in Airbyte, or write to a new table."
             )
         }));
     }
@@ -262,8 +262,8 @@ fn fit_columns(
         let is_within = |path: &String| path.split('.').next() == Some(&field.key);
         if evolver.converted.iter().any(is_within) {
             return Err(Error::config(format!(
-                "The table's column {} has another type than the connector gives it. Rename or drop \
-                 that column.",
+                "The table's column {} has another type than the connector gives it. Rename or \
+                 drop that column.",
                 field.column
             )));
         }
@@ -387,8 +387,8 @@ impl Finder<'_> {
             match column {
                 Some(column) => terms.push(Term::new(term, column, self.schema)?),
                 None => warnings.push(format!(
-                    "partition_by has {term}, but no record has had that field yet. Until one does, \
-                     files are not partitioned by it."
+                    "partition_by has {term}, but no record has had that field yet. Until one \
+                     does, files are not partitioned by it."
                 )),
             }
         }

@@ -68,8 +68,8 @@ impl Changes {
         }
     }
 
-    /// `before` is the parent's summary, or `None` if no earlier file stays. A total that the parent
-    /// lacks is left out.
+    /// `before` is the parent's summary, or `None` if no earlier file stays. A total that the
+    /// parent lacks is left out.
     pub fn properties(&self, before: Option<&Summary>) -> HashMap<String, String> {
         let mut properties = HashMap::from([
             ("engine-name".to_owned(), env!("CARGO_PKG_NAME").to_owned()),

@@ -44,8 +44,8 @@ impl Bookmark<'_> {
     fn parse(&self, text: &str) -> Result<Stored> {
         serde_json::from_str(text).map_err(|error| {
             Error::config(format!(
-                "The table's property that ends in {} cannot be read: {error}. Remove it, and reset \
-                 the group's offset to where reading should go on.",
+                "The table's property that ends in {} cannot be read: {error}. Remove it, and \
+                 reset the group's offset to where reading should go on.",
                 self.name()
             ))
         })

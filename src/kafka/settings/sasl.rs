@@ -107,8 +107,8 @@ fn msk_iam(mut options: Options) -> Result<TokenSource> {
     if options.contains_key("awsRoleAccessKeyId") {
         return Err(invalid(
             JAAS,
-            "has awsRoleAccessKeyId, but a role is assumed with the process's own credentials. Give \
-             those keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or in a profile",
+            "has awsRoleAccessKeyId, but a role is assumed with the process's own credentials. \
+             Give those keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or in a profile",
         ));
     }
     let external_id = options.remove("awsRoleExternalId");

@@ -70,14 +70,26 @@ impl Catalog for Server {
         let required = requirements(base, &change.changes);
         let committing = self.link.request(true, move |world, task| {
             let (_, latest) = world.head.clone().unwrap();
-            let is_met = required.iter().all(|requirement| requirement.check(Some(&latest)).is_ok());
+            let is_met = required
+                .iter()
+                .all(|requirement| requirement.check(Some(&latest)).is_ok());
             // A table's first snapshot has no parent, and the crate does not check its number.
-            let is_fresh = change.changes.iter().all(|update| {
-                !matches!(update, iceberg::TableUpdate::AddSnapshot { snapshot } if snapshot.sequence_number() <= latest.last_sequence_number())
+            let is_fresh = change.changes.iter().all(|update| match update {
+                iceberg::TableUpdate::AddSnapshot { snapshot } => {
+                    snapshot.sequence_number() > latest.last_sequence_number()
+                }
+                _ => true,
             });
             let builder = Arc::unwrap_or_clone(latest).into_builder(None);
-            let applied = change.changes.into_iter().try_fold(builder, |builder, update| update.apply(builder)).and_then(|builder| builder.build());
-            let Some(next) = applied.ok().filter(|_| (is_met && is_fresh) || world.bug == Some(Bug::NoCondition)) else {
+            let applied = change
+                .changes
+                .into_iter()
+                .try_fold(builder, |builder, update| update.apply(builder))
+                .and_then(|builder| builder.build());
+            let Some(next) = applied
+                .ok()
+                .filter(|_| (is_met && is_fresh) || world.bug == Some(Bug::NoCondition))
+            else {
                 world.figures.note("commits refused");
                 return Attempt::Ok(None);
             };

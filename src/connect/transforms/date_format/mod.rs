@@ -48,8 +48,10 @@ impl DateFormat {
     /// What the pattern most likely does not mean. Each follows the setting's name.
     pub fn slips(&self, is_read: bool) -> impl Iterator<Item = &'static str> {
         let has = |letters: &str| {
-            let is_one = |token: &Token| matches!(token, Token::Letters(letter, _) if letters.contains(*letter));
-            self.tokens.iter().any(is_one)
+            self.tokens.iter().any(|token| match token {
+                Token::Letters(letter, _) => letters.contains(*letter),
+                _ => false,
+            })
         };
         let slips = [
             (
