@@ -155,6 +155,8 @@ class Job:
         (self.out / BUCKET).mkdir(parents=True)
         self.make_old_files()
         (self.folder / "usage.txt").unlink(missing_ok=True)
+        # Otherwise a tool that syncs its files would pay for the deletion of the last tool's.
+        os.sync()
         try:
             usage = self.measure(series.tool)
             if not series.runs:

@@ -3,6 +3,8 @@
 //! Numbers are bare, everything else is quoted, and lines end in CRLF. The value's JSON type
 //! decides on quoting, since `csv_core`'s `NonNumeric` style would leave the text `123` bare.
 
+use wide::u8x32;
+
 use super::encoder::{RowScratch, StreamShape};
 use super::json::push_data;
 use super::metadata::{self, DATA, Metadata, NAMES, RESCUED};
@@ -183,27 +185,34 @@ impl CsvRows {
         out.extend_from_slice(&[b'"', self.delimiter]);
     }
 
-    /// JSON has a quote every few bytes, so a loop without branches is faster than
-    /// `csv_core::quote`, which searches for each one.
+    /// JSON has a quote every few bytes, and `csv_core::quote` searches for each one. This copies a
+    /// lane, and then what follows each quote in it again, one place further on.
     fn push_json(&self, cell: &[u8], out: &mut Vec<u8>) {
-        let start = out.len() + 1;
-        out.resize(start + cell.len() * 2 + 1, b'"');
-        let (mut end, (eights, rest)) = (start, cell.as_chunks::<8>());
-        for eight in eights {
-            // A window of a fixed size needs no bounds checks.
-            let (window, mut length) = (&mut out[end..end + 16], 0);
-            for &byte in eight {
-                window[length % 16] = byte;
-                length += 1 + usize::from(byte == b'"');
+        const LANE: usize = 32;
+        let mut end = out.len() + 1;
+        out.resize(end + cell.len() * 2 + 3 * LANE, b'"');
+        // A lane is read with the one after it, so the last ones come from a padded copy.
+        let whole = (cell.len() / LANE).saturating_sub(1) * LANE;
+        let mut tail = [0; 3 * LANE];
+        tail[..cell.len() - whole].copy_from_slice(&cell[whole..]);
+        for at in (0..cell.len()).step_by(LANE) {
+            let text = at.checked_sub(whole).map_or(&cell[at..], |at| &tail[at..]);
+            let (text, window) = (&text[..2 * LANE], &mut out[end..end + 3 * LANE]);
+            let lane = text.as_chunks::<LANE>().0[0];
+            let mut quotes = u8x32::from(lane).simd_eq(u8x32::splat(b'"')).to_bitmask();
+            window[..LANE].copy_from_slice(&lane);
+            let mut added = 0;
+            while quotes != 0 {
+                let quote = quotes.trailing_zeros() as usize % LANE;
+                added += 1;
+                window[(quote + added) % (2 * LANE)..][..LANE]
+                    .copy_from_slice(&text[quote..][..LANE]);
+                quotes &= quotes - 1;
             }
-            end += length;
+            end += added + LANE.min(cell.len() - at);
         }
-        for &byte in rest {
-            out[end] = byte;
-            end += 1 + usize::from(byte == b'"');
-        }
-        out.truncate(end + 1);
-        out.push(self.delimiter);
+        out.truncate(end);
+        out.extend_from_slice(&[b'"', self.delimiter]);
     }
 }
 
@@ -239,6 +248,22 @@ mod tests {
                 push(&rows, cell.as_bytes(), &mut out);
                 assert_eq!(String::from_utf8(out).unwrap(), format!("1;{expected}"));
             }
+        }
+        let mut random = fastrand::Rng::with_seed(1);
+        for (length, rarity) in (0..200).flat_map(|length| [(length, 1), (length, 4)]) {
+            let letter = |_| {
+                if random.u8(..rarity) == 0 {
+                    '"'
+                } else {
+                    random.lowercase()
+                }
+            };
+            let (cell, mut out): (String, _) = ((0..length).map(letter).collect(), Vec::new());
+            rows.push_json(cell.as_bytes(), &mut out);
+            assert_eq!(
+                out,
+                format!("\"{}\";", cell.replace('"', "\"\"")).as_bytes()
+            );
         }
     }
 }

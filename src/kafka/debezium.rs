@@ -110,3 +110,26 @@ fn has_placeholder(value: &Value) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_placeholder_is_refused_in_each_form_that_a_column_gives_it() {
+        let row = |value| Value::Struct(vec![("body".into(), value)]);
+        let text = |text: &'static str| Value::Text(text.into());
+        let codes = PLACEHOLDER.bytes().map(|byte| Value::Int(byte.into()));
+        for value in [
+            text(PLACEHOLDER),
+            Value::Bytes(PLACEHOLDER.as_bytes().into()),
+            text("X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="),
+            Value::Array(codes.collect()),
+            Value::Array(vec![text(PLACEHOLDER)]),
+        ] {
+            let error = refuse_placeholder(&row(value)).unwrap_err();
+            assert!(error.starts_with("its field body holds"), "{error}");
+        }
+        assert!(refuse_placeholder(&row(text("__debezium"))).is_ok());
+    }
+}

@@ -214,3 +214,53 @@ impl Fetcher {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::mocking::MockCluster;
+    use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+    use serde_json::json;
+
+    use super::*;
+    use crate::kafka::settings::tests::parse_with_worker;
+
+    #[tokio::test]
+    async fn a_partition_that_starts_again_gives_nothing_of_its_earlier_reading() {
+        const PATIENCE: Duration = Duration::from_secs(30);
+        let cluster = MockCluster::new(1).unwrap();
+        cluster.create_topic("t", 1, 1).unwrap();
+        let servers = json!({"bootstrap.servers": cluster.bootstrap_servers()});
+        let config = parse_with_worker(servers, "{}").unwrap();
+        let factory = ClientFactory::new(&config.client, &config.output.access);
+        let factory = Arc::new(factory.await.unwrap());
+        let producer: BaseProducer = factory.config().create().unwrap();
+        for _ in 0..50 {
+            let record = BaseRecord::to("t").key("k").payload("{}");
+            producer.send(record).unwrap();
+        }
+        producer.flush(PATIENCE).unwrap();
+
+        let fetcher = Fetcher::new(factory, &config).unwrap();
+        let next_offset = || loop {
+            let mut offset = None;
+            let polled = fetcher.poll(PATIENCE, |event| {
+                if let FetchEvent::Message(message) = event {
+                    offset = Some(message.offset());
+                }
+                Ok(())
+            });
+            assert!(polled.unwrap());
+            if let Some(offset) = offset {
+                break offset;
+            }
+        };
+        let partition = Partition::new("t", 0);
+        for start in [20, 10, 0] {
+            fetcher.start(&partition, start).unwrap();
+            for offset in start..start + 5 {
+                assert_eq!(next_offset(), offset);
+            }
+            fetcher.stop(&partition).unwrap();
+        }
+    }
+}

@@ -1,11 +1,13 @@
 //! Infers a schema from plain JSON, and widens it so that no field is dropped and no value nulled.
 
+mod pins;
 #[cfg(test)]
 mod tests;
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
+use self::pins::{Pin, Pins};
 use crate::compare::QuotedKey;
 use crate::json::{Json, Kind};
 use crate::value::{integer, quoted_non_finite};
@@ -35,15 +37,7 @@ struct Limits {
     fields: usize,
     /// Only the top-level names matter, as in CSV.
     is_flat: bool,
-    /// The paths that `column_types` gives a type.
-    pinned: Vec<PinnedPath>,
-}
-
-#[derive(Clone)]
-struct PinnedPath {
-    text: String,
-    /// The places of the dots that have proved to be part of a key, as in `service.name`.
-    dots_in_keys: Vec<usize>,
+    pins: Pins,
 }
 
 #[derive(Clone)]
@@ -85,14 +79,6 @@ struct Shortcut {
     lengths: [u32; Kind::Object as usize + 1],
 }
 
-/// A value that does not suit a pinned type must not change the schema.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Pin {
-    None,
-    Here,
-    Below,
-}
-
 impl Inferred {
     /// `fixed` are top-level fields that the caller describes itself.
     pub fn new<'a>(
@@ -111,7 +97,7 @@ impl Inferred {
             limits: Limits {
                 fields: 0,
                 is_flat,
-                pinned: pinned.into_iter().map(PinnedPath::new).collect(),
+                pins: Pins::new(pinned),
             },
             is_settled: false,
         }
@@ -126,7 +112,7 @@ impl Inferred {
     /// Afterwards, `row` fits, as does every row that did before.
     pub fn widen(&mut self, row: Json) {
         self.root.widen(row, "", 0, &mut self.limits);
-        self.is_settled = self.limits.pinned.is_empty() && self.root.is_settled();
+        self.is_settled = self.limits.pins.is_empty() && self.root.is_settled();
     }
 
     /// Whether a row fits if its values have the types of the schema's columns. It may not while
@@ -173,13 +159,15 @@ impl Object {
     /// `prefix` is the object's path and a dot, or empty at the top.
     fn widen(&mut self, object: Json, prefix: &str, level: usize, limits: &mut Limits) {
         self.widest = self.widest.max(object.members().count());
-        if limits.learn_dotted_keys(object, prefix) {
+        if limits.pins.learn_dotted_keys(object, prefix) {
             let above = self
                 .fields
                 .iter_mut()
                 .filter(|(_, (_, pin))| *pin == Pin::Below);
             for (name, (_, pin)) in above {
-                *pin = limits.pin_of(&format!("{prefix}{}", String::from_utf8_lossy(name)));
+                *pin = limits
+                    .pins
+                    .of(&format!("{prefix}{}", String::from_utf8_lossy(name)));
             }
         }
         let most = if level == 0 { MAX_TOP_KEYS } else { MAX_KEYS };
@@ -189,7 +177,7 @@ impl Object {
                 format!("{prefix}{}", key.text().unwrap_or_default()),
             );
             if !self.fields.contains_key(&*name) {
-                let pin = limits.pin_of(&path);
+                let pin = limits.pins.of(&path);
                 self.is_full |= limits.fields >= MAX_FIELDS
                     || self.fields.len() >= most.max(KEYS_PER_WIDEST * self.widest);
                 if self.is_full {
@@ -265,56 +253,6 @@ impl Shortcut {
     fn takes(&self, value: Json) -> bool {
         let place = value.range();
         place.end - place.start < self.lengths[value.kind() as usize]
-    }
-}
-
-impl PinnedPath {
-    fn new(text: String) -> Self {
-        Self {
-            text,
-            dots_in_keys: Vec::new(),
-        }
-    }
-
-    /// What follows `path`, if this leads to it or through it.
-    fn after(&self, path: &str) -> Option<&str> {
-        let rest = self.text.strip_prefix(path)?;
-        let ends_key = rest.is_empty() || rest.starts_with('.');
-        (ends_key && !self.dots_in_keys.contains(&path.len())).then_some(rest)
-    }
-}
-
-impl Limits {
-    /// Returns whether a pinned path leads through a key with a dot. It then says nothing of a
-    /// field that is named as the key's first part.
-    fn learn_dotted_keys(&mut self, object: Json, prefix: &str) -> bool {
-        let mut has_learnt = false;
-        for (key, _) in object.members() {
-            let key = key.text().unwrap_or_default();
-            for (dot, _) in key.match_indices('.').take(MAX_LEVELS) {
-                let dot = prefix.len() + dot;
-                for pinned in &mut self.pinned {
-                    if !pinned.dots_in_keys.contains(&dot)
-                        && pinned.after(&format!("{prefix}{key}")).is_some()
-                    {
-                        pinned.dots_in_keys.push(dot);
-                        has_learnt = true;
-                    }
-                }
-            }
-        }
-        has_learnt
-    }
-
-    fn pin_of(&self, path: &str) -> Pin {
-        let rests = || self.pinned.iter().filter_map(|pinned| pinned.after(path));
-        if rests().any(|rest| !rest.is_empty()) {
-            Pin::Below
-        } else if rests().next().is_some() {
-            Pin::Here
-        } else {
-            Pin::None
-        }
     }
 }
 

@@ -11,7 +11,7 @@ mod providers;
 mod registry;
 mod sasl;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 mod tls;
 mod values;
 

@@ -18,7 +18,7 @@ fn file(text: &str) -> Result<SettingsFile> {
     )
 }
 
-pub(super) fn parse_with_worker(changes: Value, worker: &str) -> Result<ConsumeConfig> {
+pub fn parse_with_worker(changes: Value, worker: &str) -> Result<ConsumeConfig> {
     let mut config = json!({
         "bootstrap.servers": "b:9092", "topics": "orders", "group.id": "g", "format": "JSONL",
         "s3_bucket_name": "lake", "s3_bucket_path": "d", "s3_endpoint": "file:///nowhere",
