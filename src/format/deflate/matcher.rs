@@ -1,4 +1,4 @@
-//! Finds repeated text, with one guess for each place.
+//! Finds repeated text, with one guess for every other place.
 
 use wide::u8x32;
 
@@ -53,7 +53,9 @@ impl Matcher {
             let distance = (at - 1).wrapping_sub(place.into()) % WINDOW + 1;
             let earlier = at.wrapping_sub(distance);
             if word_at(input, earlier).is_none_or(|old| old as u32 != word as u32) {
-                at += 1 + (at - covered) / PATIENCE;
+                // The next place is only noted. A match there is mostly found from the one after.
+                seen[hash(word >> 8)] = (at + 1) as u16;
+                at += 2 + (at - covered) / PATIENCE;
                 continue;
             }
             let first = covered.max(at - same_before(input, at, earlier));
