@@ -62,6 +62,10 @@ impl FileWriter {
             }
             Ok(())
         })?;
+        let end = offset + body.size();
+        if started > offset && started < end {
+            evict(file, started..end);
+        }
         // The pages that this frees serve the next part, which is cheaper than fresh ones.
         if offset > KEPT_IN_CACHE {
             evict(file, KEPT_IN_CACHE..offset);
