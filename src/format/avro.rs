@@ -136,13 +136,13 @@ impl Container for AvroContainer {
     fn encode(
         &self,
         (count, marker): Self::Task,
-        rows: Bytes,
+        rows: Spool,
         compressors: &mut Compressors,
     ) -> io::Result<Bytes> {
         if count == 0 {
             return Ok(Bytes::new());
         }
-        self.compress(&rows, count, &marker, compressors)
+        self.compress(&rows.into_bytes()?, count, &marker, compressors)
     }
 
     fn append(&self, file: &mut AvroFile, encoded: Bytes, out: &mut Spool) -> io::Result<()> {

@@ -1,19 +1,21 @@
 //! What the pipeline needs from any format.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::codec::Compressors;
 use super::metadata::{FILE_PATH, Metadata};
+use super::parquet::stripe::OpenStripe;
 use super::raw_ids::RawIds;
 use super::statistics::FileStatistics;
 use super::table_columns::TableColumns;
 use crate::config::StreamSettings;
 use crate::error::Result;
-use crate::json::{Json, RepeatFilter};
+use crate::json::{Json, RepeatFilter, Scanner};
 use crate::schema::{Field, RecordType, StreamSchema};
 use crate::spool::{SpillFile, Spool};
-use crate::value::{Conventions, Record, RowChanges};
+use crate::value::{Conventions, Record, RecordText, RowChanges};
 
 /// Encodes one stream under one schema. It is small, since the resolved schema is not a part of it.
 pub trait StreamEncoder: Send + Sync {
@@ -48,6 +50,18 @@ pub trait RowEncoder: Send + Sync {
 
     /// Those fields, if a row of them is all that [`RowEncoder::push_row`] needs of a record.
     fn row_type(&self) -> Option<&RecordType>;
+
+    /// How many columns a stripe has, if the format takes stripes.
+    fn stripe_columns(&self) -> Option<usize>;
+
+    /// Reads a record that fits its schema into the scratch's stripe, in place of making its row.
+    /// Returns its size bound. After `None`, the stripe takes no more until it has been finished.
+    fn push_to_stripe(
+        &self,
+        data: RecordText,
+        scanner: &mut Scanner,
+        scratch: &mut RowScratch,
+    ) -> Option<usize>;
 
     /// The columns that the rows would have in a table, if they are meant for one.
     fn table_columns(&self) -> Option<TableColumns>;
@@ -130,6 +144,7 @@ impl StreamShape {
 pub struct RowScratch {
     pub row_changes: RowChanges,
     pub raw_ids: RawIds,
+    pub stripe: OpenStripe,
     pub(super) found: Vec<u32>,
     pub(super) repeats: RepeatFilter,
     pub(super) text: Vec<u8>,
@@ -158,12 +173,21 @@ pub struct Sizes {
     pub encoder_memory: usize,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Block {
     pub rows: u64,
+    /// In order. All its other rows are in the row form.
+    pub stripes: Vec<StripePlace>,
     /// The sum of its rows' size bounds.
     pub size_bound: u64,
     pub ends: Ends,
+}
+
+/// Which rows of a block a stripe has, and where it lies in the block's bytes.
+#[derive(Debug, Clone)]
+pub struct StripePlace {
+    pub rows: Range<u64>,
+    pub bytes: Range<usize>,
 }
 
 /// What a block completes besides itself.

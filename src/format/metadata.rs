@@ -25,7 +25,7 @@ pub fn reserved(metadata: bool, rescuing: bool) -> Vec<&'static str> {
 /// The values that are the same for every row of a stream.
 #[derive(Debug, Clone)]
 pub struct Metadata {
-    sync_id: i64,
+    pub sync_id: i64,
     pub generation: i64,
     /// The JSON text of `_airbyte_meta`, up to its first change.
     json_start: String,

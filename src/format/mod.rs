@@ -30,9 +30,10 @@ pub use codec::Compressors;
 pub use columns::FileColumns;
 pub use encoder::{
     Block, Ends, FileEncoder, Overhead, RowEncoder, RowForm, RowScratch, Sizes, StreamEncoder,
-    StreamShape,
+    StreamShape, StripePlace,
 };
 pub use metadata::{DATA, EXTRACTED_AT, FILE_PATH, META, RAW_ID, RESCUED, reserved};
+pub use parquet::stripe;
 pub use raw_ids::{RawIdRanges, RawIds};
 pub use select::{stream_encoder, table_encoder};
 pub use statistics::FileStatistics;

@@ -3,16 +3,16 @@
 use std::io;
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::codec::Compressors;
 use super::encoder::{Block, Buffered, RowScratch, Sizes};
+use super::metadata::Metadata;
 use super::statistics::FileStatistics;
 use super::table_columns::TableColumns;
 use crate::error::Result;
+use crate::json::Scanner;
 use crate::schema::{Field, RecordType};
 use crate::spool::{SpillFile, Spool};
-use crate::value::Record;
+use crate::value::{Record, RecordText};
 
 /// Large enough that starting each block's compression afresh costs little.
 pub const STREAMED_BLOCK_SIZE: usize = 512 << 10;
@@ -32,6 +32,11 @@ pub trait Rows: Send + Sync + 'static {
 
     /// Those fields, if a row of them is all that [`Rows::push`] needs of a record.
     fn row_type(&self) -> Option<&RecordType> {
+        None
+    }
+
+    /// Set if the `_airbyte_*` columns come before those fields.
+    fn metadata(&self) -> Option<&Metadata> {
         None
     }
 
@@ -56,16 +61,33 @@ pub trait Container: Send + Sync + 'static {
 
     fn sizes(&self) -> Sizes;
 
+    /// How many columns a stripe has, if the format takes stripes.
+    fn stripe_columns(&self) -> Option<usize> {
+        None
+    }
+
+    /// Does the work of [`RowEncoder::push_to_stripe`](super::RowEncoder::push_to_stripe).
+    fn push_to_stripe(
+        &self,
+        _metadata: Option<&Metadata>,
+        _fields: &RecordType,
+        _data: RecordText,
+        _scanner: &mut Scanner,
+        _scratch: &mut RowScratch,
+    ) -> Option<usize> {
+        None
+    }
+
     /// Runs on the file's own thread, in the order of the blocks, so it must be quick.
     fn prepare(&self, file: &mut Self::File, block: Block) -> Self::Task;
 
     /// Runs on a worker. Several blocks of a file may be in here at once, and each starts after the
-    /// one before it has started. A task may also be dropped without getting here, if its rows
-    /// cannot be read or its file is abandoned.
+    /// one before it has started. A task may also be dropped without getting here, if its file is
+    /// abandoned.
     fn encode(
         &self,
         task: Self::Task,
-        rows: Bytes,
+        rows: Spool,
         compressors: &mut Compressors,
     ) -> io::Result<Self::Encoded>;
 

@@ -13,11 +13,11 @@ use super::parts::{Container, Rows};
 use super::statistics::FileStatistics;
 use super::table_columns::TableColumns;
 use crate::error::{Error, Result};
-use crate::json::{CompressedJson, Json};
+use crate::json::{CompressedJson, Json, Scanner};
 use crate::schema::{Field, RecordType, StreamSchema};
 use crate::spool::{SpillFile, Spool};
 use crate::sync::lock;
-use crate::value::Record;
+use crate::value::{Record, RecordText};
 
 /// A stream's encoder, while its resolved schema is still in memory.
 pub struct NewEncoder {
@@ -153,6 +153,21 @@ impl<R: Rows, C: Container> RowEncoder for Resolved<R, C> {
         self.rows.row_type()
     }
 
+    fn stripe_columns(&self) -> Option<usize> {
+        self.rows.row_type().and(self.container.stripe_columns())
+    }
+
+    fn push_to_stripe(
+        &self,
+        data: RecordText,
+        scanner: &mut Scanner,
+        scratch: &mut RowScratch,
+    ) -> Option<usize> {
+        let (metadata, fields) = (self.rows.metadata(), self.rows.row_type()?);
+        self.container
+            .push_to_stripe(metadata, fields, data, scanner, scratch)
+    }
+
     fn table_columns(&self) -> Option<TableColumns> {
         self.rows.table_columns()
     }
@@ -216,15 +231,17 @@ fn encode_oldest<R: Rows, C: Container>(
     else {
         return;
     };
-    let outcome = rows.into_bytes().and_then(|rows| {
-        let piece = resolved.container.encode(task, rows, compressors)?;
-        let Some(mut state) = only_file else {
-            return Ok(Outcome::Piece(piece));
-        };
-        let mut bytes = Spool::default();
-        resolved.container.append(&mut state, piece, &mut bytes)?;
-        Ok(Outcome::WholeFile(state, bytes))
-    });
+    let outcome = resolved
+        .container
+        .encode(task, rows, compressors)
+        .and_then(|piece| {
+            let Some(mut state) = only_file else {
+                return Ok(Outcome::Piece(piece));
+            };
+            let mut bytes = Spool::default();
+            resolved.container.append(&mut state, piece, &mut bytes)?;
+            Ok(Outcome::WholeFile(state, bytes))
+        });
     lock(blocks)
         .encoded
         .insert(place, EncodedBlock { resolved, outcome });
@@ -233,8 +250,8 @@ fn encode_oldest<R: Rows, C: Container>(
 impl<R: Rows, C: Container> FileEncoder for File<R, C> {
     fn queue(&mut self, block: Block, rows: Spool) -> Result<EncodeJob> {
         let resolved = self.stream.resolve()?;
-        let task = resolved.container.prepare(&mut self.state, block);
         let is_only = self.queued == 0 && block.ends == Ends::File;
+        let task = resolved.container.prepare(&mut self.state, block);
         lock(&self.blocks).queued.push_back(QueuedBlock {
             place: self.queued,
             resolved,

@@ -56,12 +56,17 @@ impl TableFileWriter {
 
     fn push_block(&mut self, rows: Bytes, count: u64, ends: Ends) -> io::Result<()> {
         let block = Block {
+            stripes: Vec::new(),
             rows: count,
             size_bound: rows.len() as u64,
             ends,
         };
         let task = self.container.prepare(&mut self.file, block);
-        let encoded = self.container.encode(task, rows, &mut self.compressors)?;
+        let mut waiting = Spool::default();
+        waiting.push(rows);
+        let encoded = self
+            .container
+            .encode(task, waiting, &mut self.compressors)?;
         self.container
             .append(&mut self.file, encoded, &mut self.out)
     }

@@ -124,10 +124,10 @@ impl Container for TextContainer {
     fn encode(
         &self,
         BlockPosition { is_first, is_last }: BlockPosition,
-        rows: Bytes,
+        rows: Spool,
         compressors: &mut Compressors,
     ) -> io::Result<EncodedText> {
-        let text = self.framed(rows, is_first, is_last);
+        let text = self.framed(rows.into_bytes()?, is_first, is_last);
         let (mut out, mut checksum, length) = (Vec::new(), Hasher::new(), text.len() as u64);
         match self.codec {
             TextCodec::None => {

@@ -60,6 +60,10 @@ impl Rows for TypedRows {
         is_whole.then_some(&self.fields)
     }
 
+    fn metadata(&self) -> Option<&Metadata> {
+        self.metadata.as_ref()
+    }
+
     fn table_columns(&self) -> Option<TableColumns> {
         (self.target == Target::Iceberg).then(|| TableColumns {
             before: self.columns().before,

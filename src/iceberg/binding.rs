@@ -176,6 +176,10 @@ impl Binding for TableBinding {
         self.identity.is_some()
     }
 
+    fn is_partitioned(&self) -> bool {
+        !self.partition.is_empty()
+    }
+
     fn inspect(
         &self,
         record: &Record,
@@ -183,7 +187,7 @@ impl Binding for TableBinding {
         partition: &mut String,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        if self.partition.is_empty() && self.identity.is_none() {
+        if !self.is_partitioned() && !self.is_deduplicated() {
             return Ok(());
         }
         let (mut on_stack, mut on_heap) = ([Scalar::Null; ON_STACK], Vec::new());

@@ -136,9 +136,10 @@ impl EncodeQueue {
         });
         let memory = self.encoding.reserve(block_memory(file));
         let (block, rows) = file.cut(ends);
+        let size_bound = block.size_bound;
         let job = writer.encoder.queue(block, rows)?;
-        writer.in_flight.push_back((block.size_bound, memory));
-        writer.size.unencoded_bound += block.size_bound;
+        writer.in_flight.push_back((size_bound, memory));
+        writer.size.unencoded_bound += size_bound;
         writer.size.blocks_in_flight += 1;
         self.blocks_in_flight += 1;
 

@@ -14,7 +14,8 @@ const FEWEST_RUNS: usize = 64;
 pub fn gather<C>(batch: &mut Batch<C>) {
     // Rows that are far larger than their messages have used up the frame's reservation.
     let has_room = batch.row_bytes() as u64 <= batch.input_bytes + batch.input_bytes / 2;
-    if batch.items.len() < FEWEST_RUNS || !has_room || needs_its_order(batch) {
+    if batch.items.len() < FEWEST_RUNS || !has_room || needs_its_order(batch) || batch.has_stripe()
+    {
         return;
     }
     let places = places(batch);

@@ -8,11 +8,13 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::batch::{Batch, BatchBuilder, LoadedPlans};
+use super::batch::Batch;
+use super::batch_builder::BatchBuilder;
 use super::context::{Clock, Pipeline};
 use super::events::{Event, EventSender};
 use super::gather::gather;
 use super::ids::{PlanId, Position, SplitId};
+use super::loaded_plans::LoadedPlans;
 use super::memory::Share;
 use super::plans::Plans;
 use super::source::{Fetched, Frame, Lane};
@@ -230,7 +232,7 @@ impl<F: Frame> FrameDecoder<F> {
         );
         let outcome = frame.decode(&mut builder, &mut scratch.scanner);
         let mut batch = Box::new(builder.finish(outcome));
-        let bytes = batch.row_bytes();
+        let bytes = batch.buffers.first().map_or(0, |rows| rows.len());
         scratch.growth = (bytes > 0).then(|| bytes as f64 / batch.input_bytes.max(1) as f64);
         gather(&mut batch);
         let raw_ids = scratch.rows.raw_ids;

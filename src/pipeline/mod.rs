@@ -4,6 +4,7 @@
 mod attachment;
 mod backlog;
 mod batch;
+mod batch_builder;
 mod budget;
 mod checkpoints;
 mod committer;
@@ -17,6 +18,7 @@ mod ids;
 mod input;
 mod joint;
 mod ledger;
+mod loaded_plans;
 mod memory;
 mod naming;
 mod one_pass_backoff;
@@ -41,7 +43,8 @@ mod workers;
 mod writing;
 
 pub use attachment::{AttachedFile, Attachment};
-pub use batch::{BatchBuilder, Origin};
+pub use batch::Origin;
+pub use batch_builder::BatchBuilder;
 pub use budget::{Budget, MEMORY_PER_INPUT_BYTE};
 pub use checkpoints::Acknowledger;
 pub use committer::{Commit, Committer};

@@ -8,6 +8,12 @@ pub struct Backoff {
 }
 
 impl Backoff {
+    /// Whether the last try succeeded.
+    #[inline]
+    pub fn is_working(&self) -> bool {
+        self.failures == 0
+    }
+
     #[inline]
     pub fn attempt<T>(&mut self, take: impl FnOnce() -> Option<T>) -> Option<T> {
         const MOST_FAILURES: u32 = 8;

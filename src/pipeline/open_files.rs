@@ -16,7 +16,7 @@ use super::plan::Plan;
 use super::rotation;
 use super::table_rows::TableRows;
 use super::uploads::{Contents, SplitFile};
-use crate::format::{Block, Ends};
+use crate::format::{Block, Ends, StripePlace};
 use crate::layout::FileStart;
 use crate::spool::{SpillFile, Spool};
 
@@ -43,6 +43,7 @@ pub struct OpenFile {
     pub deadline: i64,
     waiting: Spool,
     waiting_rows: u64,
+    waiting_stripes: Vec<StripePlace>,
     waiting_bound: u64,
     memory: Reservation,
 }
@@ -63,6 +64,16 @@ impl OpenFile {
         self.account();
     }
 
+    /// `stripe` has just `rows`.
+    pub fn push_stripe(&mut self, rows: &[Row], stripe: &Bytes, ordinal: Ordinal) {
+        let (row, byte) = (self.waiting_rows, self.waiting.len());
+        self.waiting_stripes.push(StripePlace {
+            rows: row..row + rows.len() as u64,
+            bytes: byte..byte + stripe.len(),
+        });
+        self.push(rows, stripe, stripe, ordinal);
+    }
+
     /// The size bound of the waiting rows.
     pub fn waiting_bound(&self) -> u64 {
         self.waiting_bound
@@ -72,6 +83,7 @@ impl OpenFile {
     pub fn cut(&mut self, ends: Ends) -> (Block, Spool) {
         let block = Block {
             rows: self.waiting_rows,
+            stripes: std::mem::take(&mut self.waiting_stripes),
             size_bound: self.waiting_bound,
             ends,
         };
@@ -106,8 +118,9 @@ impl OpenFile {
             .table
             .as_ref()
             .map_or(0, |rows| size_of::<TableRows>() + rows.identities.memory());
-        self.memory
-            .resize(self.fixed_memory() + self.waiting.memory() + table);
+        let waiting =
+            self.waiting.memory() + self.waiting_stripes.capacity() * size_of::<StripePlace>();
+        self.memory.resize(self.fixed_memory() + waiting + table);
     }
 }
 
@@ -182,6 +195,7 @@ impl OpenFiles {
                 deadline,
                 waiting: Spool::default(),
                 waiting_rows: 0,
+                waiting_stripes: Vec::new(),
                 waiting_bound: 0,
                 memory: self.held.reserve(0),
             }

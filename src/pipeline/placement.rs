@@ -26,6 +26,7 @@ impl<'a> RunRows<'a> {
             rows: &batch.rows[places.clone()],
             bytes: &buffer[run.start..],
             buffer,
+            in_stripe: run.is_stripe.then_some(0),
             offsets: batch.offsets.get(places).unwrap_or_default(),
             identities: &batch.identities[run.identities.clone()],
             ordinal,
@@ -38,6 +39,7 @@ impl<'a> RunRows<'a> {
                 let own = Rows {
                     rows: &list.rows[start.row..start.row + count],
                     bytes: &list.bytes[start.byte..],
+                    in_stripe: None,
                     ..rows
                 };
                 (start.plan, own)

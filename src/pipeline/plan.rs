@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::ids::StreamId;
 use super::table::TablePlan;
-use crate::config::{Config, Format, JsonLayout, Rotation, StreamSettings, TextCodec};
+use crate::config::{Config, Format, JsonLayout, MB, Rotation, StreamSettings, TextCodec};
 use crate::error::{Error, Result};
 use crate::format::{
     NewEncoder, RowEncoder, RowForm, Sizes, StreamEncoder, StreamShape, stream_encoder,
@@ -147,6 +147,18 @@ impl Plan {
             .as_ref()
             .is_some_and(Partitioner::reads_data)
             || self.table.as_ref().is_some_and(is_deduplicated)
+    }
+
+    /// A stripe has no rows to take a partition from. It must also be cut seldom, since the
+    /// sequencer does that, so small files and blocks do not suit it.
+    pub(super) fn suits_stripes(&self) -> bool {
+        let is_partitioned = |table: &TablePlan| table.binding.is_partitioned();
+        !self.reads_data()
+            && !self.table.as_ref().is_some_and(is_partitioned)
+            && self.settings.joint_rotation.is_none()
+            && self.sizes.block_size as u64 >= MB
+            && self.rotation.max_bytes >= 8 * MB
+            && self.rotation.max_rows.is_none_or(|most| most >= 50_000)
     }
 
     /// The URL of the folder that holds all of this run's files.

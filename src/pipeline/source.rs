@@ -10,7 +10,8 @@ use std::time::Duration;
 use foldhash::HashSet;
 
 use super::attachment::Attachment;
-use super::batch::{BatchBuilder, Origin};
+use super::batch::Origin;
+use super::batch_builder::BatchBuilder;
 use super::checkpoints::Acknowledger;
 use super::committer::Committer;
 use super::ids::{PlanId, Position, Scope, SplitId, SplitOffset, StreamId};

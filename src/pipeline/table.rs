@@ -128,6 +128,8 @@ pub trait Binding: Any + Send + Sync {
 
     fn is_deduplicated(&self) -> bool;
 
+    fn is_partitioned(&self) -> bool;
+
     /// Appends the row's partition to `partition`, and if the table is deduplicated, what decides
     /// that to `identity`. It fails if the record's key does not fit its columns.
     fn inspect(

@@ -9,8 +9,8 @@ use super::ids::{Ordinal, SplitOffset};
 use super::open_files::OpenFile;
 use super::rotation::FileSize;
 use super::transactions::Written;
-use crate::error::Result;
-use crate::format::Ends;
+use crate::error::{Error, Result};
+use crate::format::{Ends, stripe};
 
 /// Rows of one partition that are on their way into files.
 #[derive(Clone, Copy)]
@@ -20,6 +20,8 @@ pub struct Rows<'a> {
     pub bytes: &'a [u8],
     /// The batch's buffer that holds the run's rows.
     pub buffer: &'a Bytes,
+    /// The first row's number in that buffer, if it is a stripe.
+    pub in_stripe: Option<usize>,
     /// One for each row of a split. Other rows have none.
     pub offsets: &'a [i64],
     /// One for each row of a deduplicated table, which has no companion and no joint rotation.
@@ -38,6 +40,7 @@ impl Rows<'_> {
             ..*self
         };
         self.bytes = &self.bytes[rows.iter().map(|row| row.length).sum()..];
+        self.in_stripe = self.in_stripe.map(|first| first + count);
         front
     }
 }
@@ -81,7 +84,15 @@ pub fn append(
     let (bytes, rest_bytes) = rows
         .bytes
         .split_at(fitting.iter().map(|row| row.length).sum());
-    file.push(fitting, bytes, rows.buffer, rows.ordinal);
+    match &mut rows.in_stripe {
+        None => file.push(fitting, bytes, rows.buffer, rows.ordinal),
+        Some(first) => {
+            let stripe = stripe::cut(rows.buffer, *first..*first + count)
+                .ok_or_else(|| Error::system("A stripe lacks some of its rows."))?;
+            file.push_stripe(fitting, &stripe, rows.ordinal);
+            *first += count;
+        }
+    }
     (rows.rows, rows.bytes) = (rest, rest_bytes);
     if let Some(file) = &mut file.split {
         file.last_offset = rows.offsets[count - 1];

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::names::Spelling;
 use crate::compare::QuotedKey;
+use crate::json::reader;
 
 /// The most digits that Athena, Trino, Spark and DuckDB read as a decimal.
 pub const MAX_PRECISION: u32 = 38;
@@ -329,6 +330,17 @@ impl KeyIndex {
     pub fn after_key<'a>(&self, place: usize, text: &'a [u8]) -> Option<&'a [u8]> {
         let (key, inside) = (self.quoted.get(place)?, text.strip_prefix(b"\"")?);
         inside.get(key.length()..).filter(|_| key.starts(inside))
+    }
+
+    /// The place of the key that `text` starts with, and the text after it. The key must have no
+    /// escapes.
+    #[inline(always)]
+    pub fn read_key<'a>(&self, expected: usize, text: &'a [u8]) -> Option<(usize, &'a [u8])> {
+        if let Some(rest) = self.after_key(expected, text) {
+            return Some((expected, rest));
+        }
+        let (key, rest) = reader::plain_string(text)?;
+        Some((self.find(key)?, rest))
     }
 
     #[inline]

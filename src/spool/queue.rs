@@ -148,14 +148,20 @@ impl Spool {
         }
     }
 
+    /// As [`Spool::pop_front`], but bytes that lie together in memory are not copied.
+    pub fn take_front(&mut self, length: usize) -> io::Result<Bytes> {
+        let together = self.sealed.front().map_or(self.tail.len(), Bytes::len);
+        if self.spilled_len() > 0 || together < length {
+            return self.pop_front(length).map(Bytes::from);
+        }
+        let mut front = Bytes::new();
+        self.take_from_memory(length, |segment| front = segment);
+        Ok(front)
+    }
+
     /// Returns all the bytes in one buffer.
     pub fn into_bytes(mut self) -> io::Result<Bytes> {
-        let length = self.len();
-        match self.sealed.front() {
-            Some(only) if only.len() == length => Ok(only.clone()),
-            None if self.tail.len() == length => Ok(tight(self.tail)),
-            _ => self.pop_front(length).map(Bytes::from),
-        }
+        self.take_front(self.len())
     }
 
     pub fn freeze(mut self) -> Frozen {
@@ -270,9 +276,11 @@ mod tests {
                     0 => drop(spool.spill(&file)),
                     1 if index == 0 => {
                         let length = random.usize(..=model.len());
-                        assert!(
-                            spool.pop_front(length).unwrap() == model.drain(..length).as_slice()
-                        );
+                        let front = match random.bool() {
+                            true => spool.pop_front(length).unwrap().into(),
+                            false => spool.take_front(length).unwrap(),
+                        };
+                        assert!(front == model.drain(..length).as_slice());
                     }
                     1 => {
                         let length = random.usize(..=model.len() / PAGE_SIZE) * PAGE_SIZE;

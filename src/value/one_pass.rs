@@ -6,16 +6,16 @@
 
 use std::ops::Range;
 
+use super::plain::PlainValue;
 use super::record::{EncodedRow, Record, RecordText, ValueCounts};
 use super::scalar::{push_null, push_scalar};
-use super::temporal;
 use super::wire::{self, PRESENT};
 use crate::json::text::cleared;
 use crate::json::{Json, Kind, MAX_DEPTH, Scanner, reader};
 use crate::schema::{Plain, RecordType, Slot, Source, Type};
 
 /// The row is a copy that the memory budget does not count, so a larger one is left to the coercer.
-const MOST_BYTES: usize = 256 << 10;
+pub const MOST_ONE_PASS_BYTES: usize = 256 << 10;
 
 /// Keeps its buffers from record to record.
 #[derive(Default)]
@@ -36,28 +36,44 @@ impl OnePass {
         data: RecordText,
         scanner: &mut Scanner,
     ) -> Option<Record<'_>> {
-        if data.length > MOST_BYTES {
+        if data.length > MOST_ONE_PASS_BYTES {
             return None;
         }
-        let text = data.onward;
+        self.clear();
+        let text = data.onward.as_bytes();
+        let rest = self.record(fields, text, &mut Rare { data, scanner })?;
+        (text.len() - rest.len() == data.length).then(|| Record {
+            row: Some(self.encoded()),
+            ..Record::new(Json::EMPTY_OBJECT, data.emitted_at)
+        })
+    }
+
+    /// Reads one value from the front of `text`, which is the end of `data`'s. Also returns the
+    /// text after it.
+    pub fn read_value<'a>(
+        &mut self,
+        slot: &Slot,
+        data: RecordText,
+        text: &'a [u8],
+        scanner: &mut Scanner,
+    ) -> Option<(EncodedRow<'_>, &'a [u8])> {
+        self.clear();
+        let rest = self.value(Plain::No, slot, text, &mut Rare { data, scanner })?;
+        Some((self.encoded(), rest))
+    }
+
+    fn clear(&mut self) {
         cleared(&mut self.row);
         self.counts = ValueCounts::default();
         self.unordered.clear();
-        let mut rare = Rare {
-            text,
-            scanner,
-            converts: data.converts,
-        };
-        let rest = self.record(fields, text.as_bytes(), &mut rare)?;
-        let row = EncodedRow {
+    }
+
+    fn encoded(&self) -> EncodedRow<'_> {
+        EncodedRow {
             bytes: &self.row,
             gaps: &[],
             counts: self.counts,
-        };
-        (text.len() - rest.len() == data.length).then(|| Record {
-            row: Some(row),
-            ..Record::new(Json::EMPTY_OBJECT, data.emitted_at)
-        })
+        }
     }
 
     /// Like the other readers here, it returns the text after the value.
@@ -125,25 +141,18 @@ impl OnePass {
         rare: &mut Rare,
     ) -> Option<&'a [u8]> {
         let (row_start, outer) = (self.row.len(), self.unordered.len());
-        let mut place = first;
+        let mut expected = first;
         let rest = loop {
-            let rest = match record.index.after_key(place, text) {
-                Some(rest) => rest,
-                None => {
-                    let (key, rest) = reader::plain_string(text)?;
-                    place = record.index.find(key)?;
-                    rest
-                }
-            };
+            let (place, rest) = record.index.read_key(expected, text)?;
             let (start, slot) = (self.row.len() - row_start, &record.fields[place].slot);
             let rest = self.value(record.plain[place], slot, reader::mark(b':', rest)?, rare)?;
             // A key that repeats can write far more than it takes of the text.
-            if self.row.len() > MOST_BYTES {
+            if self.row.len() > MOST_ONE_PASS_BYTES {
                 return None;
             }
             self.unordered
                 .push((place, start..self.row.len() - row_start));
-            place += 1;
+            expected = place + 1;
             match reader::mark(b',', rest) {
                 Some(rest) => text = rest,
                 None => break rest.strip_prefix(b"}")?,
@@ -178,9 +187,15 @@ impl OnePass {
         text: &'a [u8],
         rare: &mut Rare,
     ) -> Option<&'a [u8]> {
-        if let Some(rest) = plain_value(plain, text, &mut self.row) {
+        let read = PlainValue::read(
+            plain,
+            text,
+            #[inline(always)]
+            |value| push_plain(value, &mut self.row),
+        );
+        if read.is_some() {
             self.counts.values += 1;
-            return Some(rest);
+            return read;
         }
         if let Some(rest) = text.strip_prefix(b"null") {
             return push_null(slot, &mut self.row, &mut self.counts).map(|()| rest);
@@ -209,7 +224,7 @@ impl OnePass {
         let (plain, count_at, mut count) = (items.plain(), self.row.len() - 1, 0);
         let rest = loop {
             let rest = self.value(plain, items, text, rare)?;
-            if self.row.len() > MOST_BYTES {
+            if self.row.len() > MOST_ONE_PASS_BYTES {
                 return None;
             }
             count += 1;
@@ -238,7 +253,8 @@ impl OnePass {
         text: &'a [u8],
         rare: &mut Rare,
     ) -> Option<&'a [u8]> {
-        let source = rare.text.get(rare.text.len() - text.len()..)?;
+        let whole = rare.data.onward;
+        let source = whole.get(whole.len() - text.len()..)?;
         // The levels around the value count too, and a schema has far fewer than half of them.
         let scanned = rare.scanner.scan_first(source, MAX_DEPTH / 2).ok()?;
         let is_taken = match (kind, scanned.root.kind()) {
@@ -253,7 +269,7 @@ impl OnePass {
                 },
                 _,
             ) => false,
-            _ => rare.converts,
+            _ => rare.data.converts,
         };
         if !is_taken || scanned.has_non_finite {
             return None;
@@ -267,50 +283,31 @@ impl OnePass {
 
 /// What it takes to scan a value that is not in a usual form.
 struct Rare<'a> {
-    text: &'a str,
+    data: RecordText<'a>,
     scanner: &'a mut Scanner,
-    converts: bool,
 }
 
-/// Writes the branch and the value, or nothing.
+/// Writes the branch and the value.
 #[inline(always)]
-fn plain_value<'a>(plain: Plain, text: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u8]> {
-    let (long, rest) = match plain {
-        Plain::No => return None,
-        Plain::Text => {
-            let (string, rest) = reader::plain_string(text)?;
-            match string.len() {
-                length @ ..64 => out.extend_from_slice(&[PRESENT, 2 * length as u8]),
-                length => {
-                    out.push(PRESENT);
-                    wire::push_long(length as i64, out);
-                }
+fn push_plain(value: PlainValue, out: &mut Vec<u8>) {
+    match value {
+        PlainValue::Text { length, onward } => {
+            if length < 64 {
+                out.extend_from_slice(&[PRESENT, 2 * length as u8]);
+            } else {
+                out.push(PRESENT);
+                wire::push_long(length as i64, out);
             }
-            wire::push_first(string.len(), &text[1..], out);
-            return Some(rest);
+            wire::push_first(length, onward, out);
         }
-        Plain::Boolean => {
-            let (value, rest) = reader::boolean(text)?;
-            out.extend_from_slice(&[PRESENT, value.into()]);
-            return Some(rest);
-        }
-        Plain::Double => {
-            let (double, rest) = reader::short_double(text)?;
+        PlainValue::Boolean(value) => out.extend_from_slice(&[PRESENT, value.into()]),
+        PlainValue::Double(value) => {
             out.push(PRESENT);
-            out.extend_from_slice(&double.to_le_bytes());
-            return Some(rest);
+            out.extend_from_slice(&value.to_le_bytes());
         }
-        Plain::Long => reader::integer(text)?,
-        Plain::Date => {
-            let (string, rest) = reader::plain_string(text)?;
-            (temporal::usual_days(string)?, rest)
+        PlainValue::Long(value) | PlainValue::Days(value) => {
+            out.push(PRESENT);
+            wire::push_long(value, out);
         }
-        Plain::Instant => {
-            let (string, rest) = reader::plain_string(text)?;
-            (temporal::usual_micros(string)?, rest)
-        }
-    };
-    out.push(PRESENT);
-    wire::push_long(long, out);
-    Some(rest)
+    }
 }

@@ -3,18 +3,15 @@
 use std::cell::RefCell;
 use std::io;
 
-use bytes::Bytes;
-
 use super::column::Column;
 use super::pages::{Chunk, PageBuffers, PageEncoder};
 use super::plan::ParquetPlan;
 use super::shred::shred;
+use super::stripe;
 use super::turn::Turn;
 use crate::format::codec::Compressors;
-use crate::format::encoder::{Block, Ends};
-
-/// How much unused buffer space a worker keeps between blocks, for all columns together.
-const KEPT_COLUMN_BYTES: usize = 1 << 20;
+use crate::format::encoder::{Block, Ends, StripePlace};
+use crate::spool::Spool;
 
 thread_local! {
     /// A worker keeps its buffers from block to block.
@@ -44,7 +41,7 @@ impl Task {
     pub fn encode(
         self,
         plan: &ParquetPlan,
-        rows: Bytes,
+        rows: Spool,
         compressors: &mut Compressors,
     ) -> io::Result<EncodedBlock> {
         SCRATCH.with_borrow_mut(|scratch| {
@@ -60,22 +57,15 @@ impl Task {
     fn encode_with(
         self,
         plan: &ParquetPlan,
-        rows: Bytes,
+        rows: Spool,
         scratch: &mut Scratch,
         compressors: &mut Compressors,
     ) -> io::Result<EncodedBlock> {
         let Task { block, mut turn } = self;
         let Scratch { columns, pages } = scratch;
-        columns.resize_with(plan.leaves.len(), Column::default);
-        for (column, leaf) in columns.iter_mut().zip(&plan.leaves) {
-            column.is_in_list = leaf.max_repetition > 0;
-        }
-        shred(&plan.fields, &rows, block.rows, columns)
-            .ok_or_else(|| io::Error::other("a block of rows does not fit its schema"))?;
-        drop(rows);
+        Column::fit(columns, &plan.leaves);
+        fill(plan, &block, rows, columns)?;
 
-        // A sparse stream fills other columns in each block, and their spare room would add up.
-        let kept_bytes = (KEPT_COLUMN_BYTES / columns.len().max(1)).min(4096);
         let mut encoder = PageEncoder {
             options: plan.options,
             columns: columns.len(),
@@ -85,8 +75,26 @@ impl Task {
         let mut chunks = Vec::with_capacity(columns.len());
         for (column, leaf) in columns.iter_mut().zip(&plan.leaves) {
             chunks.push(encoder.encode(column, leaf, &mut turn, block.ends >= Ends::Group)?);
-            column.recycle(kept_bytes);
+            column.recycle(plan.leaves.len());
         }
         Ok(EncodedBlock { block, chunks })
     }
+}
+
+/// Moves a block's rows and stripes into `columns`.
+fn fill(
+    plan: &ParquetPlan,
+    block: &Block,
+    mut rest: Spool,
+    columns: &mut [Column],
+) -> io::Result<()> {
+    let misfit = || io::Error::other("a block of rows does not fit its schema");
+    let (mut row, mut byte) = (0, 0);
+    for StripePlace { rows, bytes } in &block.stripes {
+        let before = rest.take_front(bytes.start - byte)?;
+        shred(&plan.fields, &before, rows.start - row, columns).ok_or_else(misfit)?;
+        stripe::append(&rest.take_front(bytes.len())?, columns).ok_or_else(misfit)?;
+        (row, byte) = (rows.end, bytes.end);
+    }
+    shred(&plan.fields, &rest.into_bytes()?, block.rows - row, columns).ok_or_else(misfit)
 }

@@ -35,6 +35,14 @@ impl Page<'_> {
 }
 
 impl Column {
+    /// Makes a worker's empty columns those of `leaves`.
+    pub fn fit(columns: &mut Vec<Column>, leaves: &[Leaf]) {
+        columns.resize_with(leaves.len(), Column::default);
+        for (column, leaf) in columns.iter_mut().zip(leaves) {
+            column.is_in_list = leaf.max_repetition > 0;
+        }
+    }
+
     /// Cuts the column into pages of at most `size` bytes of values, unless one row has more.
     pub fn pages(&self, leaf: &Leaf, size: usize) -> Vec<Page<'_>> {
         let page = |(first_level, first_byte), (end_level, end_byte)| Page {
@@ -78,8 +86,11 @@ impl Column {
         leaf.max_definition > 0 && leading_zeros(&self.definitions) == self.definitions.len()
     }
 
-    /// Empties the buffers, and gives back room that this block came nowhere near using.
-    pub fn recycle(&mut self, kept_bytes: usize) {
+    /// Empties the buffers, and gives back room that they came nowhere near using. A sparse stream
+    /// fills other columns each time, and the spare room of all `columns` would add up.
+    pub fn recycle(&mut self, columns: usize) {
+        const KEPT_BY_ALL: usize = 1 << 20;
+        let kept_bytes = (KEPT_BY_ALL / columns.max(1)).min(4096);
         for buffer in [
             &mut self.values,
             &mut self.definitions,
@@ -106,6 +117,10 @@ impl<'a> Values<'a> {
             rest: plain,
             width: kind.width(),
         }
+    }
+
+    pub fn sized(plain: &'a [u8]) -> Self {
+        Self::new(plain, LeafKind::Binary)
     }
 }
 

@@ -3,20 +3,22 @@
 use std::io;
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::block::{EncodedBlock, Task};
 use super::file::ParquetFile;
 use super::plan::ParquetPlan;
+use super::stripe_reader;
 use crate::config::ParquetOptions;
 use crate::error::Result;
 use crate::format::codec::Compressors;
-use crate::format::encoder::{Block, Buffered, Sizes};
+use crate::format::encoder::{Block, Buffered, RowScratch, Sizes};
+use crate::format::metadata::Metadata;
 use crate::format::parts::Container;
 use crate::format::statistics::FileStatistics;
 use crate::format::table_columns::FieldIds;
-use crate::schema::Field;
+use crate::json::Scanner;
+use crate::schema::{Field, RecordType};
 use crate::spool::{SpillFile, Spool};
+use crate::value::RecordText;
 
 pub struct ParquetContainer {
     plan: ParquetPlan,
@@ -44,6 +46,21 @@ impl Container for ParquetContainer {
         self.plan.sizes()
     }
 
+    fn stripe_columns(&self) -> Option<usize> {
+        Some(self.plan.leaves.len())
+    }
+
+    fn push_to_stripe(
+        &self,
+        metadata: Option<&Metadata>,
+        fields: &RecordType,
+        data: RecordText,
+        scanner: &mut Scanner,
+        scratch: &mut RowScratch,
+    ) -> Option<usize> {
+        stripe_reader::push(&self.plan, metadata, fields, data, scanner, scratch)
+    }
+
     fn prepare(&self, file: &mut ParquetFile, block: Block) -> Task {
         file.prepare(&self.plan, block)
     }
@@ -51,7 +68,7 @@ impl Container for ParquetContainer {
     fn encode(
         &self,
         task: Task,
-        rows: Bytes,
+        rows: Spool,
         compressors: &mut Compressors,
     ) -> io::Result<EncodedBlock> {
         task.encode(&self.plan, rows, compressors)

@@ -19,6 +19,8 @@ mod plan;
 mod schema;
 mod shred;
 mod size_bound;
+pub mod stripe;
+mod stripe_reader;
 #[cfg(test)]
 mod tests;
 mod thrift;

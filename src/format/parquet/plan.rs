@@ -110,6 +110,8 @@ impl ParquetPlan {
         const PER_BLOCK_COLUMN: usize = 704;
         /// A column's buffers in a worker.
         const PER_WORKER_COLUMN: usize = 256;
+        /// The buffers in which a worker fills a stripe.
+        const STRIPE: usize = 2 << 20;
         let columns = self.leaves.len();
         let expansion = if self.options.codec == ParquetCodec::Uncompressed {
             1.0
@@ -140,7 +142,7 @@ impl ParquetPlan {
                 .max(2 << 20)
                 .min(self.options.row_group_size as usize / 8),
             block_memory: columns * PER_BLOCK_COLUMN,
-            worker_memory: LIGHT_MEMORY + columns * PER_WORKER_COLUMN,
+            worker_memory: LIGHT_MEMORY + STRIPE + columns * PER_WORKER_COLUMN,
             encoder_memory: memory,
         }
     }

@@ -73,10 +73,10 @@ fn catch_up(node: &Node, rows: usize, columns: &mut [Column]) {
 }
 
 /// The repetition level of the next value. It is `None` outside any list, where none is stored.
-type Repetition = Option<u8>;
+pub type Repetition = Option<u8>;
 
 #[inline(always)]
-fn field(
+pub fn field(
     node: &Node,
     repetition: Repetition,
     rows: &mut RowReader,
@@ -118,7 +118,7 @@ fn value<'a>(
             push_sized(symbol.as_bytes(), entry(node, repetition, columns));
         }
         Shape::Millis => {
-            let micros = rows.long()?.saturating_mul(1000);
+            let micros = micros(rows.long()?);
             entry(node, repetition, columns).extend_from_slice(&micros.to_le_bytes());
         }
         Shape::SizedDecimal => entry(node, repetition, columns).extend_from_slice(rows.bytes()?),
@@ -185,7 +185,11 @@ fn leaf(kind: LeafKind, rows: &mut RowReader, values: &mut Vec<u8>) -> Option<()
 
 /// Adds the levels of a value to the node's first column, and returns the place for the value.
 #[inline(always)]
-fn entry<'a>(node: &Node, repetition: Repetition, columns: &'a mut [Column]) -> &'a mut Vec<u8> {
+pub fn entry<'a>(
+    node: &Node,
+    repetition: Repetition,
+    columns: &'a mut [Column],
+) -> &'a mut Vec<u8> {
     let column = &mut columns[node.columns.start];
     column.definitions.push(node.definition);
     if let Some(level) = repetition {
@@ -195,7 +199,7 @@ fn entry<'a>(node: &Node, repetition: Repetition, columns: &'a mut [Column]) -> 
 }
 
 #[inline(always)]
-fn nulls(node: &Node, definition: u8, repetition: Repetition, columns: &mut [Column]) {
+pub fn nulls(node: &Node, definition: u8, repetition: Repetition, columns: &mut [Column]) {
     for column in &mut columns[node.columns.clone()] {
         column.definitions.push(definition);
         // A list below a null has levels too.
@@ -206,7 +210,12 @@ fn nulls(node: &Node, definition: u8, repetition: Repetition, columns: &mut [Col
 }
 
 #[inline(always)]
-fn push_sized(bytes: &[u8], values: &mut Vec<u8>) {
+pub fn push_sized(bytes: &[u8], values: &mut Vec<u8>) {
     values.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
     values.extend_from_slice(bytes);
+}
+
+/// The value of a [`Shape::Millis`] as its column has it.
+pub fn micros(millis: i64) -> i64 {
+    millis.saturating_mul(1000)
 }

@@ -7,10 +7,12 @@ pub const PAGE_OVERHEAD: u64 = 96;
 /// The most that compression can grow a page. Snappy's worst case is the worst of the codecs.
 pub const MAX_EXPANSION: f64 = 1.17;
 
-/// A value may need padding to a fixed width, a dictionary index and levels.
-const PER_VALUE: usize = 13;
+/// A value in a column may need a dictionary index and levels.
+pub const PER_STORED_VALUE: usize = 6;
+/// One in a row may also need padding to a fixed width.
+const PER_VALUE: usize = PER_STORED_VALUE + 7;
 /// A null needs levels.
-const PER_NULL: usize = 2;
+pub const PER_NULL: usize = 2;
 /// A union stores the name of its member.
 const PER_UNION: usize = 40;
 

@@ -62,6 +62,7 @@ fn queue(file: &mut dyn FileEncoder, rows: u64, bytes: &[u8], ends: Ends) -> Enc
     let mut spool = Spool::default();
     spool.extend_from_slice(bytes);
     let block = Block {
+        stripes: Vec::new(),
         rows,
         size_bound: bytes.len() as u64,
         ends,
@@ -171,13 +172,18 @@ fn a_task_that_is_dropped_leaves_no_later_block_waiting() {
         let container = ParquetContainer::new("r", &[&field], None, OPTIONS).unwrap();
         let mut file = ParquetFile::default();
         let block = Block {
+            stripes: Vec::new(),
             rows: 1,
             size_bound: 1,
             ends: Ends::Nothing,
         };
-        let [first, second, third] = [block; 3].map(|block| container.prepare(&mut file, block));
+        let [first, second, third] = [(); 3].map(|()| container.prepare(&mut file, block.clone()));
         drop(second);
-        let encode = |task| container.encode(task, vec![0].into(), &mut Compressors::default());
+        let encode = |task| {
+            let mut rows = Spool::default();
+            rows.extend_from_slice(&[0]);
+            container.encode(task, rows, &mut Compressors::default())
+        };
         assert!(encode(first).is_ok());
         assert!(encode(third).is_err());
     });

@@ -13,6 +13,7 @@ mod read_back;
 pub mod scanner;
 pub mod schemas;
 mod statistics;
+mod stripes;
 mod survival;
 pub mod templates;
 #[cfg(test)]

@@ -1,5 +1,12 @@
 //! A record that is read in one pass is valid JSON, and gets the row that the coercer gives it.
+//! In a stripe, it gets the columns of that row.
 
+use serde_json::Value;
+
+use super::file::{self, Stream};
+use super::stripes::Stripes;
+use crate::config::{Format, ParquetCodec, ParquetOptions, StreamSettings};
+use crate::format::{RowForm, RowScratch, StreamShape, stream_encoder};
 use crate::json::{Document, Json, MAX_DEPTH, Scanner};
 use crate::schema::names::Spelling;
 use crate::schema::{RecordType, StreamSchema, Style, Target};
@@ -8,10 +15,36 @@ use crate::value::{Coercer, OnePass, Record, RecordText, RowChanges, ValueCounts
 /// The input is a JSON Schema, a tab, and a record. Returns `None` if it is not read in one pass.
 pub fn check(input: &[u8]) -> Option<()> {
     let (schema, record) = str::from_utf8(input).ok()?.split_once('\t')?;
-    compare(
-        &fields_of(Document::parse(schema.to_owned()).ok()?.root())?,
-        record,
-    )
+    let fields = fields_of(Document::parse(schema.to_owned()).ok()?.root())?;
+    let is_read = compare(&fields, record).is_some();
+    if let Ok(schema) = serde_json::from_str(schema) {
+        compare_stripes(&schema, record, is_read);
+    }
+    is_read.then_some(())
+}
+
+fn compare_stripes(schema: &Value, record: &str, is_read: bool) {
+    let format = Format::Parquet(ParquetOptions {
+        codec: ParquetCodec::Uncompressed,
+        row_group_size: 1 << 20,
+        page_size: 1 << 20,
+        dictionary_size: None,
+    });
+    if !is_read {
+        let schema = Document::of(schema);
+        let new = stream_encoder(&format, StreamShape::default(), Some(schema.root())).unwrap();
+        return Stripes::default().offer(0, record, &*new.loaded, &mut RowScratch::default());
+    }
+    let stream = Stream {
+        name: "users",
+        schema,
+        settings: &StreamSettings::default(),
+        records: &[],
+        rows_per_block: 2,
+        blocks_per_group: 2,
+    };
+    let records = [(record, None); 3].into_iter();
+    file::write_rows(&format, &stream, RowForm::Json, records).unwrap();
 }
 
 pub(crate) fn fields_of(schema: Json) -> Option<RecordType> {

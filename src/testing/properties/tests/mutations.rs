@@ -49,6 +49,15 @@ fn one_pass_agrees_with_the_coercer_and_reads_the_seeds() {
 }
 
 #[test]
+fn stripes_agree_with_rows() {
+    for seed in include_str!("../seeds/one_pass.txt").lines() {
+        let (schema, record) = seed.split_once('\t').unwrap();
+        let check = |edited: &[u8]| _ = one_pass::check(&[schema.as_bytes(), edited].join(&b'\t'));
+        run(check, &format!("{record}\n{{ -0.e1,NaN:\t\"\\]}}"), 400);
+    }
+}
+
+#[test]
 fn deflated_text_reads_back() {
     run(deflate::check, include_str!("../seeds/deflate.txt"), 300);
 }
