@@ -62,8 +62,8 @@ impl Doubts {
     }
 
     /// What `table` shows of the attempts. `Dropped` means not so far: one that lands later makes
-    /// the next attempt fail, since both rest on the same references. The last attempt
-    /// counts too, if it offered a snapshot with the number `refused`.
+    /// the next attempt fail, since both rest on the same references. The last attempt counts too,
+    /// if it offered a snapshot with the number `refused`.
     pub fn judge(&self, table: &Loaded, refused: Option<i64>) -> Fate {
         let snapshots = || table.metadata.snapshots();
         let has_landed = snapshots().any(|snapshot| {

@@ -200,9 +200,9 @@ impl OpenTable {
             return match parts.iter().all(|part| part.bookmark.is_some()) {
                 true => Ok(vec![false; parts.len()]),
                 false => Err(Error::transient(format!(
-                    "A commit's reply was lost or a refusal, and the table {} no longer shows \
-                     whether it has landed. Its rows were not acknowledged, so the next run sends \
-                     them again.",
+                    "A commit's reply was lost or cannot be trusted, and the table {} no longer \
+                     shows whether it has landed. Its rows were not acknowledged, so the next run \
+                     sends them again.",
                     self.target.ident
                 ))),
             };

@@ -27,8 +27,10 @@ pub fn union_of(shapes: Vec<Shape>, dialect: Dialect) -> Option<Shape> {
     // Confluent numbers every alternative, even one whose type an earlier one has.
     let is_shared = dialect == Dialect::Own || flat.iter().all(|one| one.schema == flat[0].schema);
     let alternative = |shape: Shape| {
-        let first = *places.entry(shape.schema.clone()).or_insert(columns.len());
-        let branch = if is_shared { first } else { columns.len() };
+        let mut branch = columns.len();
+        if is_shared {
+            branch = *places.entry(shape.schema.clone()).or_insert(branch);
+        }
         if branch == columns.len() {
             columns.push(shape.schema.clone());
         }

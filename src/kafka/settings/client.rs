@@ -158,7 +158,7 @@ impl ClientSettings {
         tls::translate(&mut given, &mut properties, warnings)?;
         let tokens = sasl::translate(&mut given, &mut properties)?;
         pass_on(given, &mut properties, warnings)?;
-        limits::order_backoffs(&mut properties);
+        limits::settle_backoffs(&mut properties);
         for (key, value) in &properties {
             if SECRET_WORDS.iter().any(|word| key.contains(word)) {
                 hide_secret(value);

@@ -48,8 +48,9 @@ pub fn fitted(key: &str, value: String) -> String {
     }
 }
 
-/// librdkafka refuses a first wait that is longer than the longest, even if one is its own default.
-pub fn order_backoffs(properties: &mut BTreeMap<String, String>) {
+/// Gives the first wait for a connection its default, and keeps it within the longest. librdkafka
+/// refuses one that is longer, even if either is its own default.
+pub fn settle_backoffs(properties: &mut BTreeMap<String, String>) {
     /// It is Java's default. Half of it passes between the first two connections.
     const DEFAULT_FIRST: u64 = 50;
     const DEFAULT_LONGEST: u64 = 10_000;
