@@ -51,8 +51,8 @@ pub trait RowEncoder: Send + Sync {
     /// Those fields, if a row of them is all that [`RowEncoder::push_row`] needs of a record.
     fn row_type(&self) -> Option<&RecordType>;
 
-    /// How many columns a stripe has, if the format takes stripes.
-    fn stripe_columns(&self) -> Option<usize>;
+    /// Whether the format lets records of the row type wait as columns.
+    fn takes_stripes(&self) -> bool;
 
     /// Reads a record that fits its schema into the scratch's stripe, in place of making its row.
     /// Returns its size bound. After `None`, the stripe takes no more until it has been finished.

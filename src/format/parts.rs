@@ -58,13 +58,10 @@ pub trait Container: Send + Sync + 'static {
     /// What encoding one block needs from its file.
     type Task: Send;
     type Encoded: Send;
+    /// Whether it has [`Container::push_to_stripe`].
+    const TAKES_STRIPES: bool = false;
 
     fn sizes(&self) -> Sizes;
-
-    /// How many columns a stripe has, if the format takes stripes.
-    fn stripe_columns(&self) -> Option<usize> {
-        None
-    }
 
     /// Does the work of [`RowEncoder::push_to_stripe`](super::RowEncoder::push_to_stripe).
     fn push_to_stripe(

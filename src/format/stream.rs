@@ -153,8 +153,8 @@ impl<R: Rows, C: Container> RowEncoder for Resolved<R, C> {
         self.rows.row_type()
     }
 
-    fn stripe_columns(&self) -> Option<usize> {
-        self.rows.row_type().and(self.container.stripe_columns())
+    fn takes_stripes(&self) -> bool {
+        C::TAKES_STRIPES
     }
 
     fn push_to_stripe(

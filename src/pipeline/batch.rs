@@ -48,11 +48,6 @@ impl<C> Batch<C> {
         self.buffers.iter().map(Bytes::len).sum()
     }
 
-    pub fn has_stripe(&self) -> bool {
-        let mut items = self.items.iter();
-        items.any(|(_, item)| matches!(item, Item::Run(run) if run.is_stripe))
-    }
-
     /// Adds what every row has, whichever run it is in.
     #[inline]
     pub fn push_row(&mut self, row: Row, origin: Origin, time: Option<jiff::Timestamp>) {

@@ -13,8 +13,8 @@ use crate::value::{Finding, OnePass, Path, Record, RecordText, RowChanges};
 
 /// A stripe costs time for each column, so only a run of this many rows goes on as one.
 const ROWS_BEFORE_STRIPE: usize = 32;
-/// A stripe has a level for each absent value, which in a sparse stream is slower than rows are.
-const LEAST_INPUT_PER_COLUMN: usize = 8;
+/// A stripe has a level for each absent value, so a sparse record is faster as a row.
+const LEAST_TEXT_PER_COLUMN: usize = 6;
 
 /// A frame adds its messages to this.
 pub struct BatchBuilder<'a, C> {
@@ -23,7 +23,7 @@ pub struct BatchBuilder<'a, C> {
     bytes: Vec<u8>,
     /// Whether the batch's last buffer awaits the scratch's stripe.
     has_open_stripe: bool,
-    /// The size bound of all the stripes' rows, which is more than they take.
+    /// The size bound of all the stripes' rows, which stands for their memory.
     striped_bytes: usize,
     /// The batch is full at this many bytes.
     room: usize,
@@ -214,18 +214,33 @@ impl<'a, C> BatchBuilder<'a, C> {
         scanner: &mut Scanner,
     ) -> Option<()> {
         let loaded = self.plans.get(id).ok()?;
-        let columns = loaded
-            .stripe_columns
-            .filter(|_| loaded.backoff.is_working())?;
+        let is_dense = text.length >= loaded.stripe_columns? * LEAST_TEXT_PER_COLUMN;
         let (_, Item::Run(run)) = self.batch.items.last()? else {
             return None;
         };
-        let (rows, is_open) = (run.rows.len(), run.is_stripe && self.has_open_stripe);
-        let is_dense = run.input_bytes as usize >= rows * columns * LEAST_INPUT_PER_COLUMN;
-        if !is_open && (rows < ROWS_BEFORE_STRIPE || !is_dense) {
+        let is_open = run.is_stripe && self.has_open_stripe;
+        let is_long = is_open || run.rows.len() >= ROWS_BEFORE_STRIPE;
+        if !is_long || !is_dense || !loaded.backoff.is_working() {
             return None;
         }
-        let time = self.time_in_last_run(id, text.emitted_at, origin)?;
+        let (partitioner, names) = (
+            loaded.plan.layout.partitioner.as_ref(),
+            &mut self.batch.text,
+        );
+        let start = names.len();
+        let time = partitioner.and_then(|partitioner| {
+            let record = Record::new(Json::EMPTY_OBJECT, text.emitted_at);
+            partitioner
+                .push(&record, self.now, &mut self.uncounted, names)
+                .ok()?
+        });
+        let belongs = run.takes(id, origin, names, start..names.len());
+        names.truncate(start);
+        // A path that lacks its time is a finding, which `add_record` counts.
+        if !belongs || time.is_none() && partitioner.is_some() {
+            return None;
+        }
+
         if !is_open {
             self.end_stripe();
         }
@@ -256,33 +271,6 @@ impl<'a, C> BatchBuilder<'a, C> {
             }
         }
         Some(())
-    }
-
-    /// The time that a record's path uses, if the record belongs with the last run.
-    #[inline]
-    fn time_in_last_run(
-        &mut self,
-        id: PlanId,
-        emitted_at: i64,
-        origin: Origin,
-    ) -> Option<Option<jiff::Timestamp>> {
-        let Batch { items, text, .. } = &mut self.batch;
-        let (_, Item::Run(run)) = items.last()? else {
-            return None;
-        };
-        let start = text.len();
-        let time = match &self.plans.get(id).ok()?.plan.layout.partitioner {
-            None => Some(None),
-            // A record with no time has a finding, which `add_record` counts.
-            Some(partitioner) => {
-                let record = Record::new(Json::EMPTY_OBJECT, emitted_at);
-                let time = partitioner.push(&record, self.now, &mut self.uncounted, text);
-                time.ok().filter(Option::is_some)
-            }
-        };
-        let belongs = run.takes(id, origin, text, start..text.len());
-        text.truncate(start);
-        time.filter(|_| belongs)
     }
 
     /// It also empties a stripe whose first record was given up.

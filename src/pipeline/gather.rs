@@ -10,12 +10,12 @@ use super::ids::PlanId;
 /// Fewer runs cost the sequencer less than copying their rows would cost here.
 const FEWEST_RUNS: usize = 64;
 
-/// Rows keep their order within a plan and partition, and none passes another message.
+/// Rows keep their order within a plan and partition, and none passes a stripe or another
+/// message.
 pub fn gather<C>(batch: &mut Batch<C>) {
     // Rows that are far larger than their messages have used up the frame's reservation.
     let has_room = batch.row_bytes() as u64 <= batch.input_bytes + batch.input_bytes / 2;
-    if batch.items.len() < FEWEST_RUNS || !has_room || needs_its_order(batch) || batch.has_stripe()
-    {
+    if batch.items.len() < FEWEST_RUNS || !has_room || needs_its_order(batch) {
         return;
     }
     let places = places(batch);
@@ -37,7 +37,10 @@ pub fn gather<C>(batch: &mut Batch<C>) {
         };
         if let Item::Run(run) = &mut item {
             let own_rows = &rows[run.rows.clone()];
-            let length = own_rows.iter().map(|row| row.length).sum();
+            let length = match run.is_stripe {
+                true => buffers[run.buffer].len(),
+                false => own_rows.iter().map(|row| row.length).sum(),
+            };
             let piece = &buffers[run.buffer][run.start..][..length];
             run.rows = batch.rows.len()..batch.rows.len() + own_rows.len();
             batch.rows.extend_from_slice(own_rows);
@@ -82,7 +85,7 @@ fn places<C>(batch: &Batch<C>) -> Vec<usize> {
     let mut places = Vec::with_capacity(batch.items.len());
     for (place, (_, item)) in batch.items.iter().enumerate() {
         places.push(match item {
-            Item::Run(run) => *first
+            Item::Run(run) if !run.is_stripe => *first
                 .entry((messages, run.plan, &batch.text[run.partition.clone()]))
                 .or_insert(place),
             _ => {

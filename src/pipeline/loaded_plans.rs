@@ -25,7 +25,7 @@ pub struct LoadedPlan {
     pub plan: Arc<Plan>,
     pub encoder: Arc<dyn RowEncoder>,
     pub reads_data: bool,
-    /// Set if the plan takes stripes.
+    /// How many columns a record's own fields have, if the plan takes stripes.
     pub stripe_columns: Option<usize>,
     pub backoff: Backoff,
 }
@@ -67,7 +67,10 @@ impl<'a> LoadedPlans<'a> {
         let encoder = self.registry.load(id)?;
         let loaded = LoadedPlan {
             reads_data: plan.reads_data(),
-            stripe_columns: encoder.stripe_columns().filter(|_| plan.suits_stripes()),
+            stripe_columns: encoder
+                .row_type()
+                .filter(|_| encoder.takes_stripes() && plan.suits_stripes())
+                .map(|fields| fields.columns),
             plan,
             encoder,
             backoff: Backoff::default(),

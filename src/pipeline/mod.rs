@@ -35,6 +35,8 @@ mod stats;
 mod summary;
 mod table;
 mod table_rows;
+#[cfg(test)]
+mod tests;
 mod transactions;
 mod upload_task;
 mod uploads;

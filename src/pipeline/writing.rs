@@ -30,6 +30,7 @@ pub struct Rows<'a> {
 }
 
 impl Rows<'_> {
+    /// For companions and joint rotation, which have no stripes.
     pub fn take_front(&mut self, count: usize) -> Self {
         let (rows, offsets);
         (rows, self.rows) = self.rows.split_at(count);
@@ -40,7 +41,6 @@ impl Rows<'_> {
             ..*self
         };
         self.bytes = &self.bytes[rows.iter().map(|row| row.length).sum()..];
-        self.in_stripe = self.in_stripe.map(|first| first + count);
         front
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! It takes only a record that fits its schema, and gives the bytes that the coercer would. For
 //! anything that needs a change entry, a warning or an error it gives up, and the coercer takes
-//! over.
+//! over. `format/parquet/stripe_reader.rs` walks a record in the same way, and changes with this.
 
 use std::ops::Range;
 

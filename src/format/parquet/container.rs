@@ -41,13 +41,10 @@ impl Container for ParquetContainer {
     type File = ParquetFile;
     type Task = Task;
     type Encoded = EncodedBlock;
+    const TAKES_STRIPES: bool = true;
 
     fn sizes(&self) -> Sizes {
         self.plan.sizes()
-    }
-
-    fn stripe_columns(&self) -> Option<usize> {
-        Some(self.plan.leaves.len())
     }
 
     fn push_to_stripe(

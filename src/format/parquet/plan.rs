@@ -110,8 +110,8 @@ impl ParquetPlan {
         const PER_BLOCK_COLUMN: usize = 704;
         /// A column's buffers in a worker.
         const PER_WORKER_COLUMN: usize = 256;
-        /// The buffers in which a worker fills a stripe.
-        const STRIPE: usize = 2 << 20;
+        /// The buffers in which a worker fills a stripe, with their spare room.
+        const STRIPE: usize = 4 << 20;
         let columns = self.leaves.len();
         let expansion = if self.options.codec == ParquetCodec::Uncompressed {
             1.0

@@ -1,7 +1,8 @@
 //! Reads the text of a record straight into a stripe's columns, with no row between them.
 //!
-//! It takes the records that [`OnePass`] takes, and gives the columns that their rows would. A value
-//! that is not in a usual form goes through that reader and the shredder, so it has no rules here.
+//! Short of huge ones, it takes the records that [`OnePass`] takes, and gives the columns that their
+//! rows would. A value that is not in a usual form goes through that reader and the shredder, so it
+//! has no rules here.
 
 use super::column::Column;
 use super::plan::{Node, ParquetPlan, Shape};

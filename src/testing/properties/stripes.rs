@@ -33,7 +33,7 @@ impl Stripes {
         encoder: &dyn RowEncoder,
         scratch: &mut RowScratch,
     ) {
-        let Some(fields) = encoder.stripe_columns().and(encoder.row_type()) else {
+        let Some(fields) = encoder.row_type().filter(|_| encoder.takes_stripes()) else {
             return;
         };
         let line = format!(r#"{record},"emitted_at":{EMITTED_AT}}}}}"#);
