@@ -87,7 +87,7 @@ impl AvroContainer {
             AvroCodec::Zstandard { level, checksum } => {
                 compressors.zstd(level, checksum, rows, &mut compressed)?
             }
-            AvroCodec::Snappy => compressors.snappy(rows, &mut compressed)?,
+            AvroCodec::Snappy => compressors.snappy_of_rows(rows, &mut compressed)?,
         }
         let body = if self.codec == AvroCodec::None {
             rows
@@ -122,7 +122,11 @@ impl Container for AvroContainer {
     fn sizes(&self) -> Sizes {
         Sizes {
             overhead: self.overhead(),
-            block_size: STREAMED_BLOCK_SIZE,
+            // Snappy looks back only 64 KB, and a frame's rows then make a block with no copy.
+            block_size: match self.codec {
+                AvroCodec::Snappy => STREAMED_BLOCK_SIZE / 2,
+                _ => STREAMED_BLOCK_SIZE,
+            },
             block_memory: 0,
             worker_memory: self.worker_memory(),
             encoder_memory: self.header.len(),

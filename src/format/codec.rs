@@ -6,6 +6,7 @@ use flate2::{Compress, Compression, FlushCompress, Status};
 use zstd::zstd_safe::CParameter;
 
 use super::deflate::FastDeflate;
+use super::snappy::RowSnappy;
 
 /// What a thread needs for any codec but bzip2, xz and zstd's high levels.
 pub const LIGHT_MEMORY: usize = 2 << 20;
@@ -23,6 +24,7 @@ pub struct Compressors {
     deflate: Option<(u32, Compress)>,
     zstd: Option<zstd::bulk::Compressor<'static>>,
     snappy: Option<Box<snap::raw::Encoder>>,
+    row_snappy: Option<RowSnappy>,
     /// Some codecs write to a slice, which need not be zeroed again for each block.
     room: Vec<u8>,
 }
@@ -106,6 +108,15 @@ impl Compressors {
             out,
             |room| Ok(encoder.compress(input, room)?),
         )
+    }
+
+    pub fn snappy_of_rows(&mut self, input: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+        u32::try_from(input.len()).map_err(|_| io::Error::other("snappy takes less than 4 GB"))?;
+        let encoder = self.row_snappy.get_or_insert_default();
+        let bound = RowSnappy::room_for(input.len());
+        compress_via_room(&mut self.room, bound, out, |room| {
+            Ok(encoder.compress(input, room))
+        })
     }
 
     /// Appends LZ4 blocks, each after its two sizes, as Hadoop frames them.

@@ -1,6 +1,6 @@
 //! Finds repeated text, with one guess for every other place.
 
-use wide::u8x32;
+use crate::format::lz77::{self, match_end, same_before, word_at};
 
 /// How far back a match may copy from, and how much.
 const WINDOW: usize = 32 << 10;
@@ -59,7 +59,7 @@ impl Matcher {
                 continue;
             }
             let first = covered.max(at - same_before(input, at, earlier));
-            let end = match_end(input, at, distance).clamp(at + 4, first + LONGEST);
+            let end = match_end(input, at, distance, at + LONGEST).clamp(at + 4, first + LONGEST);
             found.push(Match {
                 literals: (first - covered) as u32,
                 length: (end - first) as u16,
@@ -78,43 +78,6 @@ impl Matcher {
 }
 
 #[inline(always)]
-fn word_at(input: &[u8], at: usize) -> Option<u64> {
-    if at >= input.len().saturating_sub(7) {
-        return None;
-    }
-    Some(u64::from_le_bytes(input[at..at + 8].try_into().ok()?))
-}
-
-#[inline(always)]
 fn hash(word: u64) -> usize {
-    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-    ((word << (64 - 8 * HASHED_BYTES)).wrapping_mul(GOLDEN_RATIO) >> (64 - HASH_BITS)) as usize
-}
-
-/// How many bytes are the same before two places, up to eight.
-#[inline(always)]
-fn same_before(input: &[u8], at: usize, earlier: usize) -> usize {
-    let before = |at: usize| word_at(input, at.wrapping_sub(8));
-    match (before(at), before(earlier)) {
-        (Some(new), Some(old)) => (new ^ old).leading_zeros() as usize / 8,
-        _ => 0,
-    }
-}
-
-/// How far the text from `at` on repeats that which is `distance` before it. Near the end of the
-/// input it stops short.
-#[inline(always)]
-fn match_end(input: &[u8], mut at: usize, distance: usize) -> usize {
-    let limit = at + LONGEST;
-    let lane = |at: usize| Some(u8x32::from(*input.get(at..)?.first_chunk::<32>()?));
-    while at < limit
-        && let (Some(new), Some(old)) = (lane(at), lane(at - distance))
-    {
-        let equal = new.simd_eq(old).to_bitmask();
-        if equal != u32::MAX {
-            return at + equal.trailing_ones() as usize;
-        }
-        at += 32;
-    }
-    at
+    lz77::hash::<HASHED_BYTES, HASH_BITS>(word)
 }

@@ -2,8 +2,8 @@
 //!
 //! The fuzz targets in `fuzz/` and the seeded tests here run the same checks, from the same seeds.
 
+pub mod codecs;
 pub mod dates;
-pub mod deflate;
 mod file;
 #[cfg(feature = "connect")]
 pub mod messages;

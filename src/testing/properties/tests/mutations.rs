@@ -5,7 +5,7 @@ use std::panic::RefUnwindSafe;
 use fastrand::Rng;
 
 use crate::json::Document;
-use crate::testing::properties::{dates, deflate, one_pass, scanner, schemas, templates};
+use crate::testing::properties::{codecs, dates, one_pass, scanner, schemas, templates};
 
 fn run(check: impl Fn(&[u8]) + RefUnwindSafe, seeds: &str, edits: usize) {
     let seeds: Vec<&[u8]> = seeds.lines().map(str::as_bytes).collect();
@@ -58,8 +58,8 @@ fn stripes_agree_with_rows() {
 }
 
 #[test]
-fn deflated_text_reads_back() {
-    run(deflate::check, include_str!("../seeds/deflate.txt"), 300);
+fn compressed_text_reads_back() {
+    run(codecs::check, include_str!("../seeds/codecs.txt"), 300);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::format::Compressors;
 use crate::json::Document;
 use crate::testing::properties::file::Stream;
 use crate::testing::properties::schemas::round_trip;
-use crate::testing::properties::{deflate, one_pass};
+use crate::testing::properties::{codecs, one_pass};
 
 const CASES: u64 = 120;
 const FITTING: usize = 20;
@@ -79,7 +79,7 @@ fn one_pass_agrees_with_the_coercer_on_random_schemas_and_reads_many_records() {
 }
 
 #[test]
-fn long_text_of_every_kind_is_deflated_and_reads_back() {
+fn long_text_of_every_kind_is_compressed_and_reads_back() {
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..12 {
         let mut text = vec![random.u8(..)];
@@ -91,15 +91,18 @@ fn long_text_of_every_kind_is_deflated_and_reads_back() {
                 // Each byte is half as common as the one before, so codes pass their longest.
                 1 => text.extend((0..length).map(|_| random.u32(..).leading_zeros() as u8)),
                 _ => {
-                    let distance = [1, 3, 32_767, 32_768, 32_769, random.usize(1..70_000)];
-                    let distance = distance[random.usize(..6)].min(text.len());
+                    let distance = match random.usize(..6) {
+                        edge @ ..4 => [2, 2048, 32_768, 65_536][edge] - 1 + random.usize(..3),
+                        _ => random.usize(1..70_000),
+                    };
+                    let distance = distance.min(text.len());
                     (0..length).for_each(|_| text.push(text[text.len() - distance]));
                 }
             }
         }
-        deflate::check(&text);
+        codecs::check(&text);
     }
-    deflate::check(b"");
+    codecs::check(b"");
 }
 
 #[test]
@@ -117,4 +120,20 @@ fn the_fastest_deflate_is_within_a_tenth_of_level_three() {
         out.len()
     });
     assert!(fastest < third + third / 10, "{fastest} against {third}");
+}
+
+#[test]
+fn our_snappy_is_within_an_eighth_of_the_crates() {
+    let mut generator = Generator::new(3);
+    let (_, declares) = generator.stream_schema();
+    let rows: String = (0..3000)
+        .map(|_| generator.value(&declares, 0.1).to_string())
+        .collect();
+    let (mut compressors, mut ours, mut crates) = (Compressors::default(), Vec::new(), Vec::new());
+    compressors
+        .snappy_of_rows(rows.as_bytes(), &mut ours)
+        .unwrap();
+    compressors.snappy(rows.as_bytes(), &mut crates).unwrap();
+    let (ours, crates) = (ours.len(), crates.len());
+    assert!(ours < crates + crates / 8, "{ours} against {crates}");
 }

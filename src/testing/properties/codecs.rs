@@ -1,11 +1,22 @@
-//! What the fastest level of deflate writes, zlib reads back.
+//! What our own deflate and snappy write, zlib and the `snap` crate read back.
 
 use std::io::Read;
 
 use crate::format::Compressors;
 
-/// The input is compressed in two pieces, and its first byte says where they part.
 pub fn check(input: &[u8]) {
+    check_deflate(input);
+    let mut block = Vec::new();
+    Compressors::default()
+        .snappy_of_rows(input, &mut block)
+        .unwrap();
+    // The size limit of files relies on this.
+    assert!(block.len() <= snap::raw::max_compress_len(input.len()));
+    assert!(snap::raw::Decoder::new().decompress_vec(&block).unwrap() == input);
+}
+
+/// The input is compressed in two pieces, and its first byte says where they part.
+fn check_deflate(input: &[u8]) {
     let first = input
         .first()
         .map_or(0, |&byte| input.len() * usize::from(byte) / 255);
