@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import itertools
 import threading
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -33,7 +34,14 @@ class Raw:
     forward: bool = False
 
 
-Verdict = tuple[int, bytes] | Raw | str | None
+@dataclass
+class CutOff:
+    """Forward, and hang up on both sides after so long, as a client that is killed does."""
+
+    after_s: float
+
+
+Verdict = tuple[int, bytes] | Raw | CutOff | str | None
 Rule = Callable[[Request], Verdict]
 
 
@@ -53,15 +61,17 @@ def operation(method: str, path: str) -> str:
 
 
 class Proxy:
-    """`rule(request)` returns None to forward, a (status, body) answer, a Raw one, HANG_UP or LOSE_REPLY.
+    """`rule(request)` returns None to forward, a (status, body) answer, a Raw one, a CutOff, HANG_UP or
+    LOSE_REPLY.
 
     It may also change `request.body`, which damages the upload on its way. The first `deaf_to_parts` parts
-    are never read, and their connections stay open.
+    are never read, and their connections stay open. `server_name` replaces MinIO's in the replies.
     """
 
     def __init__(self, minio: Minio, rule: Rule = lambda request: None, deaf_to_parts: int = 0) -> None:
         self.seen: list[tuple[str, str, dict[str, str], int]] = []
         self.injected = 0
+        self.server_name = "MinIO"
         self.stopped = threading.Event()
         proxy, parts = self, itertools.count()
 
@@ -88,8 +98,11 @@ class Proxy:
                     upstream = http.client.HTTPConnection("127.0.0.1", minio.port)
                     with contextlib.suppress(ConnectionError):  # MinIO refuses before it has read the body.
                         upstream.request(self.command, self.path, request.body, headers)
-                    reply = upstream.getresponse()
-                    content = reply.read()
+                    if isinstance(verdict, CutOff):
+                        time.sleep(verdict.after_s)
+                    else:
+                        reply = upstream.getresponse()
+                        content = reply.read()
                     upstream.close()
                 if isinstance(verdict, Raw):
                     self.wfile.writelines(verdict.chunks)
@@ -104,7 +117,7 @@ class Proxy:
             def answer(self, status: int, headers: list[tuple[str, str]], body: bytes) -> None:
                 self.send_response_only(status)
                 for name, value in headers:
-                    self.send_header(name, value)
+                    self.send_header(name, proxy.server_name if name == "Server" else value)
                 self.end_headers()
                 if self.command != "HEAD":
                     self.wfile.write(body)

@@ -11,7 +11,7 @@ import pytest
 
 from broker import eventually
 from consumers import BY_KIND, QUICKLY, TOLERANT, events
-from faults import LOSE_REPLY, error
+from faults import LOSE_REPLY, CutOff, error
 from harness import PARQUET
 
 
@@ -40,6 +40,31 @@ def test_replies_that_are_lost(new_flow, proxy):
     front = proxy(lambda request: next(turn))
     flow.drain(s3_endpoint=front.url, flush_size=15, retry_backoff_ms=5, **BY_KIND).ok()
     assert flow.ids() == list(range(200)) and front.injected > 10
+
+
+def test_a_complete_that_is_cut_off_at_any_moment_loses_no_upload(flow, proxy):
+    """Unless it is padded, MinIO stops in the middle of one, and forgets the parts."""
+    flow.topic.send(events(range(150)))
+    tried = set()
+
+    def cut_off_once(request):
+        if request.operation == "complete" and request.path not in tried:
+            tried.add(request.path)
+            return CutOff(len(tried) % 30 / 10_000)
+
+    front = proxy(cut_off_once)
+    flow.drain(s3_endpoint=front.url, flush_size=1, retry_backoff_ms=5).ok()
+    assert flow.ids() == list(range(150)) and front.injected >= 150
+
+
+@pytest.mark.parametrize("server_name, is_padded", [("MinIO", True), ("AmazonS3", False)])
+def test_only_minio_gets_a_padded_complete(flow, proxy, server_name, is_padded):
+    flow.topic.send(events([1]))
+    bodies = []
+    front = proxy(lambda request: bodies.append(request.body) if request.operation == "complete" else None)
+    front.server_name = server_name
+    flow.drain(s3_endpoint=front.url).ok()
+    assert {body.endswith(b" ") for body in bodies} == {is_padded} and flow.ids() == [1]
 
 
 def test_twenty_kills_with_rotation_by_the_clock(new_flow):

@@ -24,6 +24,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use secrecy::ExposeSecret;
 
+use super::minio::PaddedCompletion;
 use super::role::AssumedRole;
 use crate::config::{Access, Addressing, Endpoint};
 use crate::error::{Error, Result};
@@ -96,7 +97,8 @@ pub async fn build(
         )
         .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
         .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
-        .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
+        .response_checksum_validation(ResponseChecksumValidation::WhenRequired)
+        .interceptor(PaddedCompletion::default());
     if let Endpoint::Custom(url) = &access.endpoint {
         // The SDK puts the bucket right after the endpoint's path, if it has one.
         config = config

@@ -9,6 +9,7 @@ mod error_reply;
 mod exchange;
 mod explain;
 mod head;
+mod minio;
 mod operation;
 mod request;
 mod request_error;
