@@ -17,6 +17,20 @@ pub fn hash<const BYTES: u32, const BITS: u32>(word: u64) -> usize {
     ((word << (64 - 8 * BYTES)).wrapping_mul(GOLDEN_RATIO) >> (64 - BITS)) as usize
 }
 
+/// How far to move on after a miss. It grows with the run of `literals`, to pass quickly over random
+/// bytes, and has a limit, so that the rows after them still find a match.
+#[inline(always)]
+pub fn step(literals: usize, patience: usize) -> usize {
+    const LONGEST: usize = 32;
+    let step = 2 + literals / patience;
+    // With `min`, every step would wait for the comparison.
+    if step > LONGEST {
+        std::hint::cold_path();
+        return LONGEST;
+    }
+    step
+}
+
 /// How many bytes are the same before two places, up to eight.
 #[inline(always)]
 pub fn same_before(input: &[u8], at: usize, earlier: usize) -> usize {

@@ -55,7 +55,7 @@ impl Matcher {
             if word_at(input, earlier).is_none_or(|old| old as u32 != word as u32) {
                 // The next place is only noted. A match there is mostly found from the one after.
                 seen[hash(word >> 8)] = (at + 1) as u16;
-                at += 2 + (at - covered) / PATIENCE;
+                at += lz77::step(at - covered, PATIENCE);
                 continue;
             }
             let first = covered.max(at - same_before(input, at, earlier));

@@ -106,6 +106,31 @@ fn long_text_of_every_kind_is_compressed_and_reads_back() {
 }
 
 #[test]
+fn rows_after_a_large_random_value_are_compressed_as_well_as_alone() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let row = |_| format!("{:x} is the id of this order\n", random.u128(..));
+    let rows = (0..2000).map(row).collect::<String>().into_bytes();
+    let sizes = |input: &[u8]| {
+        let (mut compressors, mut snappy, mut deflate) = (Compressors::default(), vec![], vec![]);
+        compressors.snappy_of_rows(input, &mut snappy).unwrap();
+        compressors.deflate(1, input, true, &mut deflate).unwrap();
+        [snappy.len(), deflate.len()]
+    };
+    for length in (1..=8).map(|number| number * 16_001) {
+        // Hex digits, as in the rows, so that deflate's one code suits both.
+        let value: Vec<u8> = (0..length).map(|_| random.digit(16) as u8).collect();
+        let [together, value, rows] =
+            [&[&value[..], &rows].concat(), &value, &rows].map(|own| sizes(own));
+        for codec in 0..2 {
+            assert!(
+                together[codec] <= value[codec] + rows[codec] * 11 / 10,
+                "{codec} {length}"
+            );
+        }
+    }
+}
+
+#[test]
 fn the_fastest_deflate_is_within_a_tenth_of_level_three() {
     let mut generator = Generator::new(3);
     let (_, declares) = generator.stream_schema();
