@@ -122,7 +122,8 @@ impl Container for AvroContainer {
     fn sizes(&self) -> Sizes {
         Sizes {
             overhead: self.overhead(),
-            // Snappy looks back only 64 KB, and a frame's rows then make a block with no copy.
+            // Snappy looks back only 64 KB, so a small block loses little. One frame's rows then
+            // fill it, and need not be joined with another's.
             block_size: match self.codec {
                 AvroCodec::Snappy => STREAMED_BLOCK_SIZE / 2,
                 _ => STREAMED_BLOCK_SIZE,

@@ -81,15 +81,15 @@ fn join(pieces: &mut Vec<&[u8]>, buffers: &mut Vec<Bytes>) {
 fn places<C>(batch: &Batch<C>) -> Vec<usize> {
     let mut first: HashMap<(usize, PlanId, &str), usize> = HashMap::default();
     first.reserve(batch.items.len());
-    let mut messages = 0;
+    let mut barriers = 0;
     let mut places = Vec::with_capacity(batch.items.len());
     for (place, (_, item)) in batch.items.iter().enumerate() {
         places.push(match item {
             Item::Run(run) if !run.is_stripe => *first
-                .entry((messages, run.plan, &batch.text[run.partition.clone()]))
+                .entry((barriers, run.plan, &batch.text[run.partition.clone()]))
                 .or_insert(place),
             _ => {
-                messages += 1;
+                barriers += 1;
                 place
             }
         });

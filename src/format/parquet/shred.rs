@@ -171,8 +171,7 @@ fn leaf(kind: LeafKind, rows: &mut RowReader, values: &mut Vec<u8>) -> Option<()
             let length = rows.long()? as usize;
             let onward = rows.0;
             rows.fixed(length)?;
-            values.extend_from_slice(&(length as u32).to_le_bytes());
-            wire::push_first(length, onward, values);
+            push_sized_start(length, onward, values);
         }
         LeafKind::Int64 => values.extend_from_slice(&rows.long()?.to_le_bytes()),
         LeafKind::Int32 => values.extend_from_slice(&(rows.long()? as i32).to_le_bytes()),
@@ -213,6 +212,13 @@ pub fn nulls(node: &Node, definition: u8, repetition: Repetition, columns: &mut 
 pub fn push_sized(bytes: &[u8], values: &mut Vec<u8>) {
     values.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
     values.extend_from_slice(bytes);
+}
+
+/// As [`push_sized`], for the first `length` bytes. It is faster if more bytes follow them.
+#[inline(always)]
+pub fn push_sized_start(length: usize, onward: &[u8], values: &mut Vec<u8>) {
+    values.extend_from_slice(&(length as u32).to_le_bytes());
+    wire::push_first(length, onward, values);
 }
 
 /// The value of a [`Shape::Millis`] as its column has it.

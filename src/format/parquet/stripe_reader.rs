@@ -12,7 +12,7 @@ use crate::format::encoder::RowScratch;
 use crate::format::metadata::Metadata;
 use crate::json::{Scanner, reader};
 use crate::schema::{Field, Plain, RecordType, Slot, Type};
-use crate::value::wire::{self, RowReader};
+use crate::value::wire::RowReader;
 use crate::value::{MOST_ONE_PASS_BYTES, OnePass, PlainValue, RecordText};
 
 /// Adds a row to the scratch's stripe, and returns its size bound. Any column after those of
@@ -283,10 +283,7 @@ impl<'a> StripeReader<'a> {
 #[inline(always)]
 fn push_plain(value: PlainValue, values: &mut Vec<u8>) {
     match value {
-        PlainValue::Text { length, onward } => {
-            values.extend_from_slice(&(length as u32).to_le_bytes());
-            wire::push_first(length, onward, values);
-        }
+        PlainValue::Text { length, onward } => shred::push_sized_start(length, onward, values),
         PlainValue::Boolean(value) => values.push(value.into()),
         PlainValue::Double(value) => values.extend_from_slice(&value.to_le_bytes()),
         PlainValue::Long(value) => values.extend_from_slice(&value.to_le_bytes()),
