@@ -1,6 +1,8 @@
-//! A message's place, key and headers, as columns beside a typed value or in files of their own.
+//! A message's place, key and headers, as columns beside its value or in files of their own.
 
 use std::sync::Arc;
+
+use serde_json::json;
 
 use super::settings::Converter;
 use super::text_decoder::TextDecoder;
@@ -86,6 +88,15 @@ pub fn add_fields(
     ];
     let columns = NAMES.into_iter().zip(schemas);
     fields.extend(columns.map(|(name, schema)| Field::new(name, schema.optional_if(true))));
+}
+
+/// The columns' types beside a plain JSON value, with a key that is text.
+pub fn json_schemas() -> [serde_json::Value; 6] {
+    let [text, long] = ["string", "integer"].map(|name| json!({"type": name}));
+    let time = json!({"type": "string", "format": "date-time"});
+    let header = json!({"type": "object", "properties": {"key": text, "value": text}});
+    let headers = json!({"type": "array", "items": header});
+    [text.clone(), long.clone(), long, time, text, headers]
 }
 
 pub fn values<'a>(

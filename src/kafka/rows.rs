@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashSet;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::kafka_columns::{self, HEADERS, KEY};
 use super::message::Message;
@@ -111,17 +111,12 @@ impl RowMaker {
 
     /// The JSON Schema of each of Kafka's columns whose type needs no inference.
     pub fn fixed_columns(&self) -> Vec<(&'static str, Value)> {
-        let [text, long] = ["string", "integer"].map(|name| json!({"type": name}));
-        let time = json!({"type": "string", "format": "date-time"});
-        let header = json!({"type": "object", "properties": {"key": text, "value": text}});
-        let headers = json!({"type": "array", "items": header});
-        let schemas = [text.clone(), long.clone(), long, time, text, headers];
         let is_fixed = |name: &str| {
             self.settings.has_kafka_columns && (name != KEY || self.settings.key != Converter::Json)
         };
         kafka_columns::NAMES
             .into_iter()
-            .zip(schemas)
+            .zip(kafka_columns::json_schemas())
             .filter(|(name, _)| is_fixed(name))
             .collect()
     }
@@ -236,13 +231,18 @@ impl RowMaker {
         scanner: &mut Scanner,
         out: &mut Vec<u8>,
     ) -> Outcome<()> {
-        out.extend_from_slice(br#""_kafka_topic":"#);
+        let [topic, partition, offset, timestamp, key, headers] = kafka_columns::NAMES;
+        let start_next = |name, out: &mut Vec<u8>| {
+            out.push(b',');
+            push_name(name, out);
+        };
+        push_name(topic, out);
         text::push_quoted(&self.text_decoder.topic, out);
-        out.extend_from_slice(br#","_kafka_partition":"#);
+        start_next(partition, out);
         text::push_integer(message.partition, out);
-        out.extend_from_slice(br#","_kafka_offset":"#);
+        start_next(offset, out);
         text::push_integer(message.offset, out);
-        out.extend_from_slice(br#","_kafka_timestamp":"#);
+        start_next(timestamp, out);
         match (
             message.timestamp,
             message.timestamp.map(jiff::Timestamp::from_millisecond),
@@ -251,10 +251,11 @@ impl RowMaker {
             (Some(millis), _) => text::push_integer(millis, out),
             (None, _) => out.extend_from_slice(b"null"),
         }
-        out.extend_from_slice(br#","_kafka_key":"#);
+        start_next(key, out);
         self.label("key", self.settings.key, message.key, scanner)?
             .push(out);
-        out.extend_from_slice(br#","_kafka_headers":["#);
+        start_next(headers, out);
+        out.push(b'[');
         for &(name, value) in &message.headers {
             out.extend_from_slice(br#"{"key":"#);
             self.label("header", Converter::String, Some(name), scanner)?
