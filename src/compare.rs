@@ -22,10 +22,13 @@ impl QuotedKey {
         quoted
     }
 
-    /// The bytes of the key and its closing quote.
+    /// The text after the key, if `text` starts with it in quotes. `None` does not prove otherwise.
     #[inline(always)]
-    pub fn length(&self) -> usize {
-        self.mask.trailing_ones() as usize
+    pub fn after<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
+        let (inside, length) = (text.strip_prefix(b"\"")?, self.mask.trailing_ones());
+        inside
+            .get(length as usize..)
+            .filter(|_| self.starts(inside))
     }
 
     /// `source` starts after a string's opening quote. `false` does not prove that the string is

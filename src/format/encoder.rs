@@ -12,7 +12,7 @@ use super::statistics::FileStatistics;
 use super::table_columns::TableColumns;
 use crate::config::StreamSettings;
 use crate::error::Result;
-use crate::json::{Json, RepeatFilter, Scanner};
+use crate::json::{CompactChecker, Json, RepeatFilter, Scanner};
 use crate::schema::{Field, RecordType, StreamSchema};
 use crate::spool::{SpillFile, Spool};
 use crate::value::{Conventions, Record, RecordText, RowChanges};
@@ -51,11 +51,19 @@ pub trait RowEncoder: Send + Sync {
     /// Those fields, if a row of them is all that [`RowEncoder::push_row`] needs of a record.
     fn row_type(&self) -> Option<&RecordType>;
 
+    /// Takes a record whose text the format would store unchanged. The record then has that text
+    /// for its row, and no data. After `None`, the record must be scanned.
+    fn try_verbatim<'a>(
+        &self,
+        data: RecordText<'a>,
+        scratch: &mut RowScratch,
+    ) -> Option<Record<'a>>;
+
     /// Whether the format lets records of the row type wait as columns.
     fn takes_stripes(&self) -> bool;
 
     /// Reads a record that fits its schema into the scratch's stripe, in place of making its row.
-    /// Returns its size bound. After `None`, the stripe takes no more until it has been finished.
+    /// Returns its size bound. After `None`, finish the stripe before the next record.
     fn push_to_stripe(
         &self,
         data: RecordText,
@@ -146,6 +154,7 @@ pub struct RowScratch {
     pub raw_ids: RawIds,
     pub stripe: OpenStripe,
     pub(super) found: Vec<u32>,
+    pub(super) checker: CompactChecker,
     pub(super) repeats: RepeatFilter,
     pub(super) text: Vec<u8>,
 }

@@ -7,7 +7,7 @@ use crate::config::JsonLayout;
 use crate::error::Result;
 use crate::json::{Json, MAX_DEPTH, Scanner, push_without_repeats, text};
 use crate::schema::names;
-use crate::value::Record;
+use crate::value::{EncodedRow, Record, RecordText, ValueCounts};
 
 pub struct JsonRows {
     layout: JsonLayout,
@@ -25,6 +25,27 @@ impl Rows for JsonRows {
 
     fn memory(&self) -> usize {
         0
+    }
+
+    fn try_verbatim<'a>(
+        &self,
+        data: RecordText<'a>,
+        scratch: &mut RowScratch,
+    ) -> Option<Record<'a>> {
+        if !self.left_out.is_empty() {
+            return None;
+        }
+        let (bytes, after) = data.onward.as_bytes().split_at_checked(data.length)?;
+        // A field that is named like a metadata column may need another name.
+        let rest = scratch.checker.read(data.onward.as_bytes(), &NAMES)?;
+        (rest.len() == after.len()).then(|| Record {
+            row: Some(EncodedRow {
+                bytes,
+                gaps: &[],
+                counts: ValueCounts::default(),
+            }),
+            ..Record::new(Json::EMPTY_OBJECT, data.emitted_at)
+        })
     }
 }
 
@@ -44,7 +65,7 @@ impl JsonRows {
     }
 
     fn push_row(&self, record: &Record, scratch: &mut RowScratch, out: &mut Vec<u8>) {
-        if !scratch.repeats.suspects(record.data) {
+        if record.row.is_some() || !scratch.repeats.suspects(record.data) {
             self.push_distinct(record, scratch, out);
             return;
         }
@@ -73,7 +94,7 @@ impl JsonRows {
         }
         match &self.metadata {
             Some(metadata) => self.push_with_metadata(metadata, record, scratch, out),
-            None => push_data(record.data, &self.left_out, out),
+            None => self.push_fields(record, out),
         }
         if self.layout != JsonLayout::Array {
             out.push(b'\n');
@@ -97,18 +118,26 @@ impl JsonRows {
         text::push_integer(metadata.generation, out);
         if !self.flattened {
             out.extend_from_slice(br#","_airbyte_data":"#);
-            push_data(record.data, &self.left_out, out);
+            self.push_fields(record, out);
             out.push(b'}');
         } else if record.data.members().any(|(key, _)| is_reserved(key)) {
             self.push_renaming(record.data, out);
         } else {
             let brace = out.len();
-            push_data(record.data, &self.left_out, out);
+            self.push_fields(record, out);
             if out.len() == brace + 2 {
                 out.remove(brace);
             } else {
                 out[brace] = b',';
             }
+        }
+    }
+
+    #[inline]
+    fn push_fields(&self, record: &Record, out: &mut Vec<u8>) {
+        match record.row {
+            Some(row) => out.extend_from_slice(row.bytes),
+            None => push_data(record.data, &self.left_out, out),
         }
     }
 

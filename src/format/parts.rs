@@ -40,6 +40,15 @@ pub trait Rows: Send + Sync + 'static {
         None
     }
 
+    /// Does the work of [`RowEncoder::try_verbatim`](super::RowEncoder::try_verbatim).
+    fn try_verbatim<'a>(
+        &self,
+        _data: RecordText<'a>,
+        _scratch: &mut RowScratch,
+    ) -> Option<Record<'a>> {
+        None
+    }
+
     /// The columns that the rows would have in a table, if they are meant for one.
     fn table_columns(&self) -> Option<TableColumns> {
         None

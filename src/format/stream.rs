@@ -153,6 +153,14 @@ impl<R: Rows, C: Container> RowEncoder for Resolved<R, C> {
         self.rows.row_type()
     }
 
+    fn try_verbatim<'a>(
+        &self,
+        data: RecordText<'a>,
+        scratch: &mut RowScratch,
+    ) -> Option<Record<'a>> {
+        self.rows.try_verbatim(data, scratch)
+    }
+
     fn takes_stripes(&self) -> bool {
         C::TAKES_STRIPES
     }

@@ -3,7 +3,7 @@
 //! Each function returns what it has read and the text after it. `None` says only that the text
 //! does not start with that form. It may still be valid, which is for the scanner to say.
 
-use super::search::next_special;
+use super::search::{next_non_digit, next_special};
 
 /// Takes a bracket, a comma or a colon, and the one space that some printers put after it.
 #[inline(always)]
@@ -21,6 +21,48 @@ pub fn plain_string(text: &[u8]) -> Option<(&[u8], &[u8])> {
     let inside = text.strip_prefix(b"\"")?;
     let (string, rest) = inside.split_at_checked(next_special(inside, 0))?;
     Some((string, rest.strip_prefix(b"\"")?))
+}
+
+/// The text after a string that has only the escapes of the compact form.
+#[inline(always)]
+pub fn after_compact_string(text: &[u8]) -> Option<&[u8]> {
+    let mut inside = text.strip_prefix(b"\"")?;
+    loop {
+        match inside.get(next_special(inside, 0)..)? {
+            [b'"', rest @ ..] => return Some(rest),
+            [
+                b'\\',
+                b'"' | b'\\' | b'b' | b'f' | b'n' | b'r' | b't',
+                rest @ ..,
+            ] => inside = rest,
+            _ => return None,
+        }
+    }
+}
+
+/// The text after a number of any length.
+#[inline(always)]
+pub fn after_number(text: &[u8]) -> Option<&[u8]> {
+    let text = text.strip_prefix(b"-").unwrap_or(text);
+    let mut rest = match text {
+        [b'0', rest @ ..] => rest,
+        _ => after_digits(text)?,
+    };
+    if let [b'.', fraction @ ..] = rest {
+        rest = after_digits(fraction)?;
+    }
+    match rest {
+        [b'e' | b'E', b'+' | b'-', exponent @ ..] | [b'e' | b'E', exponent @ ..] => {
+            after_digits(exponent)
+        }
+        _ => Some(rest),
+    }
+}
+
+#[inline(always)]
+fn after_digits(text: &[u8]) -> Option<&[u8]> {
+    let count = next_non_digit(text, 0);
+    text.get(count..).filter(|_| count > 0)
 }
 
 #[inline(always)]

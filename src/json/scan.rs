@@ -2,9 +2,7 @@
 //!
 //! Beyond RFC 8259 it takes what Python sources print: `NaN`, `Infinity` and lone surrogates.
 
-use wide::u8x16;
-
-use super::search::{first_where, next_special};
+use super::search::{next_non_digit, next_special};
 use super::tape::{Json, Kind, Token};
 
 /// How deep a message may nest. Code that walks a record recurses this far.
@@ -319,12 +317,7 @@ impl Pass<'_> {
     #[inline(always)]
     fn digits(&mut self) -> Result<(), SyntaxErrorKind> {
         let start = self.at;
-        self.at = first_where(
-            self.bytes,
-            start,
-            |lane| (lane - u8x16::splat(b'0')).simd_gt(u8x16::splat(9)),
-            |byte| !byte.is_ascii_digit(),
-        );
+        self.at = next_non_digit(self.bytes, start);
         if self.at == start {
             Err(SyntaxErrorKind::Expected("a digit"))
         } else {

@@ -15,9 +15,16 @@ pub(super) fn next_special(bytes: &[u8], at: usize) -> usize {
     })
 }
 
+/// The first byte from `at` on that is no digit, or the length.
+#[inline(always)]
+pub(super) fn next_non_digit(bytes: &[u8], at: usize) -> usize {
+    let in_lane = |lane: u8x16| (lane - u8x16::splat(b'0')).simd_gt(u8x16::splat(9));
+    first_where(bytes, at, in_lane, |byte| !byte.is_ascii_digit())
+}
+
 /// Tests 16 bytes at a time, or a shorter text one by one.
 #[inline(always)]
-pub(super) fn first_where(
+fn first_where(
     bytes: &[u8],
     mut at: usize,
     in_lane: impl Fn(u8x16) -> u8x16,

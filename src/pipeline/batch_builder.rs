@@ -180,8 +180,8 @@ impl<'a, C> BatchBuilder<'a, C> {
         Ok(())
     }
 
-    /// As [`BatchBuilder::add_record`], for a record that fits a typed plan which needs no more
-    /// than its row. For any other it adds nothing, and returns `None`.
+    /// As [`BatchBuilder::add_record`], for a record that fits a typed plan or is stored as it came,
+    /// if the plan needs no more than its row. For any other it adds nothing, and returns `None`.
     #[inline]
     pub fn add_in_one_pass(
         &mut self,
@@ -193,8 +193,12 @@ impl<'a, C> BatchBuilder<'a, C> {
         if self.add_to_stripe(id, text, origin, scanner).is_some() {
             return Some(Ok(()));
         }
-        let loaded = self.plans.get(id).ok()?;
-        let fields = loaded.encoder.row_type().filter(|_| !loaded.reads_data)?;
+        let loaded = self.plans.get(id).ok().filter(|own| !own.reads_data)?;
+        let Some(fields) = loaded.encoder.row_type() else {
+            let take = || loaded.encoder.try_verbatim(text, self.scratch);
+            let record = loaded.backoff.attempt(take)?;
+            return Some(self.add_record(id, &record, origin));
+        };
         let mut one_pass = std::mem::take(&mut self.one_pass);
         let record = loaded
             .backoff

@@ -1,4 +1,4 @@
-//! Which records of a batch go into stripes. Files cannot show that, since they are the same.
+//! Which records of a batch take a shortcut. Files cannot show that, since they are the same.
 
 use std::sync::Arc;
 
@@ -23,6 +23,15 @@ const SPARSE: &str = r#"{"id":1}"#;
 
 /// Each part is a stream's number, a record, and how often it repeats.
 fn batch(format: &str, flush_size: Option<u64>, parts: &[(usize, &str, usize)]) -> Batch<()> {
+    batch_and_scans(format, flush_size, parts).0
+}
+
+/// Also returns how many records had to be scanned.
+fn batch_and_scans(
+    format: &str,
+    flush_size: Option<u64>,
+    parts: &[(usize, &str, usize)],
+) -> (Batch<()>, usize) {
     let config = json!({
         "s3_endpoint": "file:///unused", "s3_bucket_name": "b", "s3_bucket_path": "p",
         "s3_bucket_region": "us-east-1", "format": {"format_type": format},
@@ -36,6 +45,7 @@ fn batch(format: &str, flush_size: Option<u64>, parts: &[(usize, &str, usize)]) 
     let (mut scratch, mut scanner) = (RowScratch::default(), Scanner::default());
     let (now, loaded) = (jiff::Timestamp::UNIX_EPOCH, LoadedPlans::new(&plans, 1));
     let mut builder = BatchBuilder::new(0, usize::MAX, now, loaded, &mut scratch);
+    let mut scans = 0;
     for &(stream, record, count) in parts {
         let line = format!("{record}        ");
         let text = RecordText {
@@ -48,6 +58,7 @@ fn batch(format: &str, flush_size: Option<u64>, parts: &[(usize, &str, usize)]) 
             let (id, origin) = (ids[stream], Origin::default());
             let added = builder.add_in_one_pass(id, text, origin, &mut scanner);
             let added = added.unwrap_or_else(|| {
+                scans += 1;
                 let data = scanner.scan(record, MAX_DEPTH).unwrap().root;
                 builder.add_record(id, &Record::new(data, 0), origin)
             });
@@ -55,7 +66,7 @@ fn batch(format: &str, flush_size: Option<u64>, parts: &[(usize, &str, usize)]) 
             builder.end_message(200);
         }
     }
-    builder.finish(Ok(()))
+    (builder.finish(Ok(())), scans)
 }
 
 fn register(stream: usize, config: &Config, settings: &StreamSettings, plans: &Plans) -> PlanId {
@@ -138,4 +149,17 @@ fn rows_are_gathered_on_each_side_of_a_stripe() {
     );
     gather(&mut batch);
     assert_eq!(runs(&batch), "0:72 1:40 0:19s 1:40 0:39");
+}
+
+#[test]
+fn a_json_file_scans_only_the_records_that_it_changes() {
+    let (repeating, spaced) = (r#"{"id":1,"id":2}"#, r#"{"id": 1}"#);
+    let parts = [
+        (0, FULL, 50),
+        (0, repeating, 1),
+        (0, MISFIT, 50),
+        (1, spaced, 3),
+    ];
+    assert_eq!(batch_and_scans("JSONL", None, &parts).1, 4);
+    assert_eq!(batch_and_scans("CSV", None, &parts).1, 104);
 }

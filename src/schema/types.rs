@@ -328,8 +328,7 @@ impl KeyIndex {
     /// The text after the key at `place`, if `text` is seen to start with it in quotes.
     #[inline(always)]
     pub fn after_key<'a>(&self, place: usize, text: &'a [u8]) -> Option<&'a [u8]> {
-        let (key, inside) = (self.quoted.get(place)?, text.strip_prefix(b"\"")?);
-        inside.get(key.length()..).filter(|_| key.starts(inside))
+        self.quoted.get(place)?.after(text)
     }
 
     /// The place of the key that `text` starts with, and the text after it. The key must have no

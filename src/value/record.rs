@@ -13,7 +13,7 @@ pub struct Record<'a> {
     pub changes: Vec<Change>,
     /// Whether `data` may hold a `NaN` or an `Infinity`.
     pub has_non_finite: bool,
-    /// Set if the source has encoded the fields itself. `data` then serves only the path.
+    /// Set if the fields have been encoded already. `data` then serves only the path.
     pub row: Option<EncodedRow<'a>>,
     /// In a deduplicated table, it removes its key's row.
     pub is_delete: bool,
@@ -46,7 +46,8 @@ pub struct RecordText<'a> {
     pub converts: bool,
 }
 
-/// A record's fields in the row form of its stream.
+/// A record's fields in the row form of its stream. In a JSON file, that is a compact object with
+/// no key that repeats or is reserved.
 #[derive(Debug, Clone, Copy)]
 pub struct EncodedRow<'a> {
     pub bytes: &'a [u8],

@@ -1,14 +1,16 @@
-//! The scanner accepts what `serde_json` accepts, and reads the same value.
+//! The scanner accepts what `serde_json` accepts, and reads the same value. What the compact checker
+//! takes is valid, compact and free of repeated keys.
 
 use serde_json::Value;
 
-use crate::json::{Scanner, text};
+use crate::json::{CompactChecker, Scanner, push_without_repeats, text};
 
 /// The deepest nesting that `serde_json` accepts.
 const DEPTH: usize = 127;
 
 pub fn check(input: &[u8]) {
     let line = String::from_utf8_lossy(input);
+    check_compact(&line);
     let (standard, has_non_finite) = as_standard_json(&line);
     let mut scanner = Scanner::default();
     let (scanned, expected) = match (
@@ -35,6 +37,23 @@ pub fn check(input: &[u8]) {
         !between_strings.any(|segment| segment.contains([' ', '\t', '\r', '\n'])),
         "{compact} holds spaces"
     );
+}
+
+/// Returns whether it is taken. A second reading expects the keys of the first, and must agree.
+pub(super) fn check_compact(line: &str) -> bool {
+    let (mut checker, padded) = (CompactChecker::default(), format!("{line}{:32}", ""));
+    let mut read = || checker.read(padded.as_bytes(), &[]);
+    let rest = read();
+    assert_eq!(read(), rest);
+    let Some(rest) = rest else {
+        return false;
+    };
+    let (object, mut rewritten) = (&padded[..padded.len() - rest.len()], Vec::new());
+    let mut scanner = Scanner::default();
+    let scanned = scanner.scan(object, DEPTH).unwrap();
+    push_without_repeats(scanned.root, &mut rewritten);
+    assert_eq!(str::from_utf8(&rewritten), Ok(object));
+    true
 }
 
 /// Makes the scanner's two repairs by other means, and tells whether there was a `NaN` or an

@@ -36,6 +36,14 @@ fn the_scanner_agrees_with_serde_json() {
     run(scanner::check, include_str!("../seeds/scanner.txt"), 10_000);
 }
 
+/// The check lets the checker give up, so it would pass if it always did.
+#[test]
+fn the_compact_objects_among_the_seeds_are_taken_unscanned() {
+    let seeds = include_str!("../seeds/scanner.txt").lines();
+    let taken: Vec<_> = seeds.map(scanner::check_compact).collect();
+    assert_eq!(taken, [true, false, false, false, false, true]);
+}
+
 #[test]
 fn one_pass_agrees_with_the_coercer_and_reads_the_seeds() {
     let seeds = include_str!("../seeds/one_pass.txt");
