@@ -1,4 +1,4 @@
-"""A compact record goes into a JSON file unscanned, which must not show in what is stored."""
+"""A compact record goes into a text file unscanned, which must not show in what is stored."""
 
 import json
 import random
@@ -7,9 +7,11 @@ import re
 import pytest
 
 from common import counts
-from harness import EMITTED_AT, FLAT, JSONL, PLAIN, record, state, stream
+from harness import CSV, EMITTED_AT, FLAT, JSONL, PLAIN, record, state, stream
 
-STREAMS = [stream(), stream("other")]
+# The last two days are undeclared, and the order is not that of the records.
+NAMES = ["note", "id", "items", "text", "n", "_airbyte_meta", *(f"day_{day}" for day in range(48))]
+STREAMS = [stream(fields=dict.fromkeys(NAMES, {})), stream("other")]
 # The scanner changes each of these, or the name of its key.
 ODD_MEMBERS = [
     '"id":-1',
@@ -28,7 +30,7 @@ def messages(is_alike):
     for number in range(3000):
         members = [
             ("id", number),
-            ("note", rng.choice([None, "", 'é"\n\\', 1e300, -0.5, 10**30, True])),
+            ("note", rng.choice([None, "", "null", "=1", "\t", 'é"\n\\', 1e300, -0.5, 10**30, True, False])),
             ("items", [{"sku": "a", "sizes": [[1], {}]}] * (number % 3)),
             (f"day_{number % 50}", {"id": number}),
         ]
@@ -39,6 +41,20 @@ def messages(is_alike):
         name, more = "other" if number % 100 > 90 else "users", {} if is_alike else {f"n{number}": 0}
         yield record(text, name, emitted_at=EMITTED_AT + number * 2000, **more)
     yield state(1)
+
+
+def compare(lake, options):
+    """Returns the files' bodies, which must not depend on the shortcut."""
+
+    def stored(path, is_alike):
+        settings = {"s3_bucket_path": path, "s3_path_format": "${STREAM_NAME}/", **options}
+        result = lake.write(messages(is_alike), STREAMS, **settings).ok()
+        bodies = [re.sub(rb'"[-0-9a-f]{36}"', b"", lake.body(key)) for key in lake.keys(f"{path}/")]
+        return bodies, counts(result), sorted(result.warnings.splitlines())
+
+    alike = stored("alike", True)
+    assert alike == stored("single", False)
+    return alike[0]
 
 
 @pytest.mark.parametrize(
@@ -53,13 +69,20 @@ def messages(is_alike):
     ],
     ids=["flattened", "nested", "no metadata", "array", "by the hour", "by a field"],
 )
-def test_a_long_run_is_stored_as_single_records_are(lake, options):
-    def stored(path, is_alike):
-        settings = {"s3_bucket_path": path, "s3_path_format": "${STREAM_NAME}/", **options}
-        result = lake.write(messages(is_alike), STREAMS, **settings).ok()
-        bodies = [re.sub(rb'_raw_id":"[-0-9a-f]{36}', b"", lake.body(key)) for key in lake.keys(f"{path}/")]
-        return bodies, counts(result), sorted(result.warnings.splitlines())
+def test_a_long_run_of_json_is_stored_as_single_records_are(lake, options):
+    assert sum(line.startswith(b"{") for body in compare(lake, options) for line in body.splitlines()) == 3000
 
-    alike = stored("alike", True)
-    assert sum(line.startswith(b"{") for body in alike[0] for line in body.splitlines()) == 3000
-    assert alike == stored("single", False)
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"format": CSV},
+        {"format": {**CSV, "flattening": "No flattening"}},
+        {"format": CSV, "metadata_columns": False, "rescue_column": True},
+        {"format": {**CSV, "delimiter": ";", "null_text": "\\N", "escape_formulas": True}},
+        {"format": CSV, "s3_path_format": "${STREAM_NAME}/${FIELD:note}/", "drop_partition_fields": True},
+    ],
+    ids=["flattened", "nested", "rescuing", "own dialect", "by a field"],
+)
+def test_a_long_run_of_csv_is_stored_as_single_records_are(lake, options):
+    assert sum(body.count(b"\r\n") - 1 for body in compare(lake, options)) == 3000

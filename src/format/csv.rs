@@ -6,15 +6,15 @@
 use wide::u8x32;
 
 use super::encoder::{RowScratch, StreamShape};
-use super::json::push_data;
+use super::json::{check_compact, push_data};
 use super::metadata::{self, DATA, Metadata, NAMES, RESCUED};
 use super::parts::Rows;
 use crate::config::CsvOptions;
 use crate::error::Result;
 use crate::json::text::cleared;
-use crate::json::{Json, Kind, text};
+use crate::json::{Json, Kind, reader, text};
 use crate::schema::{KeyIndex, StreamSchema, names};
-use crate::value::{Locator, Path, Record};
+use crate::value::{Locator, Path, Record, RecordText};
 
 pub struct CsvRows {
     delimiter: u8,
@@ -40,6 +40,23 @@ impl Rows for CsvRows {
         self.columns
             .as_ref()
             .map_or(0, |index| index.len() * PER_COLUMN)
+    }
+
+    fn read_compact<'a>(
+        &self,
+        data: RecordText<'a>,
+        scratch: &mut RowScratch,
+        buffer: &'a mut Vec<u8>,
+    ) -> Option<&'a [u8]> {
+        let out = cleared(buffer);
+        if let Some(index) = &self.columns {
+            self.push_compact_columns(index, data, scratch, out)?;
+        } else {
+            let checker = &mut scratch.checker;
+            let object = check_compact(data, &self.left_out, checker, |_, _| Some(()))?;
+            self.push_json(object, out);
+        }
+        Some(out)
     }
 }
 
@@ -106,9 +123,10 @@ impl CsvRows {
             text::push_integer(metadata.generation, out);
             out.push(self.delimiter);
         }
-        match &self.columns {
-            Some(index) => self.push_columns(index, record.data, scratch, out),
-            None => {
+        match (record.row, &self.columns) {
+            (Some(row), _) => out.extend_from_slice(row.bytes),
+            (None, Some(index)) => self.push_columns(index, record.data, scratch, out),
+            (None, None) => {
                 push_data(record.data, &self.left_out, cleared(&mut scratch.text));
                 self.push_json(&scratch.text, out);
             }
@@ -158,6 +176,40 @@ impl CsvRows {
                 _ => self.push_json(text::compact(value, &mut scratch.text), out),
             }
         }
+    }
+
+    /// As [`CsvRows::push_columns`], with no tokens. It gives up on an undeclared key, which must
+    /// be reported.
+    fn push_compact_columns(
+        &self,
+        index: &KeyIndex,
+        data: RecordText,
+        scratch: &mut RowScratch,
+        out: &mut Vec<u8>,
+    ) -> Option<()> {
+        let (spans, onward, mut expected) = (&mut scratch.spans, data.onward.as_bytes(), 0);
+        spans.clear();
+        spans.resize(index.len(), 0..0);
+        check_compact(data, &self.left_out, &mut scratch.checker, |key, rest| {
+            let (place, colon) = index.read_key(expected, key)?;
+            spans[place] = onward.len() - colon.len() + 1..onward.len() - rest.len();
+            expected = place + 1;
+            Some(())
+        })?;
+        for span in spans {
+            let value = &onward[span.clone()];
+            match value.first() {
+                None | Some(b'n') => self.push_bare(&self.null, out),
+                Some(b'"') if self.escape_formulas || has_escapes(&onward[span.start..]) => {
+                    let inner = data.onward.get(span.start + 1..span.end - 1)?;
+                    text::push_unescaped(inner, cleared(&mut scratch.text));
+                    self.push_string(&scratch.text, out)
+                }
+                Some(b'{' | b'[' | b't' | b'f') => self.push_json(value, out),
+                Some(_) => self.push_bare(value, out),
+            }
+        }
+        Some(())
     }
 
     #[inline]
@@ -214,6 +266,12 @@ impl CsvRows {
         out.truncate(end);
         out.extend_from_slice(&[b'"', self.delimiter]);
     }
+}
+
+/// `onward` starts with a string, and may go on after it.
+#[inline(always)]
+fn has_escapes(onward: &[u8]) -> bool {
+    reader::plain_string(onward).is_none()
 }
 
 fn end_line(out: &mut Vec<u8>) {

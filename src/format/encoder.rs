@@ -51,12 +51,13 @@ pub trait RowEncoder: Send + Sync {
     /// Those fields, if a row of them is all that [`RowEncoder::push_row`] needs of a record.
     fn row_type(&self) -> Option<&RecordType>;
 
-    /// Takes a record whose text the format would store unchanged. The record then has that text
-    /// for its row, and no data. After `None`, the record must be scanned.
-    fn try_verbatim<'a>(
+    /// For a text format, encodes the fields of a compact record of which it changes nothing. The
+    /// result has a row, which may lie in `buffer`, and no data. After `None`, scan the record.
+    fn read_compact<'a>(
         &self,
         data: RecordText<'a>,
         scratch: &mut RowScratch,
+        buffer: &'a mut Vec<u8>,
     ) -> Option<Record<'a>>;
 
     /// Whether the format lets records of the row type wait as columns.
@@ -154,6 +155,8 @@ pub struct RowScratch {
     pub raw_ids: RawIds,
     pub stripe: OpenStripe,
     pub(super) found: Vec<u32>,
+    /// Where each column's value lies in a record's text.
+    pub(super) spans: Vec<Range<usize>>,
     pub(super) checker: CompactChecker,
     pub(super) repeats: RepeatFilter,
     pub(super) text: Vec<u8>,

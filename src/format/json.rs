@@ -5,9 +5,9 @@ use super::metadata::{Metadata, NAMES};
 use super::parts::Rows;
 use crate::config::JsonLayout;
 use crate::error::Result;
-use crate::json::{Json, MAX_DEPTH, Scanner, push_without_repeats, text};
+use crate::json::{CompactChecker, Json, MAX_DEPTH, Scanner, push_without_repeats, text};
 use crate::schema::names;
-use crate::value::{EncodedRow, Record, RecordText, ValueCounts};
+use crate::value::{Record, RecordText};
 
 pub struct JsonRows {
     layout: JsonLayout,
@@ -27,25 +27,13 @@ impl Rows for JsonRows {
         0
     }
 
-    fn try_verbatim<'a>(
+    fn read_compact<'a>(
         &self,
         data: RecordText<'a>,
         scratch: &mut RowScratch,
-    ) -> Option<Record<'a>> {
-        if !self.left_out.is_empty() {
-            return None;
-        }
-        let (bytes, after) = data.onward.as_bytes().split_at_checked(data.length)?;
-        // A field that is named like a metadata column may need another name.
-        let rest = scratch.checker.read(data.onward.as_bytes(), &NAMES)?;
-        (rest.len() == after.len()).then(|| Record {
-            row: Some(EncodedRow {
-                bytes,
-                gaps: &[],
-                counts: ValueCounts::default(),
-            }),
-            ..Record::new(Json::EMPTY_OBJECT, data.emitted_at)
-        })
+        _: &'a mut Vec<u8>,
+    ) -> Option<&'a [u8]> {
+        check_compact(data, &self.left_out, &mut scratch.checker, |_, _| Some(()))
     }
 }
 
@@ -171,6 +159,20 @@ fn kept_members<'a>(
 ) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
     data.members()
         .filter(|(key, _)| !left_out.iter().any(|name| key.is(name)))
+}
+
+/// The record's text, if [`push_data`] would copy it and no key needs another name. `member` is that
+/// of [`CompactChecker::read`].
+#[inline]
+pub fn check_compact<'a>(
+    data: RecordText<'a>,
+    left_out: &[String],
+    checker: &mut CompactChecker,
+    member: impl FnMut(&'a [u8], &'a [u8]) -> Option<()>,
+) -> Option<&'a [u8]> {
+    let onward = left_out.is_empty().then_some(data.onward.as_bytes())?;
+    let (object, after) = onward.split_at_checked(data.length)?;
+    (checker.read(onward, &NAMES, member)?.len() == after.len()).then_some(object)
 }
 
 /// Appends the record as a compact object, without the fields in `left_out`.

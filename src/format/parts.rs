@@ -40,12 +40,13 @@ pub trait Rows: Send + Sync + 'static {
         None
     }
 
-    /// Does the work of [`RowEncoder::try_verbatim`](super::RowEncoder::try_verbatim).
-    fn try_verbatim<'a>(
+    /// The row's bytes for [`RowEncoder::read_compact`](super::RowEncoder::read_compact).
+    fn read_compact<'a>(
         &self,
         _data: RecordText<'a>,
         _scratch: &mut RowScratch,
-    ) -> Option<Record<'a>> {
+        _buffer: &'a mut Vec<u8>,
+    ) -> Option<&'a [u8]> {
         None
     }
 

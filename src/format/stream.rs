@@ -17,7 +17,7 @@ use crate::json::{CompressedJson, Json, Scanner};
 use crate::schema::{Field, RecordType, StreamSchema};
 use crate::spool::{SpillFile, Spool};
 use crate::sync::lock;
-use crate::value::{Record, RecordText};
+use crate::value::{EncodedRow, Record, RecordText, ValueCounts};
 
 /// A stream's encoder, while its resolved schema is still in memory.
 pub struct NewEncoder {
@@ -153,12 +153,21 @@ impl<R: Rows, C: Container> RowEncoder for Resolved<R, C> {
         self.rows.row_type()
     }
 
-    fn try_verbatim<'a>(
+    fn read_compact<'a>(
         &self,
         data: RecordText<'a>,
         scratch: &mut RowScratch,
+        buffer: &'a mut Vec<u8>,
     ) -> Option<Record<'a>> {
-        self.rows.try_verbatim(data, scratch)
+        let row = EncodedRow {
+            bytes: self.rows.read_compact(data, scratch, buffer)?,
+            gaps: &[],
+            counts: ValueCounts::default(),
+        };
+        Some(Record {
+            row: Some(row),
+            ..Record::new(Json::EMPTY_OBJECT, data.emitted_at)
+        })
     }
 
     fn takes_stripes(&self) -> bool {

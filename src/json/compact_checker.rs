@@ -40,7 +40,14 @@ struct Key {
 impl CompactChecker {
     /// Returns the text after the object. It gives up on one that has any of `refused` as a key of
     /// its own. Only a new key is compared with that list, so it must be the same in every call.
-    pub fn read<'a>(&mut self, text: &'a [u8], refused: &[&str]) -> Option<&'a [u8]> {
+    /// `member` gets the text from each of the object's own keys on, and the text after that key's
+    /// value. It may give up too.
+    pub fn read<'a>(
+        &mut self,
+        text: &'a [u8],
+        refused: &[&str],
+        member: impl FnMut(&'a [u8], &'a [u8]) -> Option<()>,
+    ) -> Option<&'a [u8]> {
         if self.keys.is_empty() || self.overflows == MOST_OVERFLOWS {
             *self = Self::default();
             self.keys.push(Key::default());
@@ -49,7 +56,7 @@ impl CompactChecker {
             checker: self,
             refused,
         };
-        pass.object(ROOT, 0, text)
+        pass.object(ROOT, 0, text, member)
     }
 }
 
@@ -60,7 +67,13 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     /// Like the other readers here, it returns the text after the value.
-    fn object<'a>(&mut self, parent: usize, level: usize, text: &'a [u8]) -> Option<&'a [u8]> {
+    fn object<'a>(
+        &mut self,
+        parent: usize,
+        level: usize,
+        text: &'a [u8],
+        mut member: impl FnMut(&'a [u8], &'a [u8]) -> Option<()>,
+    ) -> Option<&'a [u8]> {
         let mut text = text.strip_prefix(b"{").filter(|_| level < MOST_LEVELS)?;
         if let [b'}', rest @ ..] = text {
             return Some(rest);
@@ -79,7 +92,9 @@ impl Pass<'_> {
                 return None;
             }
             (previous, expected) = (Some(place), key.next);
-            match self.value(place, level, rest.strip_prefix(b":")?)? {
+            let rest = self.value(place, level, rest.strip_prefix(b":")?)?;
+            member(text, rest)?;
+            match rest {
                 [b',', rest @ ..] => text = rest,
                 rest => return rest.strip_prefix(b"}"),
             }
@@ -132,7 +147,7 @@ impl Pass<'_> {
     fn value<'a>(&mut self, place: usize, level: usize, text: &'a [u8]) -> Option<&'a [u8]> {
         match text.first()? {
             b'"' => reader::after_compact_string(text),
-            b'{' => self.object(place, level + 1, text),
+            b'{' => self.object(place, level + 1, text, |_, _| Some(())),
             b'[' => self.array(place, level + 1, text),
             b'n' => text.strip_prefix(b"null"),
             b't' | b'f' => Some(reader::boolean(text)?.1),
@@ -162,7 +177,7 @@ mod tests {
     /// The room after the object lets its keys be compared in one step.
     fn takes(checker: &mut CompactChecker, object: &str) -> bool {
         let text = format!("{object}{:32}", "");
-        let rest = checker.read(text.as_bytes(), &["own"]);
+        let rest = checker.read(text.as_bytes(), &["own"], |_, _| Some(()));
         rest.is_some_and(|rest| rest.len() == 32)
     }
 

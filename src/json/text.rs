@@ -79,12 +79,16 @@ pub fn close(bracket: u8, out: &mut Vec<u8>) {
 #[inline]
 pub fn push_text(value: Json, out: &mut Vec<u8>) {
     if value.kind() == Kind::String {
-        unescape(inside_quotes(value), |chunk| {
-            out.extend_from_slice(chunk.as_bytes())
-        });
+        push_unescaped(inside_quotes(value), out);
     } else {
         push_compact(value, out);
     }
+}
+
+/// Appends the text of a valid string, given without its quotes.
+#[inline]
+pub fn push_unescaped(inner: &str, out: &mut Vec<u8>) {
+    unescape(inner, |chunk| out.extend_from_slice(chunk.as_bytes()));
 }
 
 /// Appends `text` as a JSON string.

@@ -31,6 +31,8 @@ pub struct BatchBuilder<'a, C> {
     plans: LoadedPlans<'a>,
     scratch: &'a mut RowScratch,
     one_pass: OnePass,
+    /// A compact record's fields, as a text format has encoded them.
+    cells: Vec<u8>,
     /// Takes the findings of a partition that is only looked at.
     uncounted: RowChanges,
 }
@@ -66,6 +68,7 @@ impl<'a, C> BatchBuilder<'a, C> {
             plans,
             scratch,
             one_pass: OnePass::default(),
+            cells: Vec::new(),
             uncounted: RowChanges::default(),
         }
     }
@@ -180,8 +183,8 @@ impl<'a, C> BatchBuilder<'a, C> {
         Ok(())
     }
 
-    /// As [`BatchBuilder::add_record`], for a record that fits a typed plan or is stored as it came,
-    /// if the plan needs no more than its row. For any other it adds nothing, and returns `None`.
+    /// As [`BatchBuilder::add_record`], for a record that fits a typed plan or is compact in a text
+    /// one, if the plan needs no more than its row. Otherwise it adds nothing, and returns `None`.
     #[inline]
     pub fn add_in_one_pass(
         &mut self,
@@ -195,9 +198,14 @@ impl<'a, C> BatchBuilder<'a, C> {
         }
         let loaded = self.plans.get(id).ok().filter(|own| !own.reads_data)?;
         let Some(fields) = loaded.encoder.row_type() else {
-            let take = || loaded.encoder.try_verbatim(text, self.scratch);
-            let record = loaded.backoff.attempt(take)?;
-            return Some(self.add_record(id, &record, origin));
+            let mut cells = std::mem::take(&mut self.cells);
+            let (encoder, scratch, buffer) = (&loaded.encoder, &mut *self.scratch, &mut cells);
+            let record = loaded
+                .backoff
+                .attempt(|| encoder.read_compact(text, scratch, buffer));
+            let outcome = record.map(|record| self.add_record(id, &record, origin));
+            self.cells = cells;
+            return outcome;
         };
         let mut one_pass = std::mem::take(&mut self.one_pass);
         let record = loaded

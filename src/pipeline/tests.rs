@@ -152,7 +152,7 @@ fn rows_are_gathered_on_each_side_of_a_stripe() {
 }
 
 #[test]
-fn a_json_file_scans_only_the_records_that_it_changes() {
+fn a_text_file_scans_only_the_records_that_it_changes() {
     let (repeating, spaced) = (r#"{"id":1,"id":2}"#, r#"{"id": 1}"#);
     let parts = [
         (0, FULL, 50),
@@ -161,5 +161,5 @@ fn a_json_file_scans_only_the_records_that_it_changes() {
         (1, spaced, 3),
     ];
     assert_eq!(batch_and_scans("JSONL", None, &parts).1, 4);
-    assert_eq!(batch_and_scans("CSV", None, &parts).1, 104);
+    assert_eq!(batch_and_scans("CSV", None, &parts).1, 4);
 }

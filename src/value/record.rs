@@ -47,7 +47,7 @@ pub struct RecordText<'a> {
 }
 
 /// A record's fields in the row form of its stream. In a JSON file, that is a compact object with
-/// no key that repeats or is reserved.
+/// no key that repeats or is reserved. In CSV, it is the cells, each with a delimiter after it.
 #[derive(Debug, Clone, Copy)]
 pub struct EncodedRow<'a> {
     pub bytes: &'a [u8],

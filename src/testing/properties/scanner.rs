@@ -42,7 +42,7 @@ pub fn check(input: &[u8]) {
 /// Returns whether it is taken. A second reading expects the keys of the first, and must agree.
 pub(super) fn check_compact(line: &str) -> bool {
     let (mut checker, padded) = (CompactChecker::default(), format!("{line}{:32}", ""));
-    let mut read = || checker.read(padded.as_bytes(), &[]);
+    let mut read = || checker.read(padded.as_bytes(), &[], |_, _| Some(()));
     let rest = read();
     assert_eq!(read(), rest);
     let Some(rest) = rest else {
