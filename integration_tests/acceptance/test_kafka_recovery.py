@@ -43,7 +43,7 @@ def test_replies_that_are_lost(new_flow, proxy):
 
 
 def test_a_complete_that_is_cut_off_at_any_moment_loses_no_upload(flow, proxy):
-    """Unless it is padded, MinIO stops in the middle of one, and forgets the parts."""
+    """Without padding, MinIO abandons a completion whose client hangs up, and forgets the parts."""
     flow.topic.send(events(range(150)))
     tried = set()
 

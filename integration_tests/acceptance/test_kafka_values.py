@@ -11,7 +11,7 @@ from confluent_kafka import Producer, TopicPartition
 from broker import Topic, eventually
 from common import EVERY_FORMAT, TYPED
 from consumers import QUICKLY, TOLERANT, events
-from harness import PARQUET
+from harness import CSV, PARQUET
 
 BYTES = "org.apache.kafka.connect.converters.ByteArrayConverter"
 BAD = [b'{"id":', b"\x00\x00\x00\x00\x07avro", b'{"name":"\xe9"}', b"[" * 5000]
@@ -30,6 +30,17 @@ def test_a_schema_grows_and_loses_nothing(flow, layout):
     one, two, three = flow.rows()
     assert {"late": None, **one} == {**first, "o": '{"x":null}'}
     assert two == {**second, "v": '"one"', "big": str(2**64), "o": None} and math.isnan(three["n"])
+
+
+def test_csv_gains_columns_after_compact_values_that_fitted(flow):
+    flow.topic.send([b'{"id":1,"text":"a"}'])
+    consumer = flow.start(format=CSV, **QUICKLY)
+    flow.reaches(1)
+    flow.topic.send([b'{"text":"\\"b\\n","id":2}', b'{"id":3,"text":[{"c":null}]}', b'{"id":4,"new":true}'])
+    flow.reaches(4)
+    assert not consumer.stop().warnings
+    rows = [(row["id"], row["text"], row.get("new", "")) for row in flow.rows()]
+    assert rows == [("1", "a", ""), ("2", '"b\n', ""), ("3", '[{"c":null}]', ""), ("4", "", "true")]
 
 
 def test_keys_that_never_stop_growing_make_few_files_and_are_all_kept(flow):

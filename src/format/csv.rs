@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::json::text::cleared;
 use crate::json::{Json, Kind, reader, text};
 use crate::schema::{KeyIndex, StreamSchema, names};
-use crate::value::{Locator, Path, Record, RecordText};
+use crate::value::{Locator, MOST_ONE_PASS_BYTES, Path, Record, RecordText};
 
 pub struct CsvRows {
     delimiter: u8,
@@ -48,6 +48,9 @@ impl Rows for CsvRows {
         scratch: &mut RowScratch,
         buffer: &'a mut Vec<u8>,
     ) -> Option<&'a [u8]> {
+        if data.length > MOST_ONE_PASS_BYTES {
+            return None;
+        }
         let out = cleared(buffer);
         if let Some(index) = &self.columns {
             self.push_compact_columns(index, data, scratch, out)?;
@@ -187,15 +190,20 @@ impl CsvRows {
         scratch: &mut RowScratch,
         out: &mut Vec<u8>,
     ) -> Option<()> {
-        let (spans, onward, mut expected) = (&mut scratch.spans, data.onward.as_bytes(), 0);
+        let onward = data.onward.as_bytes();
+        let spans = &mut scratch.spans;
         spans.clear();
+        // An absent field keeps its empty span.
         spans.resize(index.len(), 0..0);
-        check_compact(data, &self.left_out, &mut scratch.checker, |key, rest| {
-            let (place, colon) = index.read_key(expected, key)?;
-            spans[place] = onward.len() - colon.len() + 1..onward.len() - rest.len();
+        let mut expected = 0;
+        let note_span = |from_key, after_value: &[u8]| {
+            let (place, after_key) = index.read_key(expected, from_key)?;
+            let from_value = after_key.strip_prefix(b":")?;
+            spans[place] = onward.len() - from_value.len()..onward.len() - after_value.len();
             expected = place + 1;
             Some(())
-        })?;
+        };
+        check_compact(data, &self.left_out, &mut scratch.checker, note_span)?;
         for span in spans {
             let value = &onward[span.clone()];
             match value.first() {

@@ -51,8 +51,8 @@ pub trait RowEncoder: Send + Sync {
     /// Those fields, if a row of them is all that [`RowEncoder::push_row`] needs of a record.
     fn row_type(&self) -> Option<&RecordType>;
 
-    /// For a text format, encodes the fields of a compact record of which it changes nothing. The
-    /// result has a row, which may lie in `buffer`, and no data. After `None`, scan the record.
+    /// Encodes a compact record for JSON or CSV without scanning it. The result has a row, which may
+    /// lie in `buffer`, and no data. After `None`, the record must be scanned.
     fn read_compact<'a>(
         &self,
         data: RecordText<'a>,

@@ -161,18 +161,21 @@ fn kept_members<'a>(
         .filter(|(key, _)| !left_out.iter().any(|name| key.is(name)))
 }
 
-/// The record's text, if [`push_data`] would copy it and no key needs another name. `member` is that
-/// of [`CompactChecker::read`].
+/// Returns the record's text if it is compact, no key repeats or is named like a metadata column, and
+/// no field is left out. `on_member` is passed to [`CompactChecker::read`].
 #[inline]
 pub fn check_compact<'a>(
     data: RecordText<'a>,
     left_out: &[String],
     checker: &mut CompactChecker,
-    member: impl FnMut(&'a [u8], &'a [u8]) -> Option<()>,
+    on_member: impl FnMut(&'a [u8], &'a [u8]) -> Option<()>,
 ) -> Option<&'a [u8]> {
-    let onward = left_out.is_empty().then_some(data.onward.as_bytes())?;
+    if !left_out.is_empty() {
+        return None;
+    }
+    let onward = data.onward.as_bytes();
     let (object, after) = onward.split_at_checked(data.length)?;
-    (checker.read(onward, &NAMES, member)?.len() == after.len()).then_some(object)
+    (checker.read(onward, &NAMES, on_member)?.len() == after.len()).then_some(object)
 }
 
 /// Appends the record as a compact object, without the fields in `left_out`.

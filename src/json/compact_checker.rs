@@ -40,13 +40,14 @@ struct Key {
 impl CompactChecker {
     /// Returns the text after the object. It gives up on one that has any of `refused` as a key of
     /// its own. Only a new key is compared with that list, so it must be the same in every call.
-    /// `member` gets the text from each of the object's own keys on, and the text after that key's
-    /// value. It may give up too.
+    ///
+    /// `on_member` is called for each top-level member, with the text from its key onward and the
+    /// text after its value. Returning `None` stops the check.
     pub fn read<'a>(
         &mut self,
         text: &'a [u8],
         refused: &[&str],
-        member: impl FnMut(&'a [u8], &'a [u8]) -> Option<()>,
+        on_member: impl FnMut(&'a [u8], &'a [u8]) -> Option<()>,
     ) -> Option<&'a [u8]> {
         if self.keys.is_empty() || self.overflows == MOST_OVERFLOWS {
             *self = Self::default();
@@ -56,7 +57,7 @@ impl CompactChecker {
             checker: self,
             refused,
         };
-        pass.object(ROOT, 0, text, member)
+        pass.object(ROOT, 0, text, on_member)
     }
 }
 
@@ -72,7 +73,7 @@ impl Pass<'_> {
         parent: usize,
         level: usize,
         text: &'a [u8],
-        mut member: impl FnMut(&'a [u8], &'a [u8]) -> Option<()>,
+        mut on_member: impl FnMut(&'a [u8], &'a [u8]) -> Option<()>,
     ) -> Option<&'a [u8]> {
         let mut text = text.strip_prefix(b"{").filter(|_| level < MOST_LEVELS)?;
         if let [b'}', rest @ ..] = text {
@@ -93,7 +94,7 @@ impl Pass<'_> {
             }
             (previous, expected) = (Some(place), key.next);
             let rest = self.value(place, level, rest.strip_prefix(b":")?)?;
-            member(text, rest)?;
+            on_member(text, rest)?;
             match rest {
                 [b',', rest @ ..] => text = rest,
                 rest => return rest.strip_prefix(b"}"),

@@ -31,7 +31,7 @@ pub struct BatchBuilder<'a, C> {
     plans: LoadedPlans<'a>,
     scratch: &'a mut RowScratch,
     one_pass: OnePass,
-    /// A compact record's fields, as a text format has encoded them.
+    /// The CSV cells of the compact record that is being added.
     cells: Vec<u8>,
     /// Takes the findings of a partition that is only looked at.
     uncounted: RowChanges,
@@ -183,8 +183,9 @@ impl<'a, C> BatchBuilder<'a, C> {
         Ok(())
     }
 
-    /// As [`BatchBuilder::add_record`], for a record that fits a typed plan or is compact in a text
-    /// one, if the plan needs no more than its row. Otherwise it adds nothing, and returns `None`.
+    /// As [`BatchBuilder::add_record`], for a record that fits a typed plan, or is compact and goes
+    /// to JSON or CSV. The plan must need no more than its row. Otherwise it adds nothing, and
+    /// returns `None`.
     #[inline]
     pub fn add_in_one_pass(
         &mut self,
@@ -199,10 +200,9 @@ impl<'a, C> BatchBuilder<'a, C> {
         let loaded = self.plans.get(id).ok().filter(|own| !own.reads_data)?;
         let Some(fields) = loaded.encoder.row_type() else {
             let mut cells = std::mem::take(&mut self.cells);
-            let (encoder, scratch, buffer) = (&loaded.encoder, &mut *self.scratch, &mut cells);
             let record = loaded
                 .backoff
-                .attempt(|| encoder.read_compact(text, scratch, buffer));
+                .attempt(|| loaded.encoder.read_compact(text, self.scratch, &mut cells));
             let outcome = record.map(|record| self.add_record(id, &record, origin));
             self.cells = cells;
             return outcome;

@@ -1,6 +1,6 @@
 //! Keeps MinIO from losing an upload whose completion is cut off.
 //!
-//! MinIO drops the parts' records before it moves the object into place, and stops between the two
+//! MinIO deletes the parts' metadata before it moves the object into place, and stops between the two
 //! if its client hangs up. The upload can then never be completed, which breaks a Kafka commit that
 //! was killed. Go's HTTP server watches for a hang-up only once a request's body has been read to
 //! its end, and MinIO reads no further than the XML. So spaces after the XML let it finish.
@@ -14,10 +14,11 @@ use aws_sdk_s3::config::{ConfigBag, Intercept, RuntimeComponents};
 use aws_sdk_s3::error::BoxError;
 use aws_smithy_runtime_api::client::orchestrator::Metadata;
 
-/// MinIO reads 4 KB ahead.
+/// More than the 4 KB that MinIO reads ahead, so that it does not reach the body's end.
 const PADDING: usize = 8 << 10;
 
 /// Pads only once the store has named itself MinIO, so other stores get the SDK's own request.
+/// A reply always comes first: the one to creating the upload, or to reading Kafka's state.
 #[derive(Debug, Default)]
 pub struct PaddedCompletion {
     is_minio: AtomicBool,
